@@ -1,0 +1,77 @@
+// The owner of a descriptor, and the plain I/O done on one.
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.hpp"
+
+namespace sbx {
+
+class Fd {
+ public:
+  Fd() = default;
+  explicit Fd(int fd) : fd_(fd) {}
+  Fd(Fd&& other) noexcept : fd_(other.release()) {}
+  Fd& operator=(Fd&& other) noexcept {
+    reset(other.release());
+    return *this;
+  }
+  ~Fd() { reset(); }
+
+  explicit operator bool() const { return fd_ >= 0; }
+  [[nodiscard]] int get() const { return fd_; }
+  int release() { return std::exchange(fd_, -1); }
+  // Keeps errno, so that clean-up cannot hide the failure that caused it.
+  void reset(int fd = -1) {
+    const int saved = errno;
+    if (fd_ >= 0) ::close(fd_);
+    fd_ = fd;
+    errno = saved;
+  }
+
+ private:
+  int fd_ = -1;
+};
+
+struct FdPair {
+  Fd first;   // a pipe's reading end
+  Fd second;  // a pipe's writing end
+};
+
+// Every descriptor made here is close-on-exec.
+Result<Fd> own(long fd, std::string_view step, std::string_view subject = {});
+Result<Fd> open_at(int dir, const std::string& path, int flags, mode_t mode = 0);
+// openat2, with RESOLVE_* flags.
+Result<Fd> open_resolving(int dir, const std::string& path, int flags, std::uint64_t resolve);
+Result<Fd> duplicate(int fd);
+Result<FdPair> make_pipe();
+Result<FdPair> make_socket_pair(int type);
+// A sealed file in memory that holds `data`, positioned at its start.
+Result<Fd> make_memory_file(const char* name, std::string_view data);
+Status set_nonblocking(int fd);
+Result<struct stat> stat_of(int fd);
+
+Status write_all(int fd, std::string_view data);
+// Reads to the end, or to `limit` bytes.
+Result<std::string> read_all(int fd, std::size_t limit = SIZE_MAX);
+Result<std::string> read_file(int dir, const std::string& path, std::size_t limit = SIZE_MAX);
+// Creates or truncates.
+Status write_file(int dir, const std::string& path, std::string_view data, mode_t mode = 0644);
+Result<std::string> read_link(int dir, const std::string& path);
+// Like mkdir -p.
+Status make_directories(int dir, const std::string& path, mode_t mode = 0755);
+
+struct DirectoryEntry {
+  std::string name;
+  unsigned char type;  // DT_*
+};
+// Lists from the start, without "." and "..". Moves the descriptor's position.
+Result<std::vector<DirectoryEntry>> list_directory(int dir);
+
+}  // namespace sbx

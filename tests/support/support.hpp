@@ -1,0 +1,49 @@
+// What the C++ tests share.
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <string>
+
+#include "base/fd.hpp"
+#include "base/tree.hpp"
+
+namespace sbx::test {
+
+// The value of a result that has to be good.
+template <class T>
+T must(Result<T> result) {
+  if (!result) FAIL(result.error().message);
+  return result.take();
+}
+
+// The error of a result that has to be bad.
+template <class T>
+Error failure(const Result<T>& result) {
+  REQUIRE_FALSE(static_cast<bool>(result));
+  return result.error();
+}
+
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+class TempDir {
+ public:
+  TempDir() : path_(std::filesystem::temp_directory_path() / "sbx-test-XXXXXX") {
+    REQUIRE(::mkdtemp(path_.data()) != nullptr);
+    fd_ = must(open_at(AT_FDCWD, path_, O_RDONLY | O_DIRECTORY));
+  }
+  ~TempDir() { (void)remove_tree(AT_FDCWD, path_); }
+
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] int fd() const { return fd_.get(); }
+
+ private:
+  std::string path_;
+  Fd fd_;
+};
+
+}  // namespace sbx::test
