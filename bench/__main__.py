@@ -1,0 +1,122 @@
+"""Runs the benchmark suites, and exits with 1 if one fails or misses a budget."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from bench import display
+from bench.results import Results, Suite, judge, read_budgets, summarise
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent
+SUITE_TIMEOUT = 600
+
+
+def find_suites(build: Path) -> dict[str, list[str]]:
+    """The command that runs each file of suites/."""
+    commands = {}
+    for file in sorted((HERE / "suites").glob("[a-z]*.*")):
+        commands[file.stem] = {
+            ".cpp": [str(build / "bin" / f"bench_{file.stem}")],
+            ".py": [sys.executable, "-m", f"bench.suites.{file.stem}"],
+            ".mjs": ["node", str(file)],
+        }[file.suffix]
+    return commands
+
+
+def run_suite(command: list[str]) -> Suite:
+    start = time.monotonic()
+    with (
+        tempfile.TemporaryDirectory(prefix="sbx-bench-") as scratch,
+        tempfile.TemporaryFile() as out,
+    ):
+        env = os.environ | {"TMPDIR": scratch, "STATESANDBOX_HOME": f"{scratch}/state"}
+        error = None
+        try:
+            subprocess.run(
+                command, cwd=ROOT, env=env, stdout=out, timeout=SUITE_TIMEOUT, check=True
+            )
+        except subprocess.CalledProcessError as failure:
+            error = f"failed with status {failure.returncode}"
+        except (subprocess.TimeoutExpired, OSError) as failure:
+            error = f"failed: {failure}"
+        out.seek(0)
+        return summarise(out.read().decode().splitlines(), error, time.monotonic() - start)
+
+
+def describe_machine() -> dict[str, str]:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    disk = ["df", "--output=fstype", tempfile.gettempdir()]
+    return {
+        "Processor": f"{model[1] if model else platform.machine()}, "
+        f"{len(os.sched_getaffinity(0))} cores",
+        "Memory": f"{memory / 2**30:.0f} GiB",
+        "System": f"{platform.freedesktop_os_release()['PRETTY_NAME']}, "
+        f"Linux {platform.release().partition('-')[0]}",
+        "File system": subprocess.check_output(disk, text=True).split()[-1],
+        "Python": platform.python_version(),
+        "User": "root" if os.geteuid() == 0 else "ordinary",
+    }
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help="default: all")
+    parser.add_argument("--build", type=Path, default=ROOT / "build/release", help="build folder")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of the tables")
+    parser.add_argument(
+        "--publish",
+        action="store_true",
+        help="measure nothing: write the latest results into docs/performance.md",
+    )
+    arguments = parser.parse_args()
+    commands = find_suites(arguments.build)
+    budgets = read_budgets(HERE / "budgets.toml")
+    names = list(budgets | commands)
+    if unknown := [name for name in arguments.suites if name not in names]:
+        parser.error(f"there is no suite {unknown[0]!r}; choose from {', '.join(names)}")
+
+    # Each suite's latest results are kept, so that one can be measured again by itself.
+    saved = arguments.build / "bench.json"
+    suites: dict[str, Suite] = json.loads(saved.read_text())["suites"] if saved.exists() else {}
+
+    def gather(wanted: list[str]) -> Results:
+        have = {name: suites[name] for name in wanted if name in suites}
+        rows = [judge(name, have[name], row) for name in have for row in budgets.get(name, [])]
+        return Results(machine=describe_machine(), suites=have, rows=rows)
+
+    if arguments.publish:
+        if missing := [name for name in names if name not in suites]:
+            parser.error(f"run these suites first: {' '.join(missing)}")
+        display.publish(gather(names), ROOT / "docs/performance.md")
+        return 0
+
+    chosen = arguments.suites or names
+    for name in chosen:
+        if name in commands:
+            suites[name] = run_suite(commands[name])
+        else:
+            suites[name] = summarise([], "has budgets, but no file in bench/suites", 0)
+        print(f"{name}: {suites[name]['seconds']:.0f} s", file=sys.stderr)
+        saved.write_text(json.dumps(gather(names), indent=1))
+
+    results = gather(chosen)
+    if arguments.json:
+        print(json.dumps(results, indent=1))
+    else:
+        tables = [display.series_table(results), display.budget_table(results)]
+        print(*tables, *display.notes(results), f"JSON: {saved}", sep="\n\n")
+    failed = any(suite["error"] for suite in results["suites"].values())
+    return int(failed or any(row["verdict"] == "missed" for row in results["rows"]))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
