@@ -1,0 +1,132 @@
+"""The blocking classes. Their methods are written in their bases, which `aio` shares."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from . import _commands, _files, _native, _runtime, _sandbox, _services
+from ._plans import Blocking, Plan, block_on
+from ._values import Chunk, Config, Path
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class _Scoped(Blocking):
+    _leave: Callable[..., Plan[None]]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        block_on(self._leave())
+
+
+class Process(_commands.ProcessBase, _Scoped):
+    """A command in the background. Iterating gives its output; leaving a `with` kills it."""
+
+    def __iter__(self) -> Iterator[Chunk]:
+        while (chunk := self.read()) is not None:
+            yield chunk
+
+
+class Shell(_commands.ShellBase[Process], _Scoped):
+    """A bash whose directory, variables and functions last from step to step."""
+
+    _process_type = Process
+
+
+class Interpreter(_commands.InterpreterBase, _Scoped):
+    """A Python or JavaScript interpreter whose variables last from cell to cell."""
+
+
+class Files(_files.FilesBase, Blocking):
+    """A sandbox's files. Relative paths start at the workspace, and `~` is the home."""
+
+
+class Forward(_sandbox.ForwardBase, _Scoped):
+    """A `port` on the host's loopback that leads into a sandbox."""
+
+
+class Sandbox(
+    _sandbox.SandboxBase["Sandbox", Process, Shell, Interpreter, Files, Forward], _Scoped
+):
+    """An isolated Linux environment. Calling the class claims one from the default runtime."""
+
+    _process_type = Process
+    _shell_type = Shell
+    _interpreter_type = Interpreter
+    _files_type = Files
+    _forward_type = Forward
+
+    def __init__(self, **options: Any) -> None:
+        self._adopt(block_on(_sandbox.claim(_runtime.default.get(), options)))
+
+
+class Pools(_services.PoolsBase, Blocking):
+    """A runtime's warm pools."""
+
+
+class Checkpoints(_services.CheckpointsBase, Blocking):
+    """A tenant's checkpoints."""
+
+
+class Workspaces(_services.WorkspacesBase, Blocking):
+    """A tenant's persistent workspaces."""
+
+
+class Tenants(_services.TenantsBase, Blocking):
+    """The tenants and their quotas."""
+
+
+class Tokens(_services.TokensBase, Blocking):
+    """The tokens that stand for tenants."""
+
+
+class Policy(_services.PolicyBase, Blocking):
+    """The rules on commands."""
+
+
+class Audit(_services.AuditBase, Blocking):
+    """The audit log."""
+
+
+class Client(_runtime.ClientBase[Sandbox], Blocking):
+    """A runtime as one token may use it."""
+
+    _sandbox_type = Sandbox
+
+    def __init__(self, handle: _native.Runtime) -> None:
+        self._handle = handle
+        self.checkpoints = Checkpoints(handle)
+        self.workspaces = Workspaces(handle)
+        self.audit = Audit(handle)
+
+
+class Runtime(_runtime.RuntimeBase[Sandbox], Client):
+    """The operator's handle on pools, sandboxes and stored state.
+
+    `config` is a dict, or the path of a TOML or JSON file.
+    """
+
+    def __init__(self, state_dir: Path | None = None, config: Config = None) -> None:
+        super().__init__(_runtime.open_runtime(state_dir, config))
+        self.pools = Pools(self._handle)
+        self.tenants = Tenants(self._handle)
+        self.tokens = Tokens(self._handle)
+        self.policy = Policy(self._handle)
+
+    def client(self, token: str) -> Client:
+        """A handle that acts with the token's tenant and scopes."""
+        return Client(self._handle.client(token))
+
+    def close(self) -> None:
+        """Closes every sandbox, and waits until they are gone. May be repeated."""
+        self._handle.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

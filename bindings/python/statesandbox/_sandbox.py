@@ -1,0 +1,290 @@
+"""A sandbox, and the ports that it exposes."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from . import _json, _native
+from ._commands import (
+    InterpreterBase,
+    ProcessT,
+    ShellBase,
+    Spawner,
+    run_cell,
+    run_flags,
+    run_to_end,
+)
+from ._errors import NotFound
+from ._files import FilesBase
+from ._native import Command
+from ._plans import Plan, block_on, call, finish, opener, operation, progress_listener
+from ._values import (
+    Cell,
+    Change,
+    Checkpoint,
+    Cmd,
+    Data,
+    Env,
+    OnProgress,
+    OnText,
+    Path,
+    Result,
+    Size,
+    checkpoint_id,
+)
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+SandboxT = TypeVar("SandboxT", bound="SandboxBase[Any, Any, Any, Any, Any, Any]")
+ShellT = TypeVar("ShellT", bound="ShellBase[Any]")
+InterpreterT = TypeVar("InterpreterT", bound=InterpreterBase)
+FilesT = TypeVar("FilesT", bound=FilesBase)
+ForwardT = TypeVar("ForwardT", bound="ForwardBase")
+
+
+def _claim_json(options: dict[str, Any]) -> str:
+    if not options:
+        return "{}"
+    if "checkpoint" in options:
+        options = {**options, "checkpoint": checkpoint_id(options["checkpoint"])}
+    return _json.dump(_json.with_own_python(options))
+
+
+def claim(runtime: _native.Runtime, options: dict[str, Any]) -> Plan[_native.Sandbox]:
+    return (yield from finish(runtime.claim(_claim_json(options)))).take_sandbox()
+
+
+def changes(listing: list[dict[str, str]]) -> list[Change]:
+    return [Change(change["path"], change["kind"]) for change in listing]
+
+
+class ForwardBase:
+    def __init__(self, sandbox: _native.Sandbox, port: int, url: str) -> None:
+        self._sandbox = sandbox
+        self._open = True
+        self.port = port
+        self.url = url
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.url}>"
+
+    def _leave(self) -> Plan[None]:
+        # Only once: by a second time the port's number could be another forward's.
+        if self._open and self._sandbox.close_reason() is None:
+            self._open = False
+            yield from call(self._sandbox, "unexpose", {"port": self.port})
+
+    @operation
+    def close(self) -> Plan[None]:
+        yield from self._leave()
+
+
+class SandboxBase(
+    Spawner[ProcessT], Generic[SandboxT, ProcessT, ShellT, InterpreterT, FilesT, ForwardT]
+):
+    _shell_type: type[ShellT]
+    _interpreter_type: type[InterpreterT]
+    _files_type: type[FilesT]
+    _forward_type: type[ForwardT]
+
+    _handle: _native.Sandbox
+    _listing: dict[str, Any] | None = None
+
+    @classmethod
+    def _of(cls, handle: _native.Sandbox, listing: dict[str, Any] | None = None) -> Self:
+        self = cls.__new__(cls)
+        self._adopt(handle)
+        self._listing = listing
+        return self
+
+    def _adopt(self, handle: _native.Sandbox) -> None:
+        self._handle = self._sandbox = handle
+
+    def __repr__(self) -> str:
+        about = f"{self.id} {self.state}" if "_handle" in vars(self) else "unclaimed"
+        return f"<{type(self).__name__} {about}>"
+
+    @property
+    def id(self) -> str:
+        return self._handle.id()
+
+    @property
+    def warm(self) -> bool:
+        """Whether it came from the pool."""
+        return self._handle.warm()
+
+    @property
+    def state(self) -> str:
+        """Either "running" or "closed"."""
+        return "running" if self._handle.close_reason() is None else "closed"
+
+    @property
+    def close_reason(self) -> str | None:
+        """None while it runs; then "requested", "idle", "lifetime", "revoked" or "crashed"."""
+        return self._handle.close_reason()
+
+    def _about(self, key: str) -> Any:
+        if self._listing is None:
+            self._listing = block_on(call(self._handle, "info"))
+        return self._listing[key]
+
+    @property
+    def pool(self) -> str:
+        return str(self._about("pool"))
+
+    @property
+    def tenant(self) -> str:
+        return str(self._about("tenant"))
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return dict(self._about("metadata") or {})
+
+    @property
+    def created(self) -> float:
+        """Seconds since the epoch."""
+        return float(self._about("created"))
+
+    @functools.cached_property
+    def files(self) -> FilesT:
+        return self._files_type(self._handle)
+
+    @operation
+    def run(
+        self,
+        cmd: Cmd,
+        cwd: Path | None = None,
+        env: Env | None = None,
+        input: Data | None = None,
+        timeout: float | None = 120,
+        max_output: Size = "10M",
+        on_stdout: OnText | None = None,
+        on_stderr: OnText | None = None,
+        merge_stderr: bool = False,
+        check: bool = False,
+    ) -> Plan[Result]:
+        """Runs a bash script (a string) or an argv (a list) to its end.
+
+        Whatever the command does is a result. Interrupting or cancelling the call kills it.
+        """
+        flags = run_flags(on_stdout, on_stderr, merge_stderr)
+        op = self._handle.run(
+            Command("cmd", cmd, cwd, env, input, timeout, max_output, flags, None)
+        )
+        return run_to_end(op, Result, on_stdout, on_stderr, check)
+
+    def _find_process(self, id: str, listing: dict[str, Any] | None = None) -> Plan[ProcessT]:
+        event = yield from finish(self._handle.process(id))
+        return self._process_type(event.take_process(), self._handle, listing)
+
+    @operation
+    def process(self, id: str) -> Plan[ProcessT]:
+        """Finds a spawned process again."""
+        return self._find_process(id)
+
+    @operation
+    def processes(self) -> Plan[list[ProcessT]]:
+        """The spawned processes."""
+        found = []
+        for listing in (yield from call(self._handle, "processes")):
+            with contextlib.suppress(NotFound):
+                found.append((yield from self._find_process(listing["id"], listing)))
+        return found
+
+    def _open_session(self, kind: str) -> Plan[_native.Session]:
+        op = self._handle.session(kind)
+        return (yield from finish(op, salvage=lambda e: e.take_session().close())).take_session()
+
+    @opener
+    def shell(self) -> Plan[ShellT]:
+        """A new shell, whose directory, variables and functions last from step to step."""
+        return self._shell_type((yield from self._open_session("shell")), self._handle)
+
+    @opener
+    def interpreter(self, language: str = "python") -> Plan[InterpreterT]:
+        """A new "python" or "javascript" interpreter, apart from the one behind `run_code`."""
+        return self._interpreter_type((yield from self._open_session(language)), self._handle)
+
+    @operation
+    def run_code(
+        self,
+        code: str,
+        language: str = "python",
+        timeout: float | None = 120,
+        *,
+        max_output: Size = "10M",
+        on_stdout: OnText | None = None,
+        on_stderr: OnText | None = None,
+        merge_stderr: bool = False,
+        check: bool = False,
+    ) -> Plan[Cell]:
+        """Runs a cell in the sandbox's default interpreter for the language."""
+        start = functools.partial(self._handle.run_code, language)
+        return run_cell(start, code, timeout, max_output, on_stdout, on_stderr, merge_stderr, check)
+
+    @opener
+    def expose(self, port: int) -> Plan[ForwardT]:
+        """Leads a port on the host's loopback to `port` inside."""
+        forward = yield from call(self._handle, "expose", {"port": port})
+        return self._forward_type(self._handle, forward["port"], forward["url"])
+
+    @operation
+    def checkpoint(
+        self,
+        label: str | None = None,
+        exclude: Iterable[str] = (),
+        *,
+        on_progress: OnProgress | None = None,
+    ) -> Plan[Checkpoint]:
+        """Saves the workspace and the home, less the gitignore-style patterns in `exclude`."""
+        arguments = {"label": label, "exclude": exclude}
+        return Checkpoint((yield from call(self._handle, "checkpoint", arguments, on_progress)))
+
+    @operation
+    def restore(
+        self,
+        checkpoint: Checkpoint | str,
+        touch: bool = False,
+        overwrite_host: bool = False,
+        *,
+        on_progress: OnProgress | None = None,
+    ) -> Plan[Checkpoint | None]:
+        """Ends the running processes, and puts the files back in place.
+
+        On a host `directory` it needs `overwrite_host`, and returns a checkpoint of what was there.
+        """
+        arguments = {
+            "checkpoint": checkpoint_id(checkpoint),
+            "touch": touch,
+            "overwrite_host": overwrite_host,
+        }
+        replaced = yield from call(self._handle, "restore", arguments, on_progress)
+        return Checkpoint(replaced) if replaced else None
+
+    @operation
+    def diff(
+        self, checkpoint: Checkpoint | str, *, on_progress: OnProgress | None = None
+    ) -> Plan[list[Change]]:
+        """What has changed since the checkpoint."""
+        arguments = {"checkpoint": checkpoint_id(checkpoint)}
+        return changes((yield from call(self._handle, "diff", arguments, on_progress)))
+
+    @opener
+    def fork(self, /, *, on_progress: OnProgress | None = None, **options: Any) -> Plan[SandboxT]:
+        """A new sandbox with a scratch copy of the present files. `home=False`: a clean home."""
+        op = self._handle.call("fork", _claim_json(options))
+        event = yield from finish(op, progress_listener(on_progress))
+        child: Any = self._of(event.take_sandbox())
+        return child  # type: ignore[no-any-return]
+
+    def _leave(self) -> Plan[None]:
+        yield from finish(self._handle.close())
+
+    @operation
+    def close(self) -> Plan[None]:
+        """Ends every process, and deletes a scratch workspace. May be repeated."""
+        return self._leave()

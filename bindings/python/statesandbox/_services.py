@@ -1,0 +1,158 @@
+"""The groups of methods on a runtime: `rt.pools`, `rt.checkpoints` and the rest."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from . import _json, _native
+from ._plans import Plan, call, operation
+from ._sandbox import changes
+from ._values import Change, Checkpoint, Cmd, Decision, OnProgress, Path, Record, checkpoint_id
+
+if TYPE_CHECKING:
+    from datetime import datetime
+
+
+class Service:
+    def __init__(self, runtime: _native.Runtime) -> None:
+        self._runtime = runtime
+
+    def _call(
+        self, method: str, on_progress: OnProgress | None = None, /, **arguments: Any
+    ) -> Plan[Any]:
+        return call(self._runtime, method, arguments, on_progress)
+
+    def _records(self, method: str, /, **arguments: Any) -> Plan[list[Record]]:
+        return [Record(item) for item in (yield from self._call(method, **arguments))]
+
+
+class PoolsBase(Service):
+    @operation
+    def add(self, /, name: str, **pool_config: Any) -> Plan[None]:
+        """Takes the keys of a pool in the configuration. The pool fills in the background."""
+        yield from self._call("pools.add", name=name, **_json.with_own_python(pool_config))
+
+    @operation
+    def remove(self, name: str) -> Plan[None]:
+        yield from self._call("pools.remove", name=name)
+
+    @operation
+    def list(self) -> Plan[builtins.list[Record]]:
+        return self._records("pools.list")
+
+
+class CheckpointsBase(Service):
+    @operation
+    def list(self) -> Plan[builtins.list[Checkpoint]]:
+        return [Checkpoint(item) for item in (yield from self._call("checkpoints.list"))]
+
+    @operation
+    def get(self, id: Checkpoint | str) -> Plan[Checkpoint]:
+        return Checkpoint((yield from self._call("checkpoints.get", id=checkpoint_id(id))))
+
+    @operation
+    def diff(self, a: Checkpoint | str, b: Checkpoint | str) -> Plan[builtins.list[Change]]:
+        """What changed from `a` to `b`."""
+        listing = yield from self._call("checkpoints.diff", a=checkpoint_id(a), b=checkpoint_id(b))
+        return changes(listing)
+
+    @operation
+    def delete(self, id: Checkpoint | str) -> Plan[None]:
+        """Its space comes back at the next `gc`."""
+        yield from self._call("checkpoints.delete", id=checkpoint_id(id))
+
+    @operation
+    def export(
+        self, id: Checkpoint | str, path: Path, *, on_progress: OnProgress | None = None
+    ) -> Plan[None]:
+        """Writes the checkpoint to one file on the host."""
+        yield from self._call("checkpoints.export", on_progress, id=checkpoint_id(id), path=path)
+
+    @operation
+    def import_(self, path: Path, *, on_progress: OnProgress | None = None) -> Plan[Checkpoint]:
+        """Reads a file that `export` wrote."""
+        return Checkpoint((yield from self._call("checkpoints.import", on_progress, path=path)))
+
+    @operation
+    def verify(self, *, on_progress: OnProgress | None = None) -> Plan[builtins.list[str]]:
+        """The store's problems; none when it is sound."""
+        return self._call("checkpoints.verify", on_progress)
+
+    @operation
+    def gc(self, *, on_progress: OnProgress | None = None) -> Plan[int]:
+        """Drops the data that no checkpoint needs, and returns the bytes freed."""
+        return self._call("checkpoints.gc", on_progress)
+
+
+class WorkspacesBase(Service):
+    @operation
+    def list(self) -> Plan[builtins.list[Record]]:
+        return self._records("workspaces.list")
+
+    @operation
+    def delete(self, name: str) -> Plan[None]:
+        yield from self._call("workspaces.delete", name=name)
+
+
+class TenantsBase(Service):
+    @operation
+    def create(self, /, name: str, **quotas: Any) -> Plan[Record]:
+        return Record((yield from self._call("tenants.create", name=name, **quotas)) or {})
+
+    @operation
+    def update(self, /, name: str, **quotas: Any) -> Plan[Record]:
+        """Changes only what is given. None lifts a quota."""
+        return Record((yield from self._call("tenants.update", name=name, **quotas)) or {})
+
+    @operation
+    def list(self) -> Plan[builtins.list[Record]]:
+        return self._records("tenants.list")
+
+    @operation
+    def delete(self, name: str) -> Plan[None]:
+        yield from self._call("tenants.delete", name=name)
+
+
+class TokensBase(Service):
+    @operation
+    def issue(
+        self, tenant: str, scopes: Iterable[str] | None = None, ttl: float | None = 86400
+    ) -> Plan[str]:
+        """A new token; by default with the scopes "run" and "files"."""
+        chosen = {} if scopes is None else {"scopes": scopes}
+        return self._call("tokens.issue", tenant=tenant, ttl=ttl, **chosen)
+
+    @operation
+    def revoke(self, token: str) -> Plan[None]:
+        """Also closes the sandboxes that the token claimed."""
+        yield from self._call("tokens.revoke", token=token)
+
+
+class PolicyBase(Service):
+    @operation
+    def check(self, cmd: Cmd) -> Plan[Decision]:
+        """What `run` would decide, without running anything."""
+        return Decision((yield from self._call("policy.check", cmd=cmd)))
+
+
+class AuditBase(Service):
+    @operation
+    def events(
+        self,
+        tenant: str | None = None,
+        sandbox: str | None = None,
+        action: str | None = None,
+        since: float | datetime | None = None,
+    ) -> Plan[list[Record]]:
+        """The matching events, oldest first. `since` is a datetime, or seconds since the epoch."""
+        instant = since.timestamp() if since is not None and hasattr(since, "timestamp") else since
+        return self._records(
+            "audit.events", tenant=tenant, sandbox=sandbox, action=action, since=instant
+        )
+
+    @operation
+    def verify(self) -> Plan[list[str]]:
+        """The log's problems; none when its chain is whole."""
+        return self._call("audit.verify")

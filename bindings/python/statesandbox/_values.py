@@ -1,0 +1,194 @@
+"""The plain values that calls take and return. None holds a handle, so all can be pickled."""
+
+from __future__ import annotations
+
+import binascii
+import json
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Union
+
+if TYPE_CHECKING:
+    from ._native import Event
+
+Path = Union[str, bytes, "os.PathLike[str]", "os.PathLike[bytes]"]
+Cmd = Union[str, bytes, Sequence[Path]]
+Data = Union[str, bytes, bytearray, memoryview]
+Env = Mapping[str, Path]
+Size = Union[int, str, None]
+Config = Union[Mapping[str, Any], Path, None]
+OnText = Callable[[str], object]
+OnProgress = Callable[["Progress"], object]
+
+
+class Mount(NamedTuple):
+    """A host path that appears inside at `target`."""
+
+    source: Path
+    target: Path
+    writable: bool = False
+
+
+class Chunk(NamedTuple):
+    """A piece of a process's output. `skipped` counts the bytes dropped just before it."""
+
+    stream: str
+    data: bytes
+    skipped: int
+
+
+class Change(NamedTuple):
+    """An absolute path inside that was "added", "modified" or "deleted"."""
+
+    path: str
+    kind: str
+
+
+class Record(dict[str, Any]):
+    """A report from the library: a dict whose keys are also attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(f"{type(self).__name__} has no field {name!r}") from None
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self]
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={value!r}" for name, value in self.items())
+        return f"{type(self).__name__}({fields})"
+
+
+class Entry(Record):
+    """A file, directory or link."""
+
+    name: str
+    type: str
+    size: int
+    mode: int
+    mtime: float
+
+
+class Checkpoint(Record):
+    """Saved files. Equal trees have an equal `digest`."""
+
+    id: str
+    digest: str
+    label: str | None
+    created: float
+    files: int
+    size: int
+    bytes_added: int
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(self.id)
+
+
+def checkpoint_id(checkpoint: object) -> object:
+    return checkpoint.id if isinstance(checkpoint, Checkpoint) else checkpoint
+
+
+class Decision(Record):
+    """What policy says of a command: "allow", "warn" or "deny"."""
+
+    action: str
+    rule: str | None
+    reason: str | None
+
+
+class Progress(Record):
+    """How far a long call has come."""
+
+    phase: str
+    done: int
+    total: int | None
+
+
+class CellError(Record):
+    """The exception that ended a cell."""
+
+    name: str
+    message: str
+    traceback: str
+
+
+def _brief(text: str) -> str:
+    return repr(text) if len(text) <= 200 else f"{text[:200]!r}..."
+
+
+class Result:
+    """What a command did."""
+
+    def __init__(self, event: Event) -> None:
+        (
+            self.reason,
+            self.exit_code,
+            signal,
+            self.truncated,
+            self.restarted,
+            (self.stdout, self.stdout_bytes, self.stdout_size),
+            (self.stderr, self.stderr_bytes, self.stderr_size),
+            self.duration,
+            cpu_time,
+            peak_memory,
+            more,
+        ) = event.result()
+        self.signal = signal or None
+        self.cpu_time = cpu_time if cpu_time >= 0 else None
+        self.peak_memory = peak_memory if peak_memory >= 0 else None
+        self._read_more(json.loads(more) if more and more != "{}" else {})
+
+    def _read_more(self, more: dict[str, Any]) -> None:
+        self.denied: list[str] = more.get("denied") or []
+
+    @property
+    def ok(self) -> bool:
+        return self.reason == "exited" and self.exit_code == 0
+
+    def _failure(self) -> str:
+        how = "failed" if self.reason == "exited" else f"ended ({self.reason})"
+        last_words = (self.stderr or self.stdout)[-2000:].strip()
+        summary = f"the command {how} with exit code {self.exit_code}"
+        return f"{summary}:\n{last_words}" if last_words else summary
+
+    def __repr__(self) -> str:
+        return (
+            f"Result(reason={self.reason!r}, exit_code={self.exit_code}, "
+            f"stdout={_brief(self.stdout)}, stderr={_brief(self.stderr)})"
+        )
+
+
+def _content(value: Any) -> Any:
+    if isinstance(value, dict) and "base64" in value:
+        return binascii.a2b_base64(value["base64"])
+    return value
+
+
+class Cell(Result):
+    """What a cell of code did."""
+
+    def _read_more(self, more: dict[str, Any]) -> None:
+        super()._read_more(more)
+        self.value: str | None = more.get("value")
+        self.error = CellError(more["error"]) if more.get("error") else None
+        self.outputs: list[dict[str, str | bytes]] = [
+            {mime: _content(value) for mime, value in output.items()}
+            for output in more.get("outputs") or []
+        ]
+
+    @property
+    def ok(self) -> bool:
+        return super().ok and self.error is None
+
+    def _failure(self) -> str:
+        if self.error is None:
+            return super()._failure()
+        return f"the cell raised {self.error.name}: {self.error.message}"
+
+    def __repr__(self) -> str:
+        return (
+            f"Cell(reason={self.reason!r}, value={self.value and _brief(self.value)}, "
+            f"error={self.error!r}, stdout={_brief(self.stdout)}, stderr={_brief(self.stderr)})"
+        )

@@ -1,0 +1,133 @@
+"""Fixtures that every Python test may use. The package comes from the import path."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+from pathlib import Path
+
+import pytest
+
+import statesandbox as ss
+
+SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
+SMALL_POOL = {"pools": {"default": {"min": 1, "max": 2}}}
+
+
+def pytest_configure():
+    # Child processes must find the same package, from whatever directory they start in.
+    search_path = [str(Path(ss.__file__).resolve().parents[1]), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
+
+
+def missing(reason):
+    """Skips a test whose tool is absent. CI sets SBX_REQUIRE_TESTS, and fails it instead."""
+    if os.environ.get("SBX_REQUIRE_TESTS"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def remove_tree(path):
+    """Also removes what a sandbox left unreadable."""
+    shutil.rmtree(path, ignore_errors=True)
+    if os.path.exists(path):
+        subprocess.run(["chmod", "-R", "u+rwX", path], check=False)
+        shutil.rmtree(path)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def default_state_dir():
+    """Keeps the default runtime, here and in child processes, out of the user's own state."""
+    path = tempfile.mkdtemp(prefix="sbx-default-")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("STATESANDBOX_HOME", path)
+        yield Path(path)
+        ss._runtime.default.close()
+    remove_tree(path)
+
+
+@pytest.fixture
+def state_dir():
+    """An empty state directory of the test's own."""
+    path = tempfile.mkdtemp(prefix="sbx-state-")
+    yield Path(path)
+    remove_tree(path)
+
+
+@pytest.fixture
+def make_runtime(state_dir):
+    """`make_runtime(config)` opens a runtime on `state_dir`, and closes it after the test."""
+    opened = []
+
+    def make(config=SMALL_POOL):
+        opened.append(ss.Runtime(state_dir, config))
+        return opened[-1]
+
+    yield make
+    for runtime in opened:
+        runtime.close()
+
+
+@pytest.fixture
+def rt(make_runtime):
+    """A runtime of the test's own, with a small pool."""
+    return make_runtime()
+
+
+@pytest.fixture
+def sb(rt):
+    """A sandbox of `rt`, with the default options."""
+    with rt.sandbox() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture(scope="session")
+def eventually():
+    """`eventually(condition)` calls it until it gives something true, and returns that."""
+
+    def wait(condition, timeout=30):
+        __tracebackhide__ = True
+        deadline = time.monotonic() + timeout
+        while not (value := condition()):
+            if time.monotonic() > deadline:
+                pytest.fail(f"the condition was still {value!r} after {timeout} s")
+            time.sleep(0.01)
+        return value
+
+    return wait
+
+
+@pytest.fixture(scope="session")
+def need():
+    """`need("node", "/usr/lib/x")` skips the test unless the system has those programs or paths."""
+
+    def check(*programs):
+        for program in programs:
+            if not any(Path(folder, program).exists() for folder in SYSTEM_PATH):
+                missing(f"{program} is not installed in the system directories")
+
+    return check
+
+
+@pytest.fixture
+def host_python(state_dir):
+    """`host_python(code)` starts a Python that has imported `ss`, and returns its Popen.
+
+    Its output is piped as text, and its default runtime uses `state_dir`.
+    """
+    started = []
+
+    def start(code, **options):
+        env = {**os.environ, "STATESANDBOX_HOME": str(state_dir)}
+        argv = [sys.executable, "-u", "-c", "import statesandbox as ss\n" + textwrap.dedent(code)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        started.append(subprocess.Popen(argv, **{"env": env, **pipes, **options}))
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()
