@@ -6,6 +6,7 @@ from pathlib import Path
 
 from bench.results import Results, Row
 
+TIMES = "\N{MULTIPLICATION SIGN}"
 _SCALES = {
     "s": [(1, "s"), (1e-3, "ms"), (1e-6, "µs")],
     "B": [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")],
@@ -32,7 +33,7 @@ def _markdown(lines: list[list[str]]) -> str:
 def _cells(row: Row) -> list[str]:
     budget, ours, theirs, value = row["budget"], row["ours"], row["theirs"], row["value"]
     is_ratio = "against" in budget
-    unit = "×" if is_ratio else ours["unit"] if ours else ""
+    unit = TIMES if is_ratio else ours["unit"] if ours else ""
     bounds = [
         f"{sign} {quantity(budget[key], unit)}"
         for key, sign in (("min", "≥"), ("max", "≤"))
@@ -97,8 +98,8 @@ def draw_chart(results: Results, path: Path) -> None:
             values = [bars[place][1] for place in places]
             axes.barh(places, values, height=0.6, color=colour, label=f"budget {verdict}")
     for place, (_, value, bound, _) in enumerate(bars):
-        axes.text(max(value, bound) * 1.12, place, f"{_number(value)} ×", va="center", size=8)
-    axes.scatter([bar[2] for bar in bars], range(len(bars)), 220, "black", "|", label="budget")
+        axes.text(max(value, bound) * 1.12, place, f"{_number(value)} {TIMES}", va="center", size=8)
+    axes.plot([bar[2] for bar in bars], range(len(bars)), "k|", markersize=15, label="budget")
     axes.axvline(1, color="grey", linewidth=0.8, zorder=0)
     axes.set_yticks(range(len(bars)), [bar[0] for bar in bars], size=8)
     axes.set_ylim(len(bars) - 0.5, -0.5)
