@@ -1,0 +1,114 @@
+#!/usr/bin/env bash
+# Runs the containment and limit tests in QEMU, on Debian's kernels with pure cgroup v2.
+# Usage: kernels.sh BUILD_FOLDER [GUEST [COMMAND]]
+set -euo pipefail
+umask 022
+PATH=$PATH:/usr/sbin:/sbin
+build=$(realpath "$1")
+here=$(dirname "$(realpath "$0")")
+work=$(dirname "$build")/kernels
+
+declare -A kernel_of=([6.1]=linux-image-amd64 [6.12]=linux-image-6.12-amd64 [systemd]=linux-image-amd64)
+# In the order of their dependencies. One that a kernel has no file for is built into it.
+modules=(virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci virtio_blk
+  netfs fscache 9pnet 9pnet_virtio 9p crc16 crc32c_generic mbcache jbd2 ext4)
+
+# Leaves vmlinuz and the modules in $work/<metapackage>. Nothing is installed on the host.
+fetch_kernel() (
+  [[ -d $work/$1 ]] && return
+  rm -rf "$work/$1.part"
+  mkdir -p "$work/$1.part"/{modules,package}
+  cd "$work/$1.part"
+  package=$(apt-cache depends "$1" | awk '/Depends: linux-image/ { print $2; exit }')
+  apt-get -qq -o APT::Sandbox::User="$(id -un)" download "${package:?apt does not know $1}"
+  dpkg -x ./*.deb package
+  mv package/boot/vmlinuz-* vmlinuz
+  for i in "${!modules[@]}"; do
+    file=$(find package -name "${modules[i]}.ko*")
+    [[ -z $file ]] || xz -dcf "$file" >"modules/$((10 + i))-${modules[i]}.ko"
+  done
+  rm -r package ./*.deb
+  mv "$work/$1.part" "$work/$1"
+)
+
+make_initramfs() (
+  mkdir -p initramfs/{bin,dev,new}
+  cp -r "$1/modules" initramfs
+  cp /bin/busybox initramfs/bin
+  install "$here/guest/init.sh" initramfs/init
+  cd initramfs
+  find . | cpio --quiet -o -H newc -R 0:0 >../initramfs.cpio
+)
+
+make_etc() {
+  cp -a /etc/{alternatives,ld.so.cache} .
+  cp -L /etc/os-release .
+  printf '%s\n' root:x:0:0::/home/root:/bin/bash tester:x:1000:1000::/home/tester:/bin/bash \
+    messagebus:x:100:100::/:/bin/false >passwd
+  printf '%s\n' root:x:0: tester:x:1000: messagebus:x:100: >group
+  mkdir -p pam.d systemd/system
+  printf '%s required pam_permit.so\n' auth account >pam.d/other
+  echo 'session required pam_systemd.so' >>pam.d/other
+  ln -s other pam.d/systemd-user
+  tr -d - </proc/sys/kernel/random/uuid >machine-id
+  cp "$here/guest/tests.service" systemd/system
+  # Booting the rest of a system would take most of the guest's time.
+  printf '[Unit]\n' >systemd/system/sysinit.target
+  mkdir systemd/system/sysinit.target.wants
+  for unit in /usr/lib/systemd/system/sysinit.target.wants/*; do
+    ln -s /dev/null "systemd/system/${unit##*/}"
+  done
+}
+
+make_disk() {
+  mkdir -p root/{dev,etc,home,proc,run,sys,tmp,usr,var/tmp,opt/tests/{bin,lib}}
+  mkdir -m 1777 root/home/{root,tester}
+  chmod 1777 root/tmp root/var/tmp
+  for name in bin sbin lib lib64; do ln -s "usr/$name" "root/$name"; done
+  (cd root/etc && make_etc)
+  cp -r "$build"/bin/. root/opt/tests/bin
+  find "$build/lib" -name 'libsandbox.so*' -exec cp -P -t root/opt/tests/lib {} +
+  install "$here/guest/run.sh" root/opt/tests
+  printf '#!/bin/bash -e\ncd /opt/tests/bin\n%s\n' "$1" >root/opt/tests/commands
+  chmod -R a+rX root/opt
+  chmod a+x root/opt/tests/commands
+  # The image is sparse, and large enough to stay above the library's floor of free space.
+  mke2fs -q -t ext4 -E lazy_itable_init,lazy_journal_init -d root disk.img 16G >/dev/null
+}
+
+run_guest() (
+  guest=$1 kernel=$work/${kernel_of[$1]} init=/opt/tests/run.sh
+  commands='./test_containment -tse=slow; ./test_limits -tse=slow'
+  if [[ $guest == systemd ]]; then
+    init=/usr/lib/systemd/systemd commands='./test_limits -tse=slow'
+  fi
+  rm -rf "${work:?}/$guest"
+  mkdir "$work/$guest"
+  cd "$work/$guest"
+  trap 'rm -rf root initramfs initramfs.cpio disk.img' EXIT
+  make_initramfs "$kernel"
+  make_disk "${2:-$commands}"
+  options="console=ttyS0 quiet panic=-1 mitigations=off cgroup_no_v1=all guest_init=$init"
+  timeout --foreground 900 qemu-system-x86_64 \
+    -accel tcg -M pc -cpu Nehalem -smp 1 -m 2048 -nodefaults -display none -nic none -no-reboot \
+    -kernel "$kernel/vmlinuz" -initrd initramfs.cpio -append "$options systemd.unit=tests.service" \
+    -drive file=disk.img,if=virtio,format=raw,cache=unsafe \
+    -virtfs local,path=/usr,mount_tag=usr,security_model=none,readonly=on,multidevs=remap \
+    -serial file:console.log -serial file:verdict </dev/null || true
+  tr -d '\r' <console.log
+  grep -q passed verdict || { echo "The guest $guest failed." && exit 1; }
+)
+
+guests=(6.1 6.12 systemd)
+[[ -z ${2:-} ]] || guests=("$2")
+for guest in "${guests[@]}"; do
+  fetch_kernel "${kernel_of[$guest]:?is no guest: choose 6.1, 6.12 or systemd}"
+done
+jobs=()
+for guest in "${guests[@]}"; do
+  run_guest "$guest" "${3:-}" &
+  jobs+=($!)
+done
+status=0
+for job in "${jobs[@]}"; do wait "$job" || status=1; done
+exit $status

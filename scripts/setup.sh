@@ -1,0 +1,101 @@
+# shellcheck shell=bash
+# Installs what is missing, for ./dev.
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    die "run this as root, and then try again: $*"
+  fi
+}
+
+# Whether this Node can run the Node package. Debian 12's own is too old.
+have_node() {
+  command -v npm >/dev/null && printf '%s\n' v20.5 "$(node --version)" | sort -VC
+}
+
+# Prints the first of a|b|c that apt can install.
+first_available() {
+  local name
+  for name in ${1//|/ }; do
+    if [[ $(LC_ALL=C apt-cache policy "$name") == *Candidate:\ [0-9]* ]]; then
+      echo "$name"
+      return
+    fi
+  done
+  die "this distribution has no package $1"
+}
+
+# is_installed 'a|b': whether any of them is.
+is_installed() {
+  # shellcheck disable=SC2016,SC2086
+  [[ $(dpkg-query -W -f ' ${db:Status-Status} ' ${1//|/ } 2>/dev/null) == *' installed '* ]]
+}
+
+# install_packages ENTRY...
+install_packages() {
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+  local installed entry name updated='' missing=()
+  # shellcheck disable=SC2016
+  installed=$(dpkg-query -W -f ' ${db:Status-Status}:${Package} ')
+  for entry; do
+    [[ $installed != *" installed:${entry%%|*} "* ]] || continue
+    if [[ ! $updated ]] && ! is_installed "$entry"; then
+      as_root "${apt[@]}" update >&2 || say "Going on with the package lists that apt has."
+      updated=yes
+    fi
+    name=$(first_available "$entry")
+    is_installed "$name" || missing+=("$name")
+  done
+  ((${#missing[@]})) || return 0
+  say "Installing ${missing[*]}"
+  as_root "${apt[@]}" install --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# install_requirements NAME LINES: installs the lines of a requirements file into .venv, once.
+install_requirements() {
+  # The system's Python, which other users can run too, unlike one in root's home.
+  [[ -x .venv/bin/pip ]] || /usr/bin/python3 -m venv .venv
+  if ! is_current ".venv/$1.txt" "$2"; then
+    say "Installing the Python packages for $1 into .venv"
+    .venv/bin/python -m pip install -q --disable-pip-version-check -r <(echo "$2") >&2 || return
+    echo "$2" >".venv/$1.txt"
+  fi
+}
+
+install_node_modules() {
+  have_node || return 0
+  local wanted
+  wanted=$(cat package.json package-lock.json | sha256sum)
+  if ! is_current node_modules/.installed "$wanted"; then
+    npm ci --ignore-scripts --no-audit --no-fund >&2
+    echo "$wanted" >node_modules/.installed
+  fi
+}
+
+# setup PURPOSE...: the purposes are those of packages.txt.
+setup() {
+  local purposes=" $* " entries
+  mapfile -t entries < <(awk -v wanted="$purposes" \
+    'index(wanted, " " $1 " ") { for (i = 2; i <= NF; i++) print $i }' scripts/packages.txt)
+  # A Node from elsewhere is left alone: Debian's packages would conflict with it.
+  if [[ $purposes == *" test "* ]] && ! command -v node >/dev/null; then
+    entries+=(nodejs npm)
+  fi
+  if command -v apt-get >/dev/null; then
+    install_packages "${entries[@]}"
+  else
+    say "There is no apt here: install the equivalents of scripts/packages.txt yourself."
+  fi
+  install_requirements run "$(grep '^pybind11' requirements-dev.txt)"
+  if [[ $purposes == *" test "* ]]; then
+    install_requirements test "$(<requirements-dev.txt)"
+    install_node_modules
+  fi
+  if [[ $purposes == *" bench "* ]]; then
+    install_requirements bench "$(<bench/peers.txt)" ||
+      say "The benchmarks go on without sandlock and kern-sandbox."
+  fi
+}

@@ -1,0 +1,81 @@
+# shellcheck shell=bash
+# The stages of ./dev test.
+
+# run_ctest FLAVOUR [OPTION...]
+run_ctest() {
+  ctest --test-dir "build/$1" --output-on-failure --no-tests=error --timeout 900 -j "$(nproc)" "${@:2}"
+}
+
+test_cpp() {
+  setup run test
+  build test
+  run_ctest test
+}
+
+test_python() {
+  setup run test
+  build test
+  if have_node; then build_node test; fi
+  pytest tests --ignore=tests/packages
+}
+
+# Root and an ordinary user take different paths through the isolation code.
+test_user() {
+  if ((EUID != 0)); then
+    echo "The other stages already run as an ordinary user. Run as root to cover both."
+    return
+  fi
+  setup run test
+  build test
+  scratch=$(mktemp -d /var/tmp/sbx-user-XXXXXX)
+  trap 'rm -rf --one-file-system "$scratch"' EXIT
+  chmod 755 "$scratch"
+  # The uid needs no account. It sees a copy, since the checkout may lie in root's home.
+  local uid=61234 copy=$scratch/project
+  install -d -o $uid -g $uid "$scratch"/{home,tmp} "$copy"
+  tar -c --exclude={.git,./build,./.venv,./node_modules} . | tar -x -C "$copy"
+  tar -c --exclude='*.a' build/test/{bin,lib,python} | tar -x -C "$copy"
+  cp -al .venv "$copy" 2>/dev/null || cp -a .venv "$copy"
+  chmod -R a+rX "$copy"
+  cd "$copy" || exit
+  as_user() {
+    setpriv --reuid $uid --regid $uid --clear-groups env -i LANG=C.UTF-8 \
+      PATH="$copy/.venv/bin:/usr/local/bin:/usr/bin:/bin" HOME="$scratch/home" TMPDIR="$scratch/tmp" \
+      SBX_BUILD_DIR="$copy/build/test" PYTHONPATH="$copy/build/test/python" \
+      ${SBX_REQUIRE_TESTS:+SBX_REQUIRE_TESTS=1} "$@"
+  }
+  local program status=0
+  for program in build/test/bin/test_*; do
+    echo "-- $program"
+    as_user timeout 900 "$program" || status=1
+  done
+  as_user python -m pytest tests --ignore=tests/packages -m isolation -p no:cacheprovider
+  return $status
+}
+
+test_node() {
+  setup run test
+  can_use_node || return 0
+  build_node test
+  npm test
+}
+
+run_sanitized() {
+  setup run test
+  build "$1" cpp_tests
+  UBSAN_OPTIONS=print_stacktrace=1 TSAN_OPTIONS=halt_on_error=1 run_ctest "$1" -L cpp
+}
+
+test_asan() { run_sanitized asan; }
+test_tsan() { run_sanitized tsan; }
+
+test_fuzz() {
+  setup run test clang
+  build fuzz fuzzers
+  run_ctest fuzz -L fuzz
+}
+
+test_packages() {
+  setup run test
+  pytest tests/packages
+}
