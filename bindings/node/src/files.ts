@@ -1,0 +1,119 @@
+import * as arg from "./arguments.js";
+import { decode, parse } from "./json.js";
+import { type EventRecord, type FileRecord, native, type SandboxHandle } from "./native.js";
+import { perform } from "./operations.js";
+import type { CallOptions, Entry, LongCallOptions, Path, Size } from "./types.js";
+
+const Action = {
+  read: 1,
+  write: 2,
+  list: 3,
+  stat: 4,
+  exists: 5,
+  mkdir: 6,
+  remove: 7,
+  rename: 8,
+  upload: 9,
+  download: 10,
+} as const;
+const Flag = { recursive: 1, setMode: 2, setSize: 4 } as const;
+
+export interface ReadOptions extends CallOptions {
+  offset?: Size;
+  /** At most this much; to the end by default. */
+  size?: Size | null;
+}
+
+/** The sandbox's files, as its user sees them. Relative paths start at the workspace. */
+export class Files {
+  readonly #handle: SandboxHandle;
+
+  /** @internal */
+  constructor(handle: SandboxHandle) {
+    this.#handle = handle;
+  }
+
+  #request(
+    action: keyof typeof Action,
+    path: Path,
+    options: LongCallOptions,
+    fields: Partial<FileRecord> = {},
+  ): Promise<EventRecord> {
+    const record = { action: Action[action], path: arg.text("the path", path), ...fields };
+    return perform(() => native.file(this.#handle, record), options);
+  }
+
+  /** Writes text as UTF-8, or bytes, and makes the parent directories. */
+  async write(
+    path: Path,
+    data: string | Uint8Array,
+    options: CallOptions & { mode?: number | null } = {},
+  ): Promise<void> {
+    arg.known(options, ["mode", "signal"]);
+    const { mode = null } = options;
+    await this.#request("write", path, options, {
+      data: arg.bytes("data", data),
+      ...(mode !== null && { flags: Flag.setMode, mode: arg.integer("mode", mode, 0, 0o7777) }),
+    });
+  }
+
+  async read(path: Path, options: ReadOptions = {}): Promise<Buffer> {
+    arg.known(options, ["offset", "size", "signal"]);
+    const { offset = 0, size = null } = options;
+    const event = await this.#request("read", path, options, {
+      offset: arg.size("offset", offset, 0),
+      ...(size !== null && { flags: Flag.setSize, size: arg.size("size", size, 0) }),
+    });
+    return event.data ?? Buffer.alloc(0);
+  }
+
+  /** Invalid bytes are replaced. */
+  async readText(path: Path, options: ReadOptions = {}): Promise<string> {
+    return (await this.read(path, options)).toString();
+  }
+
+  async list(path: Path = ".", options: CallOptions = {}): Promise<Entry[]> {
+    arg.known(options, ["signal"]);
+    return decode(parse(await this.#request("list", path, options))) as Entry[];
+  }
+
+  /** A link describes itself. */
+  async stat(path: Path, options: CallOptions = {}): Promise<Entry> {
+    arg.known(options, ["signal"]);
+    return decode(parse(await this.#request("stat", path, options))) as Entry;
+  }
+
+  async exists(path: Path, options: CallOptions = {}): Promise<boolean> {
+    arg.known(options, ["signal"]);
+    return parse(await this.#request("exists", path, options)) as boolean;
+  }
+
+  /** Makes the parents too. */
+  async mkdir(path: Path, options: CallOptions = {}): Promise<void> {
+    arg.known(options, ["signal"]);
+    await this.#request("mkdir", path, options);
+  }
+
+  async remove(path: Path, options: CallOptions & { recursive?: boolean } = {}): Promise<void> {
+    arg.known(options, ["recursive", "signal"]);
+    const flags = arg.flag("recursive", options.recursive) ? Flag.recursive : 0;
+    await this.#request("remove", path, options, { flags });
+  }
+
+  async rename(from: Path, to: Path, options: CallOptions = {}): Promise<void> {
+    arg.known(options, ["signal"]);
+    await this.#request("rename", from, options, { other: arg.text("the new path", to) });
+  }
+
+  /** Copies a file or a tree in, merging with what is there. Links stay links. */
+  async upload(hostPath: Path, path: Path, options: LongCallOptions = {}): Promise<void> {
+    arg.known(options, ["signal", "onProgress"]);
+    await this.#request("upload", path, options, { other: arg.text("the host path", hostPath) });
+  }
+
+  /** Copies a file or a tree out, likewise. */
+  async download(path: Path, hostPath: Path, options: LongCallOptions = {}): Promise<void> {
+    arg.known(options, ["signal", "onProgress"]);
+    await this.#request("download", path, options, { other: arg.text("the host path", hostPath) });
+  }
+}

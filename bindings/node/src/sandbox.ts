@@ -1,0 +1,186 @@
+import { types } from "node:util";
+
+import * as arg from "./arguments.js";
+import { CELL_OPTIONS, RUN_OPTIONS, runToEnd, toCommand } from "./commands.js";
+import { InvalidArgument } from "./errors.js";
+import { Files } from "./files.js";
+import { type Caller, caller, send } from "./json.js";
+import { defaultRuntime } from "./lifetime.js";
+import { native, type SandboxHandle, type Tag } from "./native.js";
+import { perform } from "./operations.js";
+import { Process, unlessClosed } from "./process.js";
+import { type Cell, type Result, toCell, toResult } from "./results.js";
+import { checkpointId, findEach } from "./services.js";
+import { Interpreter, Shell } from "./sessions.js";
+import type * as t from "./types.js";
+
+const CODE_OPTIONS = [...CELL_OPTIONS, "language"];
+
+export type CloseReason = t.OneOf<"requested" | "idle" | "lifetime" | "revoked" | "crashed">;
+
+export interface SandboxInfo {
+  id: string;
+  warm: boolean;
+  pool: string;
+  tenant: string;
+  metadata: Record<string, string>;
+  created: number;
+}
+
+/** A port on the host's loopback that leads to one inside. */
+export class Forward implements AsyncDisposable {
+  readonly port: number;
+  readonly url: string;
+  readonly #call: Caller;
+  #closing?: Promise<void>;
+
+  /** @internal */
+  constructor(call: Caller, answer: { port: number; url: string }) {
+    this.port = answer.port;
+    this.url = answer.url;
+    this.#call = call;
+  }
+
+  // Only once: the host may give the same number to a later forward.
+  close(): Promise<void> {
+    return (this.#closing ??= unlessClosed(this.#call("unexpose", {}, { port: this.port })));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}
+
+/** An isolated Linux machine with a workspace. It runs until it is closed, or its runtime is. */
+export class Sandbox implements AsyncDisposable {
+  readonly id: string;
+  /** It came from the pool. */
+  readonly warm: boolean;
+  readonly files: Files;
+  readonly #handle: SandboxHandle;
+  readonly #call: Caller;
+
+  /** @internal */
+  constructor(handle: SandboxHandle) {
+    if (!types.isExternal(handle)) throw new InvalidArgument("use `await Sandbox.create(options)`");
+    this.#handle = handle;
+    this.#call = caller((method, json) => native.sandboxCall(handle, method, json));
+    this.id = native.sandboxId(handle);
+    this.warm = native.sandboxWarm(handle) !== 0;
+    this.files = new Files(handle);
+  }
+
+  /** Claims a sandbox from this thread's default runtime, which opens on first use. */
+  static async create(options: t.SandboxOptions = {}): Promise<Sandbox> {
+    const runtime = await defaultRuntime();
+    return claim((json) => native.claim(runtime, json), options);
+  }
+
+  get state(): "running" | "closed" {
+    return this.closeReason === null ? "running" : "closed";
+  }
+
+  get closeReason(): CloseReason | null {
+    return native.closeReason(this.#handle) ?? null;
+  }
+
+  info(options: t.CallOptions = {}): Promise<SandboxInfo> {
+    return this.#call("info", options);
+  }
+
+  /** Runs a bash script, or a program and its arguments, to its end. */
+  async run(command: t.Command, options: t.RunOptions = {}): Promise<Result> {
+    const record = toCommand(command, options, RUN_OPTIONS);
+    return runToEnd(() => native.run(this.#handle, record), options, toResult);
+  }
+
+  /** Starts a command in the background. */
+  spawn(command: t.Command, options: t.SpawnOptions = {}): Promise<Process> {
+    return Process.start((record) => native.spawn(this.#handle, record), command, options);
+  }
+
+  /** The spawned processes, each with how it stood when it was listed. */
+  async processes(options: t.CallOptions = {}): Promise<(Process & t.ProcessInfo)[]> {
+    const listed = await this.#call<t.ProcessInfo[]>("processes", options);
+    return findEach(listed, (id) => this.process(id));
+  }
+
+  /** Finds a spawned process again. */
+  async process(id: string): Promise<Process> {
+    return new Process(await perform(() => native.getProcess(this.#handle, arg.string("id", id))));
+  }
+
+  async #session(kind: string, options: t.CallOptions): Promise<unknown> {
+    arg.known(options, ["signal"]);
+    return (await perform(() => native.openSession(this.#handle, kind), options)).handle;
+  }
+
+  /** Starts a new shell. */
+  async shell(options: t.CallOptions = {}): Promise<Shell> {
+    return new Shell(await this.#session("shell", options));
+  }
+
+  /** Starts an interpreter apart from the default one. */
+  async interpreter(
+    language: t.OneOf<"python" | "javascript"> = "python",
+    options: t.CallOptions = {},
+  ): Promise<Interpreter> {
+    return new Interpreter(await this.#session(arg.string("language", language), options));
+  }
+
+  /** Runs a cell in the sandbox's default interpreter, which is Python's unless `language` says. */
+  async runCode(code: string, options: t.CodeOptions = {}): Promise<Cell> {
+    const record = toCommand(arg.string("the code", code), options, CODE_OPTIONS);
+    const language = arg.string("language", options.language ?? "python");
+    return runToEnd(() => native.runCode(this.#handle, language, record), options, toCell);
+  }
+
+  async expose(port: number, options: t.CallOptions = {}): Promise<Forward> {
+    return new Forward(this.#call, await this.#call("expose", options, { port }));
+  }
+
+  /** Saves the files of the workspace and the home. */
+  checkpoint(options: t.CheckpointOptions = {}): Promise<t.Checkpoint> {
+    return this.#call("checkpoint", options);
+  }
+
+  /**
+   * Ends the running processes, and puts the checkpoint's files in place. On a host `directory` it
+   * gives the checkpoint that it first took of what was there.
+   */
+  async restore(
+    checkpoint: t.Checkpoint | string,
+    options: t.RestoreOptions = {},
+  ): Promise<t.Checkpoint | null> {
+    return this.#call("restore", options, { checkpoint: checkpointId(checkpoint) });
+  }
+
+  /** What changed since the checkpoint. */
+  async diff(
+    checkpoint: t.Checkpoint | string,
+    options: t.LongCallOptions = {},
+  ): Promise<t.Change[]> {
+    return this.#call("diff", options, { checkpoint: checkpointId(checkpoint) });
+  }
+
+  /** A new sandbox with a copy of the present files. This one runs on. */
+  fork(options: t.ForkOptions = {}): Promise<Sandbox> {
+    return claim((json) => native.sandboxCall(this.#handle, "fork", json), options);
+  }
+
+  /** Resolves once the sandbox's processes are gone and its workspace is free. */
+  async close(): Promise<void> {
+    await perform(() => native.closeSandbox(this.#handle));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}
+
+/** @internal */
+export async function claim(start: (json: string) => Tag, options: t.SandboxOptions) {
+  const from = arg.isRecord(options) && (options as t.SandboxOptions).checkpoint;
+  const event = await send(start, options, from ? { checkpoint: checkpointId(from) } : {});
+  return new Sandbox(event.handle as SandboxHandle);
+}

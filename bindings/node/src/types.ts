@@ -1,0 +1,261 @@
+// The options that calls take and the records that they give.
+//
+// A time is in seconds unless its name ends in `Ms`; an instant is in seconds since the epoch.
+// `null` as a timeout or a limit means none.
+
+/** Bytes, or text as people type it: "512M", "1.5GiB". */
+export type Size = number | string;
+/** Bytes serve for a name that is not UTF-8. */
+export type Path = string | Uint8Array;
+/** A bash script, or a program and its arguments. */
+export type Command = string | readonly (string | Uint8Array)[];
+export type Env = Readonly<Record<string, string | undefined>>;
+/** A set of names that later versions may add to. */
+export type OneOf<Known extends string> = Known | (string & {});
+
+export interface CallOptions {
+  /** Cancels the call, which then rejects with an `AbortError`. */
+  signal?: AbortSignal;
+}
+
+export interface Progress {
+  phase: string;
+  done: number;
+  total: number | null;
+}
+
+export interface LongCallOptions extends CallOptions {
+  onProgress?: (progress: Progress) => void;
+}
+
+export interface WaitOptions extends CallOptions {
+  /** Zero polls. Running out rejects with a `TimeoutError`, and kills nothing. */
+  timeoutMs?: number | null;
+}
+
+/** A host path that appears inside. A plain object with the same fields does as well. */
+export class Mount {
+  readonly writable?: boolean;
+
+  constructor(
+    readonly source: Path,
+    readonly target: Path,
+    options: { writable?: boolean } | boolean = {},
+  ) {
+    this.writable = typeof options === "boolean" ? options : (options.writable ?? false);
+  }
+}
+
+/** What a claim may set, and a pool may give as defaults. */
+interface Environment {
+  env?: Env;
+  memory?: Size | null;
+  cpus?: number | null;
+  processes?: number | null;
+  disk?: Size | null;
+  workdir?: Path;
+  mounts?: readonly Mount[];
+  /** The host's own programs. "node" is the running one. */
+  tools?: readonly (string | { name: string; path: Path })[];
+}
+
+export interface SandboxOptions extends Environment, LongCallOptions {
+  pool?: string;
+  poolLabels?: readonly string[];
+  metadata?: Readonly<Record<string, string>>;
+  workspace?: string | null;
+  checkpoint?: Checkpoint | string | null;
+  directory?: Path | null;
+  allow?: readonly string[];
+  hostPorts?: readonly number[];
+  /** How long to queue at a pool's limit. */
+  wait?: number | null;
+  waitMs?: number | null;
+  idleTimeout?: number | null;
+  idleTimeoutMs?: number | null;
+  maxLifetime?: number | null;
+  maxLifetimeMs?: number | null;
+}
+
+export interface ForkOptions extends SandboxOptions {
+  /** False gives the fork a clean home. */
+  home?: boolean;
+}
+
+export interface PoolConfig extends Environment {
+  min?: number;
+  max?: number;
+  maxAge?: number | null;
+  maxAgeMs?: number | null;
+  limit?: number | null;
+  labels?: readonly string[];
+  rootfs?: Path;
+  writable?: readonly Path[];
+  interpreters?: readonly string[];
+  preload?: readonly string[];
+  syscalls?: OneOf<"default" | "debug">;
+}
+
+/** The keys of the configuration file, in either spelling. */
+export interface Config {
+  require?: readonly string[];
+  region?: string;
+  pools?: Readonly<Record<string, PoolConfig>>;
+  [key: string]: unknown;
+}
+
+export interface RuntimeOptions {
+  stateDir?: Path | null;
+  /** The configuration itself, or the path of a TOML or JSON file. */
+  config?: Config | Path | null;
+}
+
+interface OutputOptions extends CallOptions {
+  /** Zero is refused. The default is two minutes, and none for `spawn`. */
+  timeoutMs?: number | null;
+  /** For each stream; "10M" by default. */
+  maxOutput?: Size | null;
+  mergeStderr?: boolean;
+}
+
+export interface CellOptions extends OutputOptions {
+  /** Gets all the text as it arrives, never half a character. Throwing cancels the call. */
+  onStdout?: (text: string) => void;
+  onStderr?: (text: string) => void;
+  /** Rejects with `CommandFailed` unless the result is `ok`. */
+  check?: boolean;
+}
+
+export interface CodeOptions extends CellOptions {
+  language?: OneOf<"python" | "javascript">;
+}
+
+export interface StepOptions extends CellOptions {
+  input?: string | Uint8Array | null;
+}
+
+export interface RunOptions extends StepOptions {
+  cwd?: Path | null;
+  env?: Env | null;
+}
+
+export interface SpawnOptions extends OutputOptions {
+  cwd?: Path | null;
+  env?: Env | null;
+  /** Keeps stdin open for `write`. */
+  stdin?: boolean;
+  pty?: readonly [rows: number, cols: number] | { rows: number; cols: number } | null;
+  /** Past `maxOutput` unread bytes: drop the oldest, or slow the writer. */
+  overflow?: "drop" | "block";
+}
+
+export interface Chunk {
+  stream: "stdout" | "stderr";
+  data: Buffer;
+  /** How many bytes were dropped just before these. */
+  skipped: number;
+}
+
+export interface ProcessInfo {
+  id: string;
+  command: string;
+  running: boolean;
+  pty: boolean;
+  started: number;
+}
+
+export interface Entry {
+  name: string;
+  /** The exact name, present only where it is not UTF-8. */
+  nameBytes?: Buffer;
+  type: string;
+  size: number;
+  mode: number;
+  mtime: number;
+}
+
+export interface Checkpoint {
+  id: string;
+  digest: string;
+  label: string | null;
+  created: number;
+  files: number;
+  size: number;
+  bytesAdded: number;
+}
+
+export interface CheckpointOptions extends LongCallOptions {
+  label?: string | null;
+  /** Patterns as in .gitignore, from the top of the workspace. */
+  exclude?: readonly string[];
+}
+
+export interface RestoreOptions extends LongCallOptions {
+  /** Rewritten files get the present mtime. */
+  touch?: boolean;
+  /** Needed to restore onto a host `directory`. */
+  overwriteHost?: boolean;
+}
+
+export interface Change {
+  path: string;
+  /** The exact path, present only where it is not UTF-8. */
+  pathBytes?: Buffer;
+  kind: OneOf<"added" | "modified" | "deleted">;
+}
+
+export interface Named {
+  name: string;
+  [field: string]: unknown;
+}
+
+export interface TenantSettings {
+  sandboxes?: number | null;
+  commands?: number | null;
+  commandsPerSecond?: number | null;
+  memory?: Size | null;
+  storage?: Size | null;
+  allow?: readonly string[];
+  pools?: readonly string[];
+  tier?: string;
+}
+
+export interface Tenant extends Required<TenantSettings> {
+  name: string;
+  memory: number | null;
+  storage: number | null;
+}
+
+export interface TokenOptions extends CallOptions {
+  scopes?: readonly OneOf<"run" | "files" | "checkpoints" | "network" | "host" | "audit">[] | null;
+  ttl?: number | null;
+  ttlMs?: number | null;
+}
+
+export interface Verdict {
+  action: OneOf<"allow" | "warn" | "deny">;
+  rule: string | null;
+  reason: string | null;
+}
+
+export interface AuditFilter extends CallOptions {
+  tenant?: string | null;
+  sandbox?: string | null;
+  action?: string | null;
+  since?: number | Date | null;
+}
+
+export interface AuditEvent {
+  seq: number;
+  time: number;
+  tenant: string;
+  sandbox: string | null;
+  action: string;
+  outcome: string;
+  detail: unknown;
+}
+
+export interface DoctorReport {
+  layers: Record<string, { state: OneOf<"hard" | "watched" | "off">; [field: string]: unknown }>;
+  [field: string]: unknown;
+}
