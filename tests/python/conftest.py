@@ -131,3 +131,29 @@ def host_python(state_dir):
     for process in started:
         with process:
             process.kill()
+
+
+@pytest.fixture(scope="session")
+def descendants():
+    """`descendants(pid)` maps each live process under `pid` to its number in its own namespace.
+
+    A sandbox's daemon is the one whose number is 1. The default is this process.
+    """
+
+    def find(top=None):
+        children, inner = {}, {}
+        for path in Path("/proc").glob("[0-9]*"):
+            try:
+                lines = (path / "status").read_text(errors="replace").splitlines()
+            except OSError:
+                continue
+            status = {name: value.split() for name, _, value in (x.partition(":") for x in lines)}
+            if status["State"][0] not in "ZX":
+                children.setdefault(int(status["PPid"][0]), []).append(int(path.name))
+                inner[int(path.name)] = int(status["NSpid"][-1])
+        found = list(children.get(top or os.getpid(), []))
+        for pid in found:
+            found.extend(children.get(pid, []))
+        return {pid: inner[pid] for pid in found}
+
+    return find

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
     from ._values import Result
@@ -112,15 +112,14 @@ def _combined(builtin: type, kind: type) -> Any:
 
 def make_error(code: int, number: int, step: str, message: str) -> SandboxError:
     """The exception for an sbx_error. The extension calls this."""
-    kind: Any = _KINDS.get(code, SandboxError)
+    kind = _KINDS.get(code, SandboxError)
     if code == _TIMEOUT:
         number = errno.ETIMEDOUT
-    error: SandboxError
     if number or code == _SYSTEM:
         builtin: type = type(OSError(number, message))
-        combined = _combined(builtin, kind)(number, message)
+        combined = _combined(builtin, cast(type, kind))(number, message)
         combined._made_from = code, number, step, message
-        error = combined
+        error = cast(SandboxError, combined)
     else:
         error = kind(message)
     error.step = step
