@@ -76,7 +76,7 @@ def notes(results: Results) -> list[str]:
 
 
 def draw_chart(results: Results, path: Path) -> None:
-    """A bar for each budgeted ratio, with rates inverted so that shorter is always faster."""
+    """A bar for each budgeted ratio, with rates inverted so that less is always faster."""
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
@@ -95,18 +95,21 @@ def draw_chart(results: Results, path: Path) -> None:
     for verdict, colour in (("met", "#2b6cb0"), ("missed", "#dd6b20")):
         places = [place for place, bar in enumerate(bars) if bar[3] == verdict]
         if places:
-            values = [bars[place][1] for place in places]
-            axes.barh(places, values, height=0.6, color=colour, label=f"budget {verdict}")
+            lengths = [bars[place][1] - 1 for place in places]
+            axes.barh(places, lengths, 0.6, left=1, color=colour, label=f"budget {verdict}")
     for place, (_, value, bound, _) in enumerate(bars):
-        axes.text(max(value, bound) * 1.12, place, f"{_number(value)} {TIMES}", va="center", size=8)
+        axes.text(
+            max(value, bound, 1) * 1.12, place, f"{_number(value)} {TIMES}", va="center", size=8
+        )
     axes.plot([bar[2] for bar in bars], range(len(bars)), "k|", markersize=15, label="budget")
     axes.axvline(1, color="grey", linewidth=0.8, zorder=0)
     axes.set_yticks(range(len(bars)), [bar[0] for bar in bars], size=8)
     axes.set_ylim(len(bars) - 0.5, -0.5)
     axes.set_xscale("log")
-    axes.margins(x=0.12)
+    axes.use_sticky_edges = False
+    axes.margins(x=0.1)
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.set_xlabel("time taken, as a multiple of the peer's (shorter is faster)")
+    axes.set_xlabel("time taken, as a multiple of the peer's (left is faster)")
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside upper right", ncols=3, frameon=False)
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "chart"}):

@@ -16,6 +16,13 @@ have_node() {
   command -v npm >/dev/null && printf '%s\n' v20.5 "$(node --version)" | sort -VC
 }
 
+apt_get() { as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@"; }
+
+update_apt() {
+  [[ ${apt_updated:-} ]] || apt_get update >&2 || say "Going on with the package lists that apt has."
+  apt_updated=yes
+}
+
 # Prints the first of a|b|c that apt can install.
 first_available() {
   local name
@@ -36,22 +43,18 @@ is_installed() {
 
 # install_packages ENTRY...
 install_packages() {
-  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
-  local installed entry name updated='' missing=()
+  local installed entry name missing=()
   # shellcheck disable=SC2016
   installed=$(dpkg-query -W -f ' ${db:Status-Status}:${Package} ')
   for entry; do
     [[ $installed != *" installed:${entry%%|*} "* ]] || continue
-    if [[ ! $updated ]] && ! is_installed "$entry"; then
-      as_root "${apt[@]}" update >&2 || say "Going on with the package lists that apt has."
-      updated=yes
-    fi
+    is_installed "$entry" || update_apt
     name=$(first_available "$entry")
     is_installed "$name" || missing+=("$name")
   done
   ((${#missing[@]})) || return 0
   say "Installing ${missing[*]}"
-  as_root "${apt[@]}" install --no-install-recommends "${missing[@]}" >/dev/null
+  apt_get install --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 # install_requirements NAME LINES: installs the lines of a requirements file into .venv, once.
@@ -64,6 +67,17 @@ install_requirements() {
     echo "$2" >".venv/$1.txt"
   fi
 }
+
+# Unpacked and not installed, since its package would also start a Prometheus server.
+unpack_promtool() (
+  if command -v promtool >/dev/null || ! command -v apt-get >/dev/null; then return; fi
+  update_apt
+  package=$(first_available 'promtool|prometheus')
+  cd .venv || exit
+  apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$package"
+  dpkg --fsys-tarfile "$package"_*.deb | tar -x --strip-components=2 ./usr/bin/promtool
+  rm "$package"_*.deb
+)
 
 install_node_modules() {
   have_node || return 0
@@ -92,6 +106,7 @@ setup() {
   install_requirements run "$(grep '^pybind11' requirements-dev.txt)"
   if [[ $purposes == *" test "* ]]; then
     install_requirements test "$(<requirements-dev.txt)"
+    unpack_promtool
     install_node_modules
   fi
   if [[ $purposes == *" bench "* ]]; then
