@@ -40,7 +40,13 @@ std::string entry_for_url(std::string_view url) {
   if (mark != std::string_view::npos) url.remove_prefix(mark + 3);
   url = url.substr(0, url.find_first_of("/?#"));
   std::string entry = to_lower(url.substr(url.rfind('@') + 1));
-  if (entry.find(':') == std::string::npos) {
+  // Git's short form for SSH is user@host:path.
+  const std::size_t colon = entry.find(':');
+  if (scheme.empty() && url.find('@') != std::string_view::npos && !entry.starts_with('[') &&
+      !parse_port(entry.substr(colon + 1))) {
+    return entry.substr(0, colon) + ":22";
+  }
+  if (colon == std::string::npos) {
     if (scheme.ends_with("ssh")) entry += ":22";
     if (scheme == "git") entry += ":9418";
   }

@@ -1,0 +1,163 @@
+#include "net/network.hpp"
+
+#include <netinet/in.h>
+
+#include <map>
+
+#include "net/connections.hpp"
+#include "net/names.hpp"
+#include "net/site.hpp"
+
+namespace sbx::net {
+namespace {
+
+Error network_closed() { return {Code::Closed, "the sandbox is closed"}; }
+
+}  // namespace
+
+// The loop, and all that lives on it.
+class Hub {
+ public:
+  // A Network's other half. Its members go in reverse, so the ledger hears of every connection.
+  struct Gateway {
+    Gateway(Hub& hub, Access access, SocketMaker inside, Observer observer)
+        : site{*hub.loop,
+               hub.settings,
+               hub.budget,
+               hub.conduit,
+               std::move(access),
+               std::make_shared<Denials>(),
+               Ledger(*hub.loop, std::move(observer)),
+               SocketQueue(*hub.loop, hub.workers, std::move(inside)),
+               Lookups(hub.loop, hub.resolve)} {}
+
+    Site site;
+    Connections connections{site};
+    Names names{site, connections};
+    std::map<std::uint16_t, std::unique_ptr<Intake>> exposed;  // by the host's port
+  };
+
+  Hub(Settings settings, Resolve resolve, Conduit conduit, std::shared_ptr<link::Loop> loop)
+      : settings(std::move(settings)),
+        resolve(std::move(resolve)),
+        conduit(std::move(conduit)),
+        loop(std::move(loop)) {}
+
+  // Runs `task` on the loop, and waits for it.
+  Status call(const std::function<Status()>& task) {
+    Status status = network_closed();
+    loop->call([&] {
+      if (!stopped) status = task();
+    });
+    return status;
+  }
+
+  Status call(std::uint64_t id, const std::function<Status(Gateway&)>& task) {
+    return call([&] { return gateways.contains(id) ? task(*gateways[id]) : network_closed(); });
+  }
+
+  void stop() {
+    loop->call([this] {
+      stopped = true;
+      gateways.clear();
+    });
+    workers.stop();
+    loop->stop();
+    conduit = {};
+  }
+
+  const Settings settings;
+  const Resolve resolve;
+  Conduit conduit;
+  const std::shared_ptr<link::Loop> loop;  // a look-up's thread may hold it for longer
+  link::Workers workers{"sbx-net", 2};
+  Budget budget;
+  std::map<std::uint64_t, std::unique_ptr<Gateway>> gateways;
+  std::uint64_t last_id = 0;
+  bool stopped = false;
+};
+
+Network::~Network() {
+  // The hub outlives its loop's tasks: the service holds it until the loop has stopped.
+  link::contain([this] { hub_->loop->post([&hub = *hub_, id = id_] { hub.gateways.erase(id); }); });
+}
+
+std::vector<std::string> Network::denied_since(std::uint64_t mark) const {
+  std::vector<std::string> denied = denials_->since(mark);
+  // If this call read the tap first, nothing else would wake the loop to report what it saw.
+  if (!denied.empty()) {
+    hub_->loop->post([&hub = *hub_, id = id_] {
+      if (hub.gateways.contains(id)) hub.gateways[id]->names.report_closed_ports();
+    });
+  }
+  return denied;
+}
+
+Result<std::uint16_t> Network::expose(std::uint16_t port) {
+  Fd listener = SBX_TRY(make_listener(host_socket, Address::v4(INADDR_LOOPBACK), 0));
+  const std::uint16_t host_port = SBX_TRY(local_port(listener.get()));
+  SBX_TRY(hub_->call(id_, [&](Hub::Gateway& gateway) -> Status {
+    if (gateway.exposed.size() == kMostExposed) {
+      return Error{Code::Busy, "a sandbox can expose at most " + std::to_string(kMostExposed) +
+                                   " ports at once; close one first"};
+    }
+    const Route route{Route::Kind::Exposed, "localhost", port};
+    auto intake = SBX_TRY(gateway.connections.serve(std::move(listener), route));
+    gateway.exposed[host_port] = std::move(intake);
+    return {};
+  }));
+  return host_port;
+}
+
+Status Network::unexpose(std::uint16_t host_port) {
+  return hub_->call(id_, [&](Hub::Gateway& gateway) -> Status {
+    const auto exposed = gateway.exposed.extract(host_port);
+    if (!exposed) {
+      return Error{Code::NotFound,
+                   "host port " + std::to_string(host_port) + " does not lead to this sandbox"};
+    }
+    gateway.connections.cut(*exposed.mapped());
+    return {};
+  });
+}
+
+void Network::close() {
+  hub_->loop->call([this] { hub_->gateways.erase(id_); });
+}
+
+Result<std::shared_ptr<Hub>> Service::hub() {
+  const std::lock_guard lock(mutex_);
+  if (stopped_) return Error{Code::Closed, "the runtime is closed"};
+  if (!hub_) {
+    Conduit conduit = SBX_TRY(Conduit::make());
+    std::shared_ptr<link::Loop> loop = SBX_TRY(link::Loop::start());
+    hub_ = std::make_shared<Hub>(settings_, resolve_, std::move(conduit), std::move(loop));
+  }
+  return hub_;
+}
+
+Result<std::shared_ptr<Network>> Service::attach(Access access, SocketMaker inside,
+                                                 Observer observer) {
+  const std::shared_ptr<Hub> shared = SBX_TRY(hub());
+  std::optional<Fixtures> fixtures;
+  if (!access.empty()) fixtures = SBX_TRY(Fixtures::make(inside, settings_.range, access));
+
+  std::shared_ptr<Network> network;
+  SBX_TRY(shared->call([&]() -> Status {
+    auto gateway = std::make_unique<Hub::Gateway>(*shared, std::move(access), std::move(inside),
+                                                  std::move(observer));
+    if (fixtures) SBX_TRY(gateway->names.start(std::move(*fixtures)));
+    network = std::make_shared<Network>(shared, ++shared->last_id, gateway->site.denials);
+    shared->gateways[shared->last_id] = std::move(gateway);
+    return {};
+  }));
+  return network;
+}
+
+void Service::stop() {
+  const std::lock_guard lock(mutex_);
+  stopped_ = true;
+  if (hub_) std::exchange(hub_, nullptr)->stop();
+}
+
+}  // namespace sbx::net

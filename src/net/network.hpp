@@ -1,0 +1,78 @@
+// net owns what crosses a sandbox's network namespace: its resolver, the listeners that stand for
+// allowed names and host ports, exposed ports, and the relay behind them. It may include link and
+// base.
+//
+// It runs on a loop of its own, started when a sandbox first needs it, so no traffic ever delays a
+// command. The two classes here may be used from any thread but that loop's.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "net/denials.hpp"
+#include "net/errands.hpp"
+#include "net/ledger.hpp"
+#include "net/settings.hpp"
+#include "net/sockets.hpp"
+
+namespace sbx::net {
+
+class Hub;
+
+// One sandbox's network.
+class Network {
+ public:
+  static constexpr std::size_t kMostExposed = 64;
+
+  Network(std::shared_ptr<Hub> hub, std::uint64_t id, std::shared_ptr<Denials> denials)
+      : hub_(std::move(hub)), id_(id), denials_(std::move(denials)) {}
+  Network(const Network&) = delete;
+  Network& operator=(const Network&) = delete;
+  // Closes, but does not wait.
+  ~Network();
+
+  // These two never wait for the loop.
+  [[nodiscard]] std::uint64_t mark() const { return denials_->mark(); }
+  [[nodiscard]] std::vector<std::string> denied_since(std::uint64_t mark) const;
+
+  // The port on the host's loopback that now leads to `port` on the sandbox's.
+  Result<std::uint16_t> expose(std::uint16_t port);
+  // Also resets the connections that came through it.
+  Status unexpose(std::uint16_t host_port);
+  // Resets every connection. When it returns, the observer has had its last event.
+  void close();
+
+ private:
+  std::shared_ptr<Hub> hub_;
+  std::uint64_t id_;
+  std::shared_ptr<Denials> denials_;
+};
+
+// One runtime's networks. It holds no thread and no descriptor before the first `attach`.
+class Service {
+ public:
+  explicit Service(Settings settings, Resolve resolve = resolve_on_host)
+      : settings_(std::move(settings)), resolve_(std::move(resolve)) {}
+  Service(const Service&) = delete;
+  Service& operator=(const Service&) = delete;
+  ~Service() { stop(); }
+
+  // Blocks on `inside`. With an empty `access` it makes no socket, and serves only to expose ports.
+  Result<std::shared_ptr<Network>> attach(Access access, SocketMaker inside, Observer observer);
+  // Closes every network. Waits for calls of a SocketMaker, but for no look-up.
+  void stop();
+
+ private:
+  Result<std::shared_ptr<Hub>> hub();
+
+  Settings settings_;
+  Resolve resolve_;
+  std::mutex mutex_;
+  std::shared_ptr<Hub> hub_;
+  bool stopped_ = false;
+};
+
+}  // namespace sbx::net

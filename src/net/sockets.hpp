@@ -1,0 +1,32 @@
+// Sockets on either side of a sandbox's network namespace.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <functional>
+#include <optional>
+
+#include "base/fd.hpp"
+#include "net/address.hpp"
+
+namespace sbx::net {
+
+// Makes a non-blocking socket in some network namespace, and binds it if asked. Thread-safe. A
+// sandbox's blocks, and fails once the sandbox is gone.
+using SocketMaker = std::function<Result<Fd>(int domain, int type, int protocol,
+                                             const std::optional<sockaddr_storage>& bind_to)>;
+
+// The SocketMaker of the caller's own namespace.
+Result<Fd> host_socket(int domain, int type, int protocol,
+                       const std::optional<sockaddr_storage>& bind_to);
+
+Result<Fd> make_listener(const SocketMaker& make, const Address& address, std::uint16_t port);
+Result<std::uint16_t> local_port(int fd);
+// Sets what a relayed connection needs: no delay of small writes, and probes for a vanished peer.
+void tune_stream(int fd);
+// Makes closing `fd` a reset, so that its peer cannot take a cut stream for a whole one.
+void reset_on_close(int fd);
+// Takes the error that waits on a socket, or 0.
+int pending_error(int fd);
+
+}  // namespace sbx::net
