@@ -84,7 +84,7 @@ install_node_modules() {
   local wanted
   wanted=$(cat package.json package-lock.json | sha256sum)
   if ! is_current node_modules/.installed "$wanted"; then
-    npm ci --ignore-scripts --no-audit --no-fund >&2
+    npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2
     echo "$wanted" >node_modules/.installed
   fi
 }
