@@ -36,7 +36,7 @@ configure() {
 # build FLAVOUR [TARGET...]
 build() {
   configure "$1"
-  ninja -C "build/$1" -j "$(nproc)" "${@:2}" >&2
+  ninja -C "build/$1" -k 0 -j "$(nproc)" "${@:2}" >&2
 }
 
 build_node() {
