@@ -140,7 +140,9 @@ class HttpScreen final : public Screen {
       return std::exchange(head_.has_host, true) ? not_http() : inspect_authority(value);
     }
     if (field == "content-length") {
-      if (head_.length || !(head_.length = parse_integer<std::uint64_t>(value))) return not_http();
+      const auto length = parse_integer<std::uint64_t>(value);
+      if (head_.length || !length) return not_http();
+      head_.length = length;
     } else if (field == "transfer-encoding") {
       if (head_.chunked || !head_.version_1_1 || to_lower(value) != "chunked") return not_http();
       head_.chunked = true;

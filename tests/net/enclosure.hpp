@@ -5,6 +5,7 @@
 #include <netinet/in.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -21,8 +22,10 @@ class Enclosure {
  public:
   Enclosure() {
     FdPair pair = must(make_socket_pair(SOCK_SEQPACKET));
-    child_ = ::fork();
-    REQUIRE(child_ >= 0);
+    // Not fork and unshare: a sanitizer starts a thread in the child, which unshare refuses.
+    const long flags = CLONE_NEWUSER | CLONE_NEWNET | SIGCHLD;
+    child_ = static_cast<pid_t>(::syscall(SYS_clone, flags, 0, 0, 0, 0));
+    REQUIRE_MESSAGE(child_ >= 0, "this host refuses user and network namespaces");
     if (child_ == 0) serve(pair.second.get());
     channel_ = std::move(pair.first);
   }
@@ -40,7 +43,7 @@ class Enclosure {
     Reply reply;
     if (::send(channel_.get(), &request, sizeof request, MSG_NOSIGNAL) < 0 ||
         ::recvmsg(channel_.get(), &reply.message, MSG_CMSG_CLOEXEC) <= 0) {
-      return Error{Code::Unsupported, "this host refuses user and network namespaces"};
+      return Error{Code::Closed, "the enclosure has ended"};
     }
     if (reply.number != 0) return system_error("make socket", {}, reply.number);
     int fd = -1;
@@ -65,7 +68,7 @@ class Enclosure {
     constexpr int kChannel = 3;
     ::dup2(inherited, kChannel);
     ::close_range(kChannel + 1, ~0U, 0);
-    if (::unshare(CLONE_NEWUSER | CLONE_NEWNET) < 0 || !raise_loopback()) ::_exit(1);
+    if (!raise_loopback()) ::_exit(1);
     for (Request request{}; ::recv(kChannel, &request, sizeof request, 0) > 0;) {
       const Fd made(::socket(request.domain, request.type | SOCK_NONBLOCK, request.protocol));
       const int fd = made.get();
@@ -90,12 +93,12 @@ class Enclosure {
   static bool raise_loopback() {
     const Fd control(::socket(AF_INET, SOCK_DGRAM, 0));
     const auto set = [&](unsigned long what, std::uint32_t address) {
-      ifreq request{"lo:0"};
+      ifreq request{{"lo:0"}};
       const sockaddr_storage value = net::Address::v4(address).with_port(0);
       std::memcpy(&request.ifr_addr, &value, sizeof request.ifr_addr);
       return ::ioctl(control.get(), what, &request) == 0;
     };
-    ifreq up{"lo"};
+    ifreq up{{"lo"}};
     up.ifr_flags = IFF_UP;
     const net::Range range;
     return ::ioctl(control.get(), SIOCSIFFLAGS, &up) == 0 &&

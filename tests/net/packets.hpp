@@ -31,7 +31,7 @@ inline std::string server_name_extension(std::string_view name) {
 // In records of at most `record_size` bytes.
 inline std::string client_hello(const std::string& extensions, std::size_t record_size = 16384) {
   const std::string body = "\3\3" + std::string(32, 'r') + counted("", 1) + counted("\x13\1", 2) +
-                           counted({"", 1}, 1) + counted(extensions, 2);
+                           counted(big_endian(0, 1), 1) + counted(extensions, 2);
   const std::string message = '\1' + counted(body, 3);
   std::string records;
   for (std::size_t at = 0; at < message.size(); at += record_size) {

@@ -1,4 +1,5 @@
 #include <atomic>
+#include <deque>
 #include <future>
 
 #include "net/guest.hpp"
@@ -92,7 +93,7 @@ TEST_CASE("look-ups that hang hold up neither another sandbox nor closing") {
   });
   const Guest slow(service, {"*.slow.test:22"});
   Guest other(service, {"quick.test:22"});
-  std::vector<Fd> clients;
+  std::deque<Fd> clients;
   for (std::size_t i = 0; i < 3 * net::Lookups::kMostAtOnce; ++i) {
     clients.push_back(must(slow.dial("n" + std::to_string(i) + ".slow.test", 22)));
   }
@@ -145,7 +146,7 @@ TEST_CASE("connections past the cap are refused, and another sandbox is still se
   Guest greedy(service, {"a.test:443"});
   const Guest other(service, {net::with_port("origin.test", server.port)});
   const net::Address address = *greedy.ask("a.test").address;
-  std::vector<Result<Fd>> held;
+  std::deque<Result<Fd>> held;
   for (std::size_t i = 0; i <= net::Connections::kMost; ++i) {
     held.push_back(connect_to(greedy.inside, address, 443));
   }

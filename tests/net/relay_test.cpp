@@ -52,6 +52,8 @@ TEST_CASE_FIXTURE(Linked, "50 MiB go each way at once, every byte in its place")
   const auto down = std::async(std::launch::async, send_all, &origin);
   CHECK((hear(origin, bytes.size() + 1) == bytes));
   CHECK((hear(client, bytes.size() + 1) == bytes));
+  up.wait();
+  down.wait();
   CHECK(guest.first_event().bytes_sent == bytes.size());
 }
 
