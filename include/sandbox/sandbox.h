@@ -290,7 +290,8 @@ SBX_API sbx_code sbx_process_read_start(sbx_process* process, double timeout, sb
  * SBX_NOT_FOUND if the output ends first. */
 SBX_API sbx_code sbx_process_expect_start(sbx_process* process, const char* pattern, double timeout,
                                           sbx_op** op, sbx_error** error);
-/* Waits for the process to end. DONE: `result`, with the output that was not read. */
+/* Waits for the process to end. DONE: `result`, with its output from the start, read or not. Unless
+ * it only polls, it drains what is unread. */
 SBX_API sbx_code sbx_process_wait_start(sbx_process* process, double timeout, sbx_op** op,
                                         sbx_error** error);
 

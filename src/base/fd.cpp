@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <linux/openat2.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -9,6 +10,9 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <cmath>
+
+#include "base/clock.hpp"
 
 namespace sbx {
 
@@ -61,6 +65,16 @@ Result<struct stat> stat_of(int fd) {
   struct stat status{};
   SBX_TRY(check(::fstat(fd, &status), "stat"));
   return status;
+}
+
+bool wait_readable(int fd, double seconds) {
+  const double deadline = monotonic_now() + seconds;
+  for (;;) {
+    pollfd wanted{fd, POLLIN, 0};
+    const double left = std::clamp(deadline - monotonic_now(), 0.0, 3600.0);
+    if (::poll(&wanted, 1, static_cast<int>(std::ceil(left * 1000))) > 0) return true;
+    if (monotonic_now() >= deadline) return false;
+  }
 }
 
 Status write_all(int fd, std::string_view data) {
@@ -120,13 +134,14 @@ Status make_directories(int dir, const std::string& path, mode_t mode) {
   return system_error("mkdir", path, number);
 }
 
-Result<std::vector<DirectoryEntry>> list_directory(int dir) {
+Result<std::vector<DirectoryEntry>> list_directory(int dir, std::size_t most) {
   SBX_TRY(check(::lseek(dir, 0, SEEK_SET), "list"));
   std::vector<DirectoryEntry> entries;
   alignas(dirent64) std::array<char, 8192> buffer;
   for (;;) {
     const ssize_t size = ::getdents64(dir, buffer.data(), buffer.size());
     if (size < 0) return system_error("list");
+    if (entries.size() > most) return system_error("list", {}, EOVERFLOW);
     if (size == 0) return entries;
     for (ssize_t at = 0; at < size;) {
       const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + at);

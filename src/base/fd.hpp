@@ -56,6 +56,10 @@ Result<FdPair> make_socket_pair(int type);
 Result<Fd> make_memory_file(const char* name, std::string_view data);
 Status set_nonblocking(int fd);
 Result<struct stat> stat_of(int fd);
+// Whether it is readable, or has ended, within the time. Signals do not cut the wait short.
+bool wait_readable(int fd, double seconds);
+// A path that names the descriptor itself, for calls that take no descriptor.
+inline std::string path_of_fd(int fd) { return "/proc/self/fd/" + std::to_string(fd); }
 
 Status write_all(int fd, std::string_view data);
 // Reads to the end, or to `limit` bytes.
@@ -71,7 +75,8 @@ struct DirectoryEntry {
   std::string name;
   unsigned char type;  // DT_*
 };
-// Lists from the start, without "." and "..". Moves the descriptor's position.
-Result<std::vector<DirectoryEntry>> list_directory(int dir);
+// Lists from the start, without "." and "..". Moves the descriptor's position. More than `most`
+// entries are the error EOVERFLOW.
+Result<std::vector<DirectoryEntry>> list_directory(int dir, std::size_t most = SIZE_MAX);
 
 }  // namespace sbx

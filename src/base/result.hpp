@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <variant>
 
@@ -95,3 +96,8 @@ inline Status check(long returned, std::string_view step, std::string_view subje
     if (!sbx_tried) return sbx_tried.error(); \
     sbx_tried.take();                         \
   })
+
+// Lists a struct's members, in order, for the wire codec.
+#define SBX_FIELDS(...)                           \
+  auto fields() { return std::tie(__VA_ARGS__); } \
+  auto fields() const { return std::tie(__VA_ARGS__); }

@@ -14,7 +14,7 @@ namespace sbx::test {
 
 // The value of a result that has to be good.
 template <class T>
-T must(Result<T> result) {
+T must(Result<T> result) {  // NOLINT(performance-unnecessary-value-param): a Status has no value
   if (!result) FAIL(result.error().message);
   return result.take();
 }
