@@ -1,0 +1,139 @@
+#include <poll.h>
+#include <sys/prctl.h>
+
+#include <array>
+#include <csignal>
+
+#include "helper/files.hpp"
+#include "helper/nursery.hpp"
+#include "helper/warden.hpp"
+#include "isolation/lockdown.hpp"
+#include "isolation/mounts.hpp"
+
+namespace sbx::helper {
+namespace {
+
+Status die_with(int launcher) {
+  // After the change of user, which clears it. The launcher has one thread, so this is exact.
+  SBX_TRY(check(::prctl(PR_SET_PDEATHSIG, SIGKILL), "prctl"));
+  if (wait_readable(launcher, 0)) ::_exit(1);
+  return {};
+}
+
+Status build_sandbox(Birthright& born, Nursery& nursery) {
+  const isolation::Recipe& recipe = born.recipe;
+  ::prctl(PR_SET_NAME, "sbx-daemon");
+  SBX_TRY(check(::setsid(), "setsid"));
+  SBX_TRY(isolation::enter_small_namespaces(recipe.address, recipe.prefix));
+  if (isolation::switched(recipe.switches, isolation::kLeakSocket)) {
+    SBX_TRY(check(::dup2(born.socket.get(), kLeakedSocket), "dup"));
+  }
+  if (born.cgroup) SBX_TRY(nursery.start(born.cgroup.get()));
+  born.cgroup.reset();
+  SBX_TRY(isolation::become_agent());
+  SBX_TRY(die_with(Fd(born.launcher).get()));
+  SBX_TRY(isolation::enter_root(recipe, std::exchange(born.trees, {})));
+  SBX_TRY(isolation::limit_shared_resources());
+  return isolation::lock_down(recipe.filters, recipe.switches);
+}
+
+Result<std::vector<Fd>> open_for_inspection() {
+  std::vector<Fd> fds;
+  fds.push_back(SBX_TRY(open_at(AT_FDCWD, "/proc", O_RDONLY | O_DIRECTORY)));
+  fds.push_back(SBX_TRY(open_at(AT_FDCWD, "/dev/shm", O_PATH)));
+  // It shows the IPC namespace of whoever opened it. A kernel without SysV IPC has nothing to show.
+  auto segments = open_at(AT_FDCWD, "/proc/sysvipc/shm", O_RDONLY);
+  fds.push_back(segments ? segments.take() : SBX_TRY(make_memory_file("segments", {})));
+  return fds;
+}
+
+class Daemon {
+ public:
+  Daemon(int socket, Nursery& nursery, Fd proc)
+      : socket_(socket), nursery_(nursery), warden_(std::move(proc)) {}
+
+  Status run() {
+    const Fd children = SBX_TRY(watch_children());
+    SBX_TRY(wire::send(socket_, 0, wire::Done<0>{}));
+    for (;;) {
+      std::array<pollfd, 2> ready{{{socket_, POLLIN, 0}, {children.get(), POLLIN, 0}}};
+      ::poll(ready.data(), ready.size(), -1);
+      if (ready[1].revents != 0) {
+        clear_signals(children.get());
+        SBX_TRY(warden_.tend());
+      }
+      if (ready[0].revents == 0) continue;
+      wire::Received packet = SBX_TRY(wire::receive(socket_, wire::Sender::Host));
+      if (!serve_processes(packet) && !serve_files(packet)) return system_error("read", {}, EPROTO);
+    }
+  }
+
+ private:
+  bool serve_processes(wire::Packet& packet) {
+    if (packet.as<wire::NewKeeper>(1)) {
+      const Status asked = nursery_.request_keeper(packet.fds[0].get());
+      if (!asked) (void)wire::send_failure(packet.fds[0].get(), 0, asked.error());
+      return true;
+    }
+    return serve<wire::Bind>(socket_, packet, 0, [&](const auto& r) { return bind(r); }) ||
+           serve<wire::Sweep>(socket_, packet, 0,
+                              [&](const auto& r) { return warden_.sweep(r); }) ||
+           serve<wire::Freeze>(socket_, packet, 0,
+                               [&](const auto& r) { return warden_.freeze(r.frozen); }) ||
+           serve<wire::Pin>(socket_, packet, 0,
+                            [&](const auto& r) { return warden_.pin(r.cpus); }) ||
+           serve<wire::Inspect>(socket_, packet, 0,
+                                [](const auto&) { return open_for_inspection(); });
+  }
+
+  bool serve_files(wire::Packet& packet) {
+    const auto confined = [&](auto operation) {
+      return [this, operation](const auto& request) -> decltype(operation(request)) {
+        // Not sooner: rules only ever narrow, and a claim may still add writable mounts.
+        if (!restricted_) SBX_TRY(nursery_.restrict_files());
+        restricted_ = true;
+        return operation(request);
+      };
+    };
+    return serve<wire::OpenFile>(socket_, packet, 0, confined(open_file)) ||
+           serve<wire::ChangeFile>(socket_, packet, 0, confined(change_file)) ||
+           serve<wire::StatFile>(socket_, packet, 0, confined(stat_file));
+  }
+
+  // A Landlock rule on a mount point does not cover what is mounted there later, and a filter
+  // reaches only later children. So new writable mounts take a new nursery.
+  Status bind(const wire::Bind& request) {
+    if (!request.rearm) return {};
+    SBX_TRY(warden_.sweep({.scope = wire::Sweep::Scope::Everything}));
+    if (!request.filter.empty()) SBX_TRY(isolation::install_filter(request.filter));
+    nursery_.rearm(request.writable);
+    return {};
+  }
+
+  int socket_;
+  Nursery& nursery_;
+  Warden warden_;
+  bool restricted_ = false;
+};
+
+Status live(Birthright& born) {
+  Nursery nursery(born.recipe, std::move(born.cgroup_procs));
+  SBX_TRY(build_sandbox(born, nursery));
+  Fd proc = SBX_TRY(open_at(AT_FDCWD, "/proc", O_RDONLY | O_DIRECTORY));
+  return Daemon(born.socket.get(), nursery, std::move(proc)).run();
+}
+
+}  // namespace
+
+void run_daemon(Birthright birthright) {
+  std::vector<int> kept{birthright.socket.get(), birthright.cgroup.get(),
+                        birthright.cgroup_procs.get(), birthright.launcher};
+  for (const Fd& tree : birthright.trees) kept.push_back(tree.get());
+  close_others(std::move(kept));
+  // When pid 1 ends, the kernel kills the rest of the sandbox.
+  const Status ended = live(birthright);
+  (void)wire::send_failure(birthright.socket.get(), 0, ended.error());
+  ::_exit(1);
+}
+
+}  // namespace sbx::helper

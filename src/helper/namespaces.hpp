@@ -1,0 +1,47 @@
+// The launcher's dealings with namespaces: making them, and visiting a sandbox's.
+#pragma once
+
+#include <functional>
+#include <map>
+
+#include "helper/helper.hpp"
+#include "isolation/mounts.hpp"
+
+namespace sbx::helper {
+
+struct IdPair {
+  unsigned inside;
+  unsigned outside;
+};
+// `process` is a pid, or "self".
+Status write_id_maps(const std::string& process, IdPair user, IdPair group);
+
+struct Child {
+  pid_t pid = 0;
+  Fd pidfd;
+};
+
+class Namespaces {
+ public:
+  // `uid` is the sandboxes' user as this process sees it.
+  static Result<Namespaces> prepare(bool privileged, uid_t uid);
+
+  // Runs `body` as pid 1 of new user, mount and pid namespaces, once its ids are mapped.
+  Result<Child> spawn(const std::function<void()>& body);
+  Result<std::vector<Fd>> clone_mounts(const std::vector<isolation::Mount>& mounts,
+                                       std::uint8_t switches);
+  Status attach(int daemon, const isolation::Changes& changes);
+  Result<Fd> make_socket(int daemon, const wire::MakeSocket& request);
+
+ private:
+  Result<int> mapping_for(uid_t owner, gid_t group);
+
+  bool privileged_ = false;
+  uid_t uid_ = 0;
+  Fd host_mounts_;
+  Fd bare_mounts_;
+  Fd own_network_;
+  std::map<std::pair<uid_t, gid_t>, Fd> mappings_;
+};
+
+}  // namespace sbx::helper

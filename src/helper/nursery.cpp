@@ -1,0 +1,94 @@
+#include "helper/nursery.hpp"
+
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <csignal>
+
+#include "isolation/cgroups.hpp"
+#include "isolation/lockdown.hpp"
+
+namespace sbx::helper {
+
+Nursery::Nursery(const isolation::Recipe& recipe, Fd cgroup_procs)
+    : filters_(recipe.filters),
+      writable_(isolation::writable_paths(recipe.mounts)),
+      landlock_(recipe.landlock && !isolation::switched(recipe.switches, isolation::kNoLandlock)),
+      switches_(recipe.switches),
+      cgroup_procs_(std::move(cgroup_procs)) {}
+
+Status Nursery::start(int cgroup) {
+  FdPair sockets = SBX_TRY(make_socket_pair(SOCK_SEQPACKET));
+  const pid_t pid = cgroup >= 0 ? isolation::fork_into_cgroup(cgroup) : ::fork();
+  if (pid == 0) run(sockets.second.get(), cgroup >= 0);
+  SBX_TRY(check(pid, "start the nursery"));
+  socket_ = std::move(sockets.first);
+  return set_nonblocking(socket_.get());
+}
+
+Status Nursery::request_keeper(int socket) {
+  const auto ask = [&] {
+    return wire::send(socket_.get(), 0, wire::NewKeeper{}, std::array{socket});
+  };
+  if (socket_) {
+    Status asked = ask();
+    if (asked || asked.error().number == EAGAIN) return asked;
+  }
+  SBX_TRY(start(-1));
+  return ask();
+}
+
+void Nursery::rearm(std::vector<std::string> writable) {
+  writable_ = std::move(writable);
+  socket_.reset();
+}
+
+Status Nursery::restrict_files() const {
+  return landlock_ ? isolation::restrict_files(writable_) : Status();
+}
+
+Status Nursery::prepare(bool privileged) const {
+  if (privileged) {
+    SBX_TRY(isolation::become_agent());
+    SBX_TRY(isolation::limit_shared_resources());
+    SBX_TRY(isolation::lock_down(filters_, switches_));
+  } else if (cgroup_procs_) {
+    const Status joined = write_all(cgroup_procs_.get(), "0");
+    if (!joined) return system_error("join the cgroup", {}, joined.error().number);
+  }
+  return restrict_files();
+}
+
+void Nursery::run(int socket, bool privileged) const {
+  ::prctl(PR_SET_NAME, "sbx-nursery");
+  sigset_t all;
+  ::sigfillset(&all);
+  ::pthread_sigmask(SIG_SETMASK, &all, nullptr);
+  const int leaked = isolation::switched(switches_, isolation::kLeakSocket) ? kLeakedSocket : -1;
+  close_others({socket, leaked, cgroup_procs_.get()});
+
+  for (bool prepared = false;;) {
+    auto request = wire::receive(socket, wire::Sender::Host);
+    if (!request) ::_exit(0);
+    if (request->fds.size() != 1) continue;
+    Fd keeper = std::move(request->fds[0]);
+    if (!std::exchange(prepared, true)) {
+      if (const Status status = prepare(privileged); !status) {
+        (void)wire::send_failure(keeper.get(), 0, status.error());
+        ::_exit(1);
+      }
+      if (cgroup_procs_) ::close(cgroup_procs_.get());
+    }
+    const long pid = ::syscall(SYS_clone, CLONE_PARENT | SIGCHLD, 0, 0, 0, 0);
+    if (pid == 0) {
+      ::close(socket);
+      run_keeper(std::move(keeper));
+    }
+    if (pid < 0) (void)wire::send_failure(keeper.get(), 0, system_error("start a process"));
+  }
+}
+
+}  // namespace sbx::helper

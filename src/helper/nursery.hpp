@@ -1,0 +1,34 @@
+// The daemon's handle on the process that forks keepers.
+#pragma once
+
+#include "helper/helper.hpp"
+
+namespace sbx::helper {
+
+class Nursery {
+ public:
+  Nursery(const isolation::Recipe& recipe, Fd cgroup_procs);
+
+  // Starts it, straight in `cgroup` unless that is -1. The daemon may do that only before it
+  // becomes the sandbox's user, so such a nursery locks itself down, when its first request comes.
+  Status start(int cgroup);
+  // Has a keeper made on `socket`. Starts a nursery if there is none, or if a command killed it.
+  Status request_keeper(int socket);
+  // Later nurseries get these rules. The present one must have been killed.
+  void rearm(std::vector<std::string> writable);
+  // Puts the calling process under the commands' Landlock rules.
+  [[nodiscard]] Status restrict_files() const;
+
+ private:
+  [[nodiscard]] Status prepare(bool privileged) const;
+  [[noreturn]] void run(int socket, bool privileged) const;
+
+  std::vector<std::string> filters_;
+  std::vector<std::string> writable_;
+  bool landlock_;
+  std::uint8_t switches_;
+  Fd cgroup_procs_;
+  Fd socket_;
+};
+
+}  // namespace sbx::helper

@@ -1,0 +1,62 @@
+#include "helper/trial.hpp"
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "isolation/lockdown.hpp"
+
+namespace sbx::helper {
+namespace {
+
+Result<int> try_landlock() {
+  SBX_TRY(check(::mkdir("/dev/shm/before", 0700), "mkdir"));
+  SBX_TRY(isolation::restrict_files({}));
+  if (::mkdir("/dev/shm/after", 0700) == 0)
+    return system_error("landlock", "has no effect", ENOTSUP);
+  return isolation::landlock_abi();
+}
+
+Result<wire::Hello::Reply> try_inside(const isolation::Recipe& recipe,
+                                      const std::vector<Fd>& trees) {
+  SBX_TRY(isolation::enter_small_namespaces(recipe.address, recipe.prefix));
+  SBX_TRY(isolation::become_agent());
+  SBX_TRY(isolation::enter_root(recipe, trees));
+  SBX_TRY(isolation::limit_shared_resources());
+  SBX_TRY(isolation::lock_down(recipe.filters, 0));
+  wire::Hello::Reply found;
+  const auto abi = try_landlock();
+  if (abi) {
+    found.landlock_abi = *abi;
+  } else {
+    found.landlock_problem = abi.error().message;
+  }
+  return found;
+}
+
+}  // namespace
+
+Result<wire::Hello::Reply> try_sandbox(Namespaces& namespaces, const std::string& filter) {
+  using isolation::Entry;
+  const isolation::Recipe recipe{
+      .entries = {{Entry::Kind::Directory, "/proc"},
+                  {Entry::Kind::Directory, "/dev/pts"},
+                  {Entry::Kind::Directory, "/dev/shm"}},
+      .mounts = {{isolation::Mount::Kind::Device, "/dev/null", "/dev/null"}},
+      .shm_size = 1 << 20,
+      .address = 0xC6120001,
+      .prefix = 15,
+      .filters = {filter}};
+  const auto trees = SBX_TRY(namespaces.clone_mounts(recipe.mounts, 0));
+  FdPair sockets = SBX_TRY(make_socket_pair(SOCK_SEQPACKET));
+  const Child child = SBX_TRY(namespaces.spawn([&] {
+    const auto found = try_inside(recipe, trees);
+    (void)(found ? wire::send(sockets.second.get(), 0, *found)
+                 : wire::send_failure(sockets.second.get(), 0, found.error()));
+  }));
+  sockets.second.reset();
+  auto packet = wire::receive(sockets.first.get(), wire::Sender::Untrusted);
+  ::waitpid(child.pid, nullptr, 0);
+  return SBX_TRY(wire::to_answer<wire::Hello::Reply>(SBX_TRY(std::move(packet)))).value;
+}
+
+}  // namespace sbx::helper

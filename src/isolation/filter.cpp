@@ -1,0 +1,168 @@
+#include "isolation/filter.hpp"
+
+#include <linux/filter.h>
+#include <linux/netlink.h>
+#include <linux/seccomp.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include <memory>
+
+#include "base/fd.hpp"
+#include "base/text.hpp"
+#include "isolation/syscalls.hpp"
+
+namespace sbx::isolation {
+namespace {
+
+// The kernel reads an int argument from the low half of its register, so the high half must not
+// take part in a comparison.
+constexpr scmp_arg_cmp int_is(unsigned argument, std::uint32_t value) {
+  return {argument, SCMP_CMP_MASKED_EQ, UINT32_MAX, value};
+}
+
+constexpr scmp_arg_cmp has_bits(unsigned argument, std::uint64_t bits) {
+  return {argument, SCMP_CMP_MASKED_EQ, bits, bits};
+}
+
+class Rules {
+ public:
+  explicit Rules(std::uint32_t otherwise) : context_(::seccomp_init(otherwise), ::seccomp_release) {
+    if (!context_) return;
+    failure_ = ::seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+    ::seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2);  // a tree, not a list
+  }
+
+  void add(std::uint32_t action, std::string_view names,
+           std::initializer_list<scmp_arg_cmp> when = {}) {
+    for (const std::string_view name : split(names, ' ')) {
+      const int number = ::seccomp_syscall_resolve_name(std::string(name).c_str());
+      if (number < 0 || failure_ != 0) continue;
+      failure_ = ::seccomp_rule_add_array(context_.get(), action, number,
+                                          static_cast<unsigned>(when.size()), when.begin());
+    }
+  }
+
+  Result<std::string> program() {
+    const Fd file = SBX_TRY(own(::memfd_create("filter", MFD_CLOEXEC), "memfd_create"));
+    if (failure_ == 0) failure_ = ::seccomp_export_bpf(context_.get(), file.get());
+    if (failure_ != 0) return system_error("compile the seccomp filter", {}, -failure_);
+    SBX_TRY(check(::lseek(file.get(), 0, SEEK_SET), "seek"));
+    return read_all(file.get());
+  }
+
+ private:
+  std::unique_ptr<void, void (*)(scmp_filter_ctx)> context_;
+  int failure_ = -ENOMEM;
+};
+
+// libseccomp cannot say "allow, except for these values", so such exceptions are instructions that
+// run before its program. They only ever refuse, so they need no check of the architecture.
+class Exceptions {
+ public:
+  // EPERM when an int argument is (or is not) one of `values`.
+  void refuse_if(long call, unsigned argument, std::initializer_list<std::uint32_t> values) {
+    begin(call, argument, values.size() + 2);
+    auto left = static_cast<std::uint8_t>(values.size());
+    for (const std::uint32_t value : values) jump(BPF_JEQ, value, left--, 0);
+    code_.push_back(BPF_STMT(BPF_JMP | BPF_JA, 1));
+    refuse();
+  }
+
+  void refuse_unless(long call, unsigned argument, std::initializer_list<std::uint32_t> values) {
+    begin(call, argument, values.size() + 1);
+    auto left = static_cast<std::uint8_t>(values.size());
+    for (const std::uint32_t value : values) jump(BPF_JEQ, value, left--, 0);
+    refuse();
+  }
+
+  void refuse_bits(long call, unsigned argument, std::uint32_t bits) {
+    begin(call, argument, 2);
+    jump(BPF_JSET, bits, 0, 1);
+    refuse();
+  }
+
+  [[nodiscard]] std::string program() const {
+    return {reinterpret_cast<const char*>(code_.data()), code_.size() * sizeof(sock_filter)};
+  }
+
+ private:
+  void begin(long call, unsigned argument, std::size_t rest) {
+    static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+                  "the low half of an argument is first");
+    load(offsetof(seccomp_data, nr));
+    jump(BPF_JEQ, static_cast<std::uint32_t>(call), 0, static_cast<std::uint8_t>(rest + 1));
+    load(offsetof(seccomp_data, args) + argument * sizeof(std::uint64_t));
+  }
+  void load(std::size_t offset) {
+    code_.push_back(BPF_STMT(BPF_LD | BPF_W | BPF_ABS, static_cast<std::uint32_t>(offset)));
+  }
+  void jump(std::uint16_t test, std::uint32_t value, std::uint8_t yes, std::uint8_t no) {
+    code_.push_back({static_cast<std::uint16_t>(BPF_JMP | test | BPF_K), yes, no, value});
+  }
+  void refuse() { code_.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)); }
+
+  std::vector<sock_filter> code_;
+};
+
+std::string exceptions() {
+  Exceptions code;
+  code.refuse_bits(SYS_clone, 0,
+                   CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC |
+                       CLONE_NEWUTS | CLONE_NEWCGROUP);
+  // These type into a terminal, or load a line discipline.
+  code.refuse_if(SYS_ioctl, 1, {TIOCSTI, TIOCLINUX, TIOCSETD});
+  // Any process of the same user could lower the daemon's limits.
+  code.refuse_if(SYS_prlimit64, 0, {1});
+  code.refuse_unless(SYS_socket, 0, {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK});
+  code.refuse_unless(SYS_socketpair, 0, {AF_UNIX});
+  // 0 is also NETLINK_ROUTE. The rest (SCTP, MPTCP, ...) would load modules on request.
+  code.refuse_unless(SYS_socket, 2, {0, IPPROTO_ICMP, IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMPV6});
+  // Linux, 32-bit uname, no address randomisation, and the query.
+  code.refuse_unless(SYS_personality, 0, {0, 0x8, 0x20000, 0x20008, 0x40000, UINT32_MAX});
+  return code.program();
+}
+
+}  // namespace
+
+Result<std::string> compile_filter(bool debug) {
+  constexpr std::uint32_t kRefuse = SCMP_ACT_ERRNO(EPERM);
+  Rules rules(SCMP_ACT_ERRNO(ENOSYS));
+  for (const SyscallGroup& group : kAllowed) rules.add(SCMP_ACT_ALLOW, group.names);
+  for (const SyscallGroup& group : kDenied) rules.add(kRefuse, group.names);
+  rules.add(debug ? SCMP_ACT_ALLOW : kRefuse, kDebugging.names);
+  rules.add(SCMP_ACT_ALLOW, "clone socketpair personality");  // less the exceptions
+  for (const std::uint32_t family : {AF_UNIX, AF_INET, AF_INET6}) {
+    rules.add(SCMP_ACT_ALLOW, "socket", {int_is(0, family)});
+  }
+  rules.add(SCMP_ACT_ALLOW, "socket", {int_is(0, AF_NETLINK), int_is(2, NETLINK_ROUTE)});
+  for (const int protocol :
+       std::array<int, 4>{IPPROTO_ICMP, IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMPV6}) {
+    rules.add(kRefuse, "socket", {int_is(0, AF_NETLINK), int_is(2, protocol)});
+  }
+  const std::string program = SBX_TRY(rules.program());
+  return exceptions() + program;
+}
+
+Result<std::string> compile_set_id_filter() {
+  constexpr std::uint32_t kRefuse = SCMP_ACT_ERRNO(EPERM);
+  Rules rules(SCMP_ACT_ALLOW);
+  for (const std::uint64_t bit : {S_ISUID, S_ISGID}) {
+    rules.add(kRefuse, "chmod fchmod creat mknod", {has_bits(1, bit)});
+    rules.add(kRefuse, "fchmodat mknodat", {has_bits(2, bit)});
+    // Without one of these flags the mode is not read, and may hold anything.
+    for (const std::uint64_t creates : {O_CREAT, O_TMPFILE & ~O_DIRECTORY}) {
+      rules.add(kRefuse, "open", {has_bits(1, creates), has_bits(2, bit)});
+      rules.add(kRefuse, "openat", {has_bits(2, creates), has_bits(3, bit)});
+    }
+  }
+  rules.add(SCMP_ACT_ERRNO(ENOSYS), "openat2");  // its mode is behind a pointer
+  return rules.program();
+}
+
+}  // namespace sbx::isolation

@@ -1,0 +1,26 @@
+// What a process does to itself on its way into a sandbox. The helper's side.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "isolation/recipe.hpp"
+
+namespace sbx::isolation {
+
+// In a new user namespace whose maps are written.
+Status become_agent();
+// Makes the network, IPC and UTS namespaces, and sets them up.
+Status enter_small_namespaces(std::uint32_t address, std::uint8_t prefix);
+// Caps what this user namespace may take from counts that it shares with the host's user.
+Status limit_shared_resources();
+// Gives up privilege for good, and installs the filters.
+Status lock_down(const std::vector<std::string>& filters, std::uint8_t switches);
+Status install_filter(const std::string& program);
+
+// The kernel's Landlock ABI; an error below 2, which would forbid renaming across directories.
+Result<int> landlock_abi();
+// Allows reading beneath the root, and writing beneath `writable` only.
+Status restrict_files(const std::vector<std::string>& writable);
+
+}  // namespace sbx::isolation

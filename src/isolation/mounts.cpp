@@ -1,0 +1,228 @@
+#include "isolation/mounts.hpp"
+
+#include <linux/mount.h>
+#include <linux/openat2.h>
+#include <sched.h>
+#include <sys/syscall.h>
+
+#include <array>
+
+#include "base/text.hpp"
+
+namespace sbx::isolation {
+namespace {
+
+// glibc wraps these only from 2.36, and its <sys/mount.h> clashes with the kernel's before that.
+long set_attributes(int dir, const char* path, unsigned flags, mount_attr attributes) {
+  return ::syscall(SYS_mount_setattr, dir, path, flags, &attributes, sizeof attributes);
+}
+
+long detach(const char* path) {
+  constexpr int kDetachNoFollow = 2 | 8;  // MNT_DETACH | UMOUNT_NOFOLLOW
+  return ::syscall(SYS_umount2, path, kDetachNoFollow);
+}
+
+using Options = std::initializer_list<std::pair<const char*, std::string>>;
+
+Result<Fd> new_file_system(const char* type, unsigned attributes, Options options) {
+  const Fd context = SBX_TRY(own(::syscall(SYS_fsopen, type, FSOPEN_CLOEXEC), "mount", type));
+  const auto configure = [&](unsigned command, const char* key, const char* value) {
+    return check(::syscall(SYS_fsconfig, context.get(), command, key, value, 0), "mount", type);
+  };
+  SBX_TRY(configure(FSCONFIG_SET_STRING, "source", type));
+  for (const auto& [key, value] : options) {
+    SBX_TRY(configure(FSCONFIG_SET_STRING, key, value.c_str()));
+  }
+  SBX_TRY(configure(FSCONFIG_CMD_CREATE, nullptr, nullptr));
+  return own(::syscall(SYS_fsmount, context.get(), FSMOUNT_CLOEXEC, attributes), "mount", type);
+}
+
+Status move_onto(int tree, int dir, const char* path, std::string_view shown) {
+  const unsigned flags = MOVE_MOUNT_F_EMPTY_PATH | (*path == 0 ? MOVE_MOUNT_T_EMPTY_PATH : 0);
+  return check(::syscall(SYS_move_mount, tree, "", dir, path, flags), "mount", shown);
+}
+
+Result<Fd> copy_tree(int dir, const char* path, std::string_view shown) {
+  const unsigned flags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH;
+  return own(::syscall(SYS_open_tree, dir, path, flags), "mount", shown);
+}
+
+Result<Fd> make_mount_point(int root, const std::string& target, bool directory) {
+  const std::string path = target.substr(1);
+  auto point = open_resolving(root, path, O_PATH, RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH);
+  if (point || point.error().number != ENOENT) return point;
+
+  const std::size_t slash = target.rfind('/');
+  const Fd parent =
+      slash == 0 ? Fd() : SBX_TRY(make_mount_point(root, target.substr(0, slash), true));
+  const int dir = parent ? parent.get() : root;
+  const std::string name = target.substr(slash + 1);
+  SBX_TRY(check(directory ? ::mkdirat(dir, name.c_str(), 0755)
+                          : ::mknodat(dir, name.c_str(), S_IFREG | 0644, 0),
+                "create", target));
+  return open_resolving(dir, name, O_PATH, RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH);
+}
+
+Status write_entry(int root, const Entry& entry) {
+  const std::string path = entry.path.substr(1);
+  switch (entry.kind) {
+    case Entry::Kind::Directory:
+      return make_directories(root, path);
+    case Entry::Kind::File:
+      return write_file(root, path, entry.content);
+    case Entry::Kind::Link:
+      break;
+  }
+  return check(::symlinkat(entry.content.c_str(), root, path.c_str()), "link", entry.path);
+}
+
+// Each file costs kernel memory beyond its size, so their number has a bound as well.
+std::string inodes_for(std::uint64_t size) { return std::to_string(size / 8192 + 64); }
+
+Status mount_kernel_file_systems(int root, const Recipe& recipe) {
+  constexpr unsigned kPlain = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+  const Fd proc = SBX_TRY(new_file_system("proc", kPlain | MOUNT_ATTR_NOEXEC, {}));
+  SBX_TRY(move_onto(proc.get(), root, "proc", "/proc"));
+  // Terminals come out of one pool for the whole machine.
+  const Fd terminals =
+      SBX_TRY(new_file_system("devpts", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC,
+                              {{"ptmxmode", "0666"}, {"mode", "0620"}, {"max", "64"}}));
+  SBX_TRY(move_onto(terminals.get(), root, "dev/pts", "/dev/pts"));
+  const Fd shared = SBX_TRY(new_file_system(
+      "tmpfs", kPlain,
+      {{"size", std::to_string(recipe.shm_size)}, {"nr_inodes", inodes_for(recipe.shm_size)}}));
+  return move_onto(shared.get(), root, "dev/shm", "/dev/shm");
+}
+
+// Any user may read these, and they tell of the host: its boot secrets and the caller's keys.
+Status mask_proc_files(int root) {
+  for (const char* path : {"proc/cmdline", "proc/keys"}) {
+    const Fd null = SBX_TRY(copy_tree(root, "dev/null", "/dev/null"));
+    const Status masked = move_onto(null.get(), root, path, path);
+    if (!masked && masked.error().number != ENOENT) return masked;
+  }
+  return {};
+}
+
+Status set_root_read_only(bool read_only) {
+  mount_attr attributes{};
+  (read_only ? attributes.attr_set : attributes.attr_clr) = MOUNT_ATTR_RDONLY;
+  return check(set_attributes(AT_FDCWD, "/", 0, attributes), "remount", "/");
+}
+
+Result<Fd> begin_root() {
+  Fd root = SBX_TRY(new_file_system("tmpfs", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
+                                    {{"mode", "0755"}, {"size", "16m"}}));
+  SBX_TRY(move_onto(root.get(), AT_FDCWD, "/", "the new root"));
+  return root;
+}
+
+// With both arguments ".", the old root lands on top of the new one, and needs no directory.
+Status pivot_into(int root) {
+  SBX_TRY(check(::fchdir(root), "enter", "the new root"));
+  SBX_TRY(check(::syscall(SYS_pivot_root, ".", "."), "pivot_root"));
+  SBX_TRY(check(detach("."), "detach", "the old root"));
+  return check(::chdir("/"), "enter", "/");
+}
+
+Status resize_shared_memory(std::uint64_t size) {
+  const Fd context =
+      SBX_TRY(own(::syscall(SYS_fspick, AT_FDCWD, "/dev/shm", FSPICK_CLOEXEC), "resize /dev/shm"));
+  const auto configure = [&](unsigned command, const char* key, const char* value) {
+    return check(::syscall(SYS_fsconfig, context.get(), command, key, value, 0), "resize /dev/shm");
+  };
+  SBX_TRY(configure(FSCONFIG_SET_STRING, "size", std::to_string(size).c_str()));
+  SBX_TRY(configure(FSCONFIG_SET_STRING, "nr_inodes", inodes_for(size).c_str()));
+  return configure(FSCONFIG_CMD_RECONFIGURE, nullptr, nullptr);
+}
+
+Status map_owner(int tree, const Mount& mount, const struct stat& status, const IdMapper& mapper) {
+  mount_attr attributes{};
+  attributes.attr_set = MOUNT_ATTR_IDMAP;
+  attributes.userns_fd = static_cast<unsigned>(SBX_TRY(mapper(status.st_uid, status.st_gid)));
+  if (set_attributes(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, attributes) == 0) return {};
+  // One submount that cannot be mapped must not stop the directory itself. Where even that fails,
+  // a read-only mount shows what any user could read, which is less and never more.
+  if (set_attributes(tree, "", AT_EMPTY_PATH, attributes) == 0 || !mount.writable) return {};
+  Error error = system_error("id-map", mount.source);
+  error.message +=
+      "; as root, a writable mount needs a file system with id-mapped mounts (ext4, "
+      "XFS, Btrfs), so move it to one, or run as an ordinary user";
+  return error;
+}
+
+}  // namespace
+
+Result<Fd> clone_mount(const Mount& mount, const IdMapper& mapper, std::uint8_t switches) {
+  Fd tree = SBX_TRY(copy_tree(AT_FDCWD, mount.source.c_str(), mount.source));
+  if (mount.kind == Mount::Kind::Host) {
+    const struct stat status = SBX_TRY(stat_of(tree.get()));
+    if (mount.inode != 0 && (status.st_dev != mount.device || status.st_ino != mount.inode)) {
+      Error error = system_error("mount", mount.source, ESTALE);
+      error.message += "; it was replaced just now, or mounted after the runtime opened";
+      return error;
+    }
+    if (mapper) SBX_TRY(map_owner(tree.get(), mount, status, mapper));
+  }
+  mount_attr attributes{};
+  attributes.propagation = MS_PRIVATE;
+  attributes.attr_set = MOUNT_ATTR_NOSUID;
+  if (mount.kind != Mount::Kind::Device) attributes.attr_set |= MOUNT_ATTR_NODEV;
+  if (!mount.writable && !switched(switches, kNoReadOnly)) attributes.attr_set |= MOUNT_ATTR_RDONLY;
+  SBX_TRY(check(set_attributes(tree.get(), "", AT_EMPTY_PATH | AT_RECURSIVE, attributes), "mount",
+                mount.source));
+  return tree;
+}
+
+Status place_mount(int tree, int root, const std::string& target) {
+  const bool directory = S_ISDIR(SBX_TRY(stat_of(tree)).st_mode);
+  const auto point = make_mount_point(root, target, directory);
+  if (point) return move_onto(tree, point->get(), "", target);
+  Error error = system_error("mount at", target, point.error().number);
+  if (error.number == ELOOP) error.message += "; a link is in its path, so give the real one";
+  if (error.number == EROFS) error.message += "; beneath a read-only mount it must exist already";
+  return error;
+}
+
+Status enter_root(const Recipe& recipe, const std::vector<Fd>& trees) {
+  const Fd root = SBX_TRY(begin_root());
+  for (const Entry& entry : recipe.entries) SBX_TRY(write_entry(root.get(), entry));
+  SBX_TRY(mount_kernel_file_systems(root.get(), recipe));
+  for (std::size_t i = 0; i < trees.size(); ++i) {
+    SBX_TRY(place_mount(trees[i].get(), root.get(), recipe.mounts[i].target));
+  }
+  SBX_TRY(mask_proc_files(root.get()));
+  SBX_TRY(pivot_into(root.get()));
+  return set_root_read_only(!switched(recipe.switches, kNoReadOnly));
+}
+
+Status apply_changes(const Changes& changes, const std::vector<Fd>& trees) {
+  if (changes.shm_size != 0) SBX_TRY(resize_shared_memory(changes.shm_size));
+  // Nothing untrusted runs yet, and a failure from here on destroys the sandbox.
+  SBX_TRY(set_root_read_only(false));
+  for (const std::string& target : changes.unmount) {
+    SBX_TRY(check(detach(target.c_str()), "unmount", target));
+    // The workspace may be moving, and must leave no empty directory that looks like it.
+    if (target == kWorkspace) ::rmdir(kWorkspace);
+  }
+  const Fd root = SBX_TRY(open_at(AT_FDCWD, "/", O_PATH));
+  for (std::size_t i = 0; i < trees.size(); ++i) {
+    SBX_TRY(place_mount(trees[i].get(), root.get(), changes.mounts[i].target));
+  }
+  return set_root_read_only(!switched(changes.switches, kNoReadOnly));
+}
+
+Status enter_bare_namespace() {
+  SBX_TRY(check(::unshare(CLONE_NEWNS), "create mount namespace"));
+  // First of all, so that no mount below can reach the host.
+  mount_attr attributes{};
+  attributes.propagation = MS_PRIVATE;
+  SBX_TRY(check(set_attributes(AT_FDCWD, "/", AT_RECURSIVE, attributes), "mount", "/"));
+  // The kernel lets a user namespace mount a new /proc only where it can already see a whole one.
+  const Fd proc = SBX_TRY(copy_tree(AT_FDCWD, "/proc", "/proc"));
+  const Fd root = SBX_TRY(begin_root());
+  SBX_TRY(place_mount(proc.get(), root.get(), "/proc"));
+  return pivot_into(root.get());
+}
+
+}  // namespace sbx::isolation

@@ -1,0 +1,31 @@
+// Taking a mount from the host's tree, and placing it in a sandbox's. The helper's side.
+#pragma once
+
+#include <functional>
+
+#include "base/fd.hpp"
+#include "isolation/recipe.hpp"
+
+namespace sbx::isolation {
+
+// Gives a user namespace that maps this owner to the sandbox user. Empty without root, where the
+// caller is the sandbox user already.
+using IdMapper = std::function<Result<int>(uid_t, gid_t)>;
+
+// A detached copy of the mount's source, with its flags set.
+Result<Fd> clone_mount(const Mount& mount, const IdMapper& mapper, std::uint8_t switches);
+// Moves a detached mount to `target` beneath `root`, making the mount point. Follows no link: a
+// workspace's contents are hostile, and must not steer where a mount lands.
+Status place_mount(int tree, int root, const std::string& target);
+
+// Builds the recipe's root from its cloned mounts, and pivots into it. Needs CAP_SYS_ADMIN in a
+// mount namespace of its own that has a whole /proc.
+Status enter_root(const Recipe& recipe, const std::vector<Fd>& trees);
+// In a finished sandbox's mount namespace.
+Status apply_changes(const Changes& changes, const std::vector<Fd>& trees);
+
+// Leaves this process in a new mount namespace of only an empty root and /proc. Sandboxes are
+// cloned from it, so that their cost does not grow with the host's mounts.
+Status enter_bare_namespace();
+
+}  // namespace sbx::isolation

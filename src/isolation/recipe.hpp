@@ -1,0 +1,95 @@
+// isolation owns what a sandbox is made of: its namespaces, root file system, system call filter
+// and Landlock rules. It may include base.
+//
+// The host writes a Recipe, which is only data; the helper carries it out.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "base/result.hpp"
+
+namespace sbx::isolation {
+
+inline constexpr uid_t kAgentId = 1000;  // the uid and gid inside
+inline constexpr const char* kHome = "/home/agent";
+inline constexpr const char* kWorkspace = "/workspace";
+inline constexpr const char* kHostname = "sandbox";
+
+struct Mount {
+  enum class Kind : std::uint8_t {
+    System,   // part of the root: read-only, with its owners as they are
+    Device,   // one harmless device node
+    Private,  // from the state directory, and already the sandbox user's
+    Host,     // the caller's: what its owner owns, the sandbox user owns
+  };
+  Kind kind = Kind::Host;
+  std::string source;
+  std::string target;
+  bool writable = false;
+  std::uint64_t device = 0;  // with `inode`: what the host saw at `source`, or 0
+  std::uint64_t inode = 0;
+  SBX_FIELDS(kind, source, target, writable, device, inode)
+  bool operator==(const Mount&) const = default;
+};
+
+// Something written into the root's own small file system.
+struct Entry {
+  enum class Kind : std::uint8_t { Directory, File, Link };
+  Kind kind = Kind::Directory;
+  std::string path;
+  std::string content;
+  SBX_FIELDS(kind, path, content)
+};
+
+// Layers to leave off. Only a build with SBX_TEST_SWITCHES heeds them.
+enum Switch : std::uint8_t {
+  kNoLandlock = 1,
+  kNoFilter = 2,
+  kNoReadOnly = 4,
+  kLeakSocket = 8,  // commands get the daemon's socket, to play a daemon that lies
+  kDumpable = 16,
+};
+
+constexpr bool switched([[maybe_unused]] std::uint8_t switches, [[maybe_unused]] Switch which) {
+#ifdef SBX_TEST_SWITCHES
+  return (switches & which) != 0;
+#else
+  return false;
+#endif
+}
+
+struct Recipe {
+  std::vector<Entry> entries;
+  std::vector<Mount> mounts;  // parents first
+  std::uint64_t shm_size = 0;
+  std::uint32_t address = 0;  // of lo, beside 127.0.0.1; in host order
+  std::uint8_t prefix = 0;
+  std::vector<std::string> filters;  // BPF programs
+  bool landlock = false;
+  std::uint8_t switches = 0;
+  SBX_FIELDS(entries, mounts, shm_size, address, prefix, filters, landlock, switches)
+};
+
+// The places that Landlock lets a sandbox with these mounts write to.
+inline std::vector<std::string> writable_paths(const std::vector<Mount>& mounts) {
+  std::vector<std::string> paths{"/dev/shm"};
+  for (const Mount& mount : mounts) {
+    if (mount.writable) paths.push_back(mount.target);
+  }
+  return paths;
+}
+
+// What a claim changes in a warm sandbox.
+struct Changes {
+  std::vector<std::string> unmount;
+  std::vector<Mount> mounts;
+  std::uint64_t shm_size = 0;  // or 0, to keep it
+  std::uint8_t switches = 0;
+  SBX_FIELDS(unmount, mounts, shm_size, switches)
+};
+
+}  // namespace sbx::isolation
