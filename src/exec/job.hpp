@@ -1,0 +1,100 @@
+// A command in the background: its caller reads, writes and waits as it pleases.
+#pragma once
+
+#include <list>
+
+#include "exec/backlog.hpp"
+#include "exec/runner.hpp"
+#include "exec/streams.hpp"
+
+namespace re2 {
+class RE2;
+}
+
+namespace sbx::exec {
+
+using Pattern = std::shared_ptr<const re2::RE2>;
+// From any thread.
+Result<Pattern> compile_pattern(const std::string& pattern);
+
+// Once it has ended and its processes are gone, it holds nothing of the loop's, and may be
+// destroyed on any thread.
+class Job : public std::enable_shared_from_this<Job> {
+ public:
+  using Started = std::function<void(Result<std::shared_ptr<Job>>)>;
+  // Sees the outcome first, and may add to it. Gets nullptr if the job failed, or never started.
+  using Ended = std::function<void(link::Outcome*)>;
+  static void start(Runner& runner, const Command& command, std::string id, Started started,
+                    Ended ended);
+
+  Job(link::Loop& loop, const Command& command, std::string id);
+
+  // In these three a timeout of 0 polls.
+  void read(std::optional<double> timeout, const link::Reply& reply);
+  void expect(Pattern pattern, std::optional<double> timeout, const link::Reply& reply);
+  void wait(std::optional<double> timeout, const link::Reply& reply);
+
+  void write(std::string data, const link::Reply& reply);
+  void close_stdin(const link::Reply& reply);
+  Status resize(std::uint16_t rows, std::uint16_t cols);
+  void signal(int number);
+  void kill(link::Task done);
+
+  // From any thread.
+  [[nodiscard]] const std::string& id() const { return id_; }
+  [[nodiscard]] const std::vector<std::string>& words() const {
+    return words_;
+  }  // the argv, or the script
+  [[nodiscard]] bool is_script() const { return is_script_; }
+  [[nodiscard]] bool on_terminal() const { return on_terminal_; }
+  [[nodiscard]] double started() const { return started_; }
+
+  [[nodiscard]] bool running() const { return !end_; }
+  [[nodiscard]] bool gone() const { return gone_; }
+
+ private:
+  struct Waiter {
+    enum class Kind : std::uint8_t { Read, Expect, Wait, Poll };
+    Kind kind;
+    link::Reply reply;
+    Pattern pattern;
+    std::uint64_t searched = 0;  // of `received_`
+    link::Timer timeout;
+  };
+
+  Status connect(Fd in, Fd out, Fd err);
+  void accept(link::Stream stream, std::string_view data);
+  void end(Result<link::Ending> ending);
+  void add(Waiter waiter, std::optional<double> timeout);
+  bool answer(Waiter& waiter);
+  bool answer_expect(Waiter& waiter);
+  void serve();
+  [[nodiscard]] std::string last_words() const;
+
+  link::Loop& loop_;
+  std::string id_;
+  std::vector<std::string> words_;
+  bool is_script_;
+  bool on_terminal_;
+  bool has_input_;
+  bool block_writer_;
+  std::uint64_t max_output_;
+  double started_;
+
+  std::weak_ptr<Process> process_;
+  Inlet out_;
+  Inlet err_;
+  Outlet in_;
+  link::Timer timeout_;
+  Backlog unread_;
+  std::uint64_t received_ = 0;
+  OutputBuffer kept_out_;
+  OutputBuffer kept_err_;
+  std::list<std::shared_ptr<Waiter>> waiters_;
+  Started on_started_;
+  Ended on_ended_;
+  std::optional<Result<std::shared_ptr<link::Outcome>>> end_;
+  bool gone_ = false;
+};
+
+}  // namespace sbx::exec

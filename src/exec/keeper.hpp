@@ -1,0 +1,33 @@
+// The host's connection to one keeper. A command can kill or stall its keeper, so nothing that the
+// host must be able to do depends on it.
+#pragma once
+
+#include <memory>
+
+#include "link/daemon.hpp"
+
+namespace sbx::exec {
+
+class Keeper : public std::enable_shared_from_this<Keeper> {
+ public:
+  using Handler = std::function<void(Result<wire::Received>)>;
+
+  static Result<std::shared_ptr<Keeper>> request(link::Loop& loop, link::Daemon& daemon);
+  ~Keeper();
+
+  // Gets each packet, and then an error when the connection ends.
+  Handler handler;
+
+  [[nodiscard]] int socket() const { return socket_.get(); }
+  // 0 until its first packet, Born.
+  [[nodiscard]] int pid() const { return pid_; }
+
+ private:
+  void read();
+
+  Fd socket_;
+  link::Watch watch_;
+  int pid_ = 0;
+};
+
+}  // namespace sbx::exec

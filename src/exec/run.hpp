@@ -1,0 +1,20 @@
+// A command that its caller waits for.
+#pragma once
+
+#include "exec/runner.hpp"
+
+namespace sbx::exec {
+
+// The host's ends of a command's standard streams. Those that it does not have are empty.
+struct StandardPipes {
+  Fd in;
+  Fd out;
+  Fd err;
+};
+// Makes the pipes that the command needs, and describes it, with their other ends, in `launch`.
+Result<StandardPipes> plumb(const Runner& runner, const Command& command, Launch& launch);
+
+// Answers with an Outcome. Cancelling kills the command.
+void run(Runner& runner, Command command, const link::Reply& reply);
+
+}  // namespace sbx::exec

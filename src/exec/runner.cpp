@@ -1,0 +1,122 @@
+#include "exec/runner.hpp"
+
+#include "exec/keeper.hpp"
+#include "isolation/recipe.hpp"
+
+namespace sbx::exec {
+namespace {
+
+// The kernel takes no longer argument than 128 KiB.
+constexpr std::size_t kLongestInlineScript = 120'000;
+constexpr std::size_t kMostIdleKeepers = 2;
+
+}  // namespace
+
+std::string Setting::absolute(std::string_view path) const {
+  if (path.starts_with('/')) return std::string(path);
+  if (path == "~" || path.starts_with("~/")) return isolation::kHome + std::string(path.substr(1));
+  return path.empty() ? workdir : workdir + "/" + std::string(path);
+}
+
+Runner::Runner(link::Loop& loop, std::shared_ptr<link::Daemon> daemon,
+               std::shared_ptr<Overseer> overseer)
+    : loop_(loop), daemon_(std::move(daemon)), overseer_(std::move(overseer)) {}
+
+Runner::~Runner() = default;
+
+Status Runner::describe(const Command& command, Launch& launch) const {
+  launch.cwd = setting.absolute(command.cwd);
+  launch.rows = command.rows;
+  launch.cols = command.cols;
+  const auto add = [&](const std::string& name, const std::string& value) {
+    launch.env.push_back(name + "=" + value);
+  };
+  for (const auto& [name, value] : command.env) add(name, value);
+  for (const auto& [name, value] : setting.env) {
+    if (!command.replace_env && !command.env.contains(name)) add(name, value);
+  }
+  if (command.rows != 0 && !command.env.contains("TERM") &&
+      (command.replace_env || !setting.env.contains("TERM"))) {
+    add("TERM", "xterm-256color");
+  }
+
+  if (!command.script) {
+    launch.argv = command.argv;
+    return {};
+  }
+  const bool fits = command.script->size() <= kLongestInlineScript;
+  if (!fits) launch.descriptors.push_back(SBX_TRY(make_memory_file("script", *command.script)));
+  // The last argument is $0, by which the shell names itself in messages.
+  launch.argv = {setting.shell, "-c", "--",
+                 fits ? *command.script : R"sh(eval "exec 3<&-; $(command -p cat <&3)")sh",
+                 setting.shell.substr(setting.shell.rfind('/') + 1)};
+  return {};
+}
+
+std::shared_ptr<Process> Runner::start(Launch launch, Process::Callbacks callbacks) {
+  auto process =
+      std::make_shared<Process>(shared_from_this(), std::move(launch), std::move(callbacks));
+  live_.insert(process);
+  process->find_keeper();
+  if (live_.size() == 1) overseer_->set_busy(true);
+  return process;
+}
+
+void Runner::forget(const std::shared_ptr<Process>& process) {
+  if (live_.erase(process) != 0 && live_.empty()) overseer_->set_busy(false);
+}
+
+Result<std::shared_ptr<Keeper>> Runner::take_keeper() {
+  if (closed_) return *closed_;
+  if (idle_.empty()) return Keeper::request(loop_, *daemon_);
+  auto keeper = std::move(idle_.back());
+  idle_.pop_back();
+  return keeper;
+}
+
+void Runner::give_back(const std::shared_ptr<Keeper>& keeper) {
+  if (closed_ || idle_.size() >= kMostIdleKeepers) return;
+  // An idle keeper says that it was born, and nothing else.
+  keeper->handler = [this, raw = keeper.get(),
+                     born = keeper->pid() != 0](const Result<wire::Received>& packet) {
+    if (packet && !born && raw->pid() != 0 && packet->type == wire::Type::Born) return;
+    std::erase_if(idle_, [&](const auto& idle) { return idle.get() == raw; });
+  };
+  idle_.push_back(keeper);
+}
+
+void Runner::prepare() {
+  if (!idle_.empty()) return;
+  if (const auto keeper = take_keeper()) give_back(*keeper);
+}
+
+void Runner::drop_keepers() { idle_.clear(); }
+
+bool Runner::kill_command(int keeper, const std::string& reason) {
+  for (const auto& process : live_) {
+    if (!process->keeper_ || process->keeper_->pid() != keeper) continue;
+    process->kill(reason);
+    return true;
+  }
+  return false;
+}
+
+void Runner::kill_all(std::function<void(Status)> done) {
+  drop_keepers();
+  for (const auto& process : std::set(live_)) process->kill("killed");
+  // Answers come in order, so each of those has ended before this one's.
+  daemon_->call(
+      wire::Sweep{.scope = wire::Sweep::Scope::Everything},
+      [done = std::move(done)](const auto& answer) { done(answer ? Status() : answer.error()); });
+}
+
+void Runner::close(const Error& why) {
+  closed_ = why;
+  idle_.clear();
+  for (const auto& process : std::set(live_)) {
+    if (std::exchange(process->judging_, false)) process->ended_ = false;
+    process->fail(why);
+  }
+}
+
+}  // namespace sbx::exec

@@ -1,0 +1,107 @@
+// exec owns the host's side of what runs in a sandbox: commands, streams, terminals, sessions and
+// file operations. It may include link, wire, isolation and base.
+//
+// Everything here lives on the loop, except file operations, which block on a worker.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+
+#include "exec/process.hpp"
+#include "link/daemon.hpp"
+
+namespace sbx::exec {
+
+using Environment = std::map<std::string, std::string>;
+
+// What a sandbox's commands start from. Fixed once the sandbox is claimed.
+struct Setting {
+  Environment env;
+  std::string workdir;
+  std::string shell;  // the path of bash, or of sh
+
+  // A relative path starts at the workspace, and "~" is the home.
+  [[nodiscard]] std::string absolute(std::string_view path) const;
+};
+
+// How the sandbox's limits bear on its commands.
+class Overseer {
+ public:
+  virtual ~Overseer() = default;
+  // A `long_lived` process gets none of the limits that hold only for the moment.
+  virtual wire::ProcessLimits limits(bool long_lived) = 0;
+  // Work is about to begin. The value is for `judge`.
+  virtual std::uint64_t begin() = 0;
+  // Corrects the reason of work that a limit ended. `done` runs on the loop, perhaps at once.
+  virtual void judge(std::uint64_t begun, link::Ending ending,
+                     std::function<void(link::Ending)> done) = 0;
+  // Whether any command or background process is left.
+  virtual void set_busy(bool busy) = 0;
+};
+
+// A caller's request to run something.
+struct Command {
+  std::optional<std::string> script;
+  std::vector<std::string> argv;
+  std::string cwd;
+  Environment env;
+  std::optional<std::string> input;
+  std::optional<double> timeout;
+  std::uint64_t max_output = 0;
+  bool merge_stderr = false;
+  bool stream_out = false;
+  bool stream_err = false;
+  bool open_stdin = false;
+  bool block_writer = false;
+  std::uint16_t rows = 0;
+  std::uint16_t cols = 0;
+  bool replace_env = false;  // `env` is the whole environment, and not an addition
+};
+
+// Starts one sandbox's processes, and knows all that are alive.
+class Runner : public std::enable_shared_from_this<Runner> {
+ public:
+  Runner(link::Loop& loop, std::shared_ptr<link::Daemon> daemon,
+         std::shared_ptr<Overseer> overseer);
+  ~Runner();
+
+  Setting setting;
+
+  // No callback runs before this returns.
+  std::shared_ptr<Process> start(Launch launch, Process::Callbacks callbacks);
+  // The command's argv, environment and directory. A long script is added to the descriptors, so
+  // fill in the standard ones first.
+  Status describe(const Command& command, Launch& launch) const;
+  // Has a keeper ready for the next start.
+  void prepare();
+
+  // Ends the command whose keeper has this pid. False if there is none.
+  bool kill_command(int keeper, const std::string& reason);
+  // Ends every process in the sandbox, as "killed".
+  void kill_all(std::function<void(Status)> done);
+  // Forgets the keepers that are ready, which the daemon is about to kill.
+  void drop_keepers();
+  // Every process fails with `why`.
+  void close(const Error& why);
+
+  [[nodiscard]] bool busy() const { return !live_.empty(); }
+  [[nodiscard]] link::Loop& loop() const { return loop_; }
+  [[nodiscard]] link::Daemon& daemon() const { return *daemon_; }
+  [[nodiscard]] Overseer& overseer() const { return *overseer_; }
+
+ private:
+  friend class Process;
+  Result<std::shared_ptr<Keeper>> take_keeper();
+  void give_back(const std::shared_ptr<Keeper>& keeper);
+  void forget(const std::shared_ptr<Process>& process);
+
+  link::Loop& loop_;
+  std::shared_ptr<link::Daemon> daemon_;
+  std::shared_ptr<Overseer> overseer_;
+  std::vector<std::shared_ptr<Keeper>> idle_;
+  std::set<std::shared_ptr<Process>> live_;
+  std::optional<Error> closed_;
+};
+
+}  // namespace sbx::exec

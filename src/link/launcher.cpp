@@ -1,0 +1,234 @@
+#include "link/launcher.hpp"
+
+#include <netinet/in.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+
+#include "base/text.hpp"
+#include "isolation/cgroups.hpp"
+#include "link/spawn.hpp"
+
+namespace sbx::embedded {
+std::string_view helper();
+}
+
+namespace sbx::link {
+namespace {
+
+constexpr double kLauncherPatience = 60;
+
+// In a range that neither distributions, systemd nor subordinate-id tools hand out.
+constexpr uid_t kSandboxUid = 0x70005342;
+
+struct IdRange {
+  std::uint64_t inside, outside, count;
+};
+
+Result<std::vector<IdRange>> own_uid_ranges() {
+  const auto text = read_file(AT_FDCWD, "/proc/self/uid_map");
+  if (!text) return system_error("create user namespace", "uid_map", text.error().number);
+  std::vector<IdRange> ranges;
+  for (const std::string_view line : split(*text, '\n')) {
+    const auto fields = split(line, ' ');
+    const auto field = [&](std::size_t n) {
+      return parse_integer<std::uint64_t>(fields.at(n)).value_or(0);
+    };
+    ranges.push_back({field(0), field(1), field(2)});
+  }
+  return ranges;
+}
+
+// The command that runs a program in a delegated systemd scope, where that is worth trying.
+std::vector<std::string> scope_wrapper(bool privileged) {
+  const char* program = "/usr/bin/systemd-run";
+  if (::access("/run/systemd/system", F_OK) != 0 || ::access(program, X_OK) != 0) return {};
+  if (::access("/sys/fs/cgroup/cgroup.controllers", F_OK) != 0) return {};
+  return {program,
+          privileged ? "--system" : "--user",
+          "--scope",
+          "--quiet",
+          "--collect",
+          "--no-ask-password",
+          "--description=statesandbox",
+          "--property=Delegate=yes"};
+}
+
+// What systemd-run needs to find the user's manager. The helper clears it when it starts again.
+std::vector<std::string> bus_environment() {
+  std::vector<std::string> env;
+  for (const char* name : {"XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"}) {
+    if (const char* value = ::secure_getenv(name)) env.push_back(std::string(name) + "=" + value);
+  }
+  return env;
+}
+
+}  // namespace
+
+Result<Identity> choose_identity() {
+  const Identity own{false, ::geteuid(), ::getegid()};
+  if (own.uid != 0) return own;
+  // In a container with few ids, the highest below nobody's.
+  uid_t chosen = 0;
+  bool machine_root = false;
+  const auto ranges = SBX_TRY(own_uid_ranges());
+  for (const IdRange& range : ranges) {
+    machine_root |= range.inside == 0 && range.outside == 0;
+    const std::uint64_t last = range.inside + range.count - 1;
+    if (range.inside <= kSandboxUid && kSandboxUid <= last)
+      return Identity{true, kSandboxUid, kSandboxUid};
+    if (range.inside <= 65533)
+      chosen = std::max(chosen, static_cast<uid_t>(std::min<std::uint64_t>(last, 65533)));
+  }
+  if (chosen != 0) return Identity{true, chosen, chosen};
+  if (!machine_root) return own;
+  return Error{
+      Code::Unsupported,
+      "this user namespace maps only root, and a sandbox never runs as root: map more ids, "
+      "or run as an ordinary user"};
+}
+
+bool kill_and_wait(int pidfd, double seconds) {
+  ::syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, nullptr, 0);
+  return wait_readable(pidfd, seconds);
+}
+
+Result<std::unique_ptr<Launcher>> Launcher::start(Options options) {
+  std::unique_ptr<Launcher> self(new Launcher(std::move(options)));
+  self->abilities_ = SBX_TRY(self->connect());
+  return self;
+}
+
+Launcher::~Launcher() { disconnect(); }
+
+void Launcher::disconnect() {
+  if (socket_) ::shutdown(socket_.get(), SHUT_RDWR);
+  if (process_) reap_program(process_.get(), 10);
+  socket_.reset();
+  process_.reset();
+}
+
+template <class Request>
+Result<wire::Answer<typename Request::Reply>> Launcher::exchange(const Request& request,
+                                                                 std::span<const int> fds) {
+  // A launcher that could not even start has left its reason to be read.
+  const Status sent = wire::send(socket_.get(), 0, request, fds);
+  if (!sent && sent.error().number != EPIPE && sent.error().number != ECONNRESET)
+    return sent.error();
+  auto packet = wire::receive_within(socket_.get(), kLauncherPatience);
+  if (!packet && packet.error().code == Code::Closed)
+    packet = wire::receive_within(socket_.get(), 0);
+  if (packet) return wire::to_answer<typename Request::Reply>(packet.take());
+  kill_and_wait(process_.get(), 0);
+  disconnect();
+  return Error{Code::Closed, "the launcher ended, or did not answer", 0, "launcher"};
+}
+
+Result<wire::Hello::Reply> Launcher::connect(const std::vector<std::string>& wrapper) {
+  disconnect();
+  FdPair sockets = SBX_TRY(make_socket_pair(SOCK_SEQPACKET));
+  const Fd host = SBX_TRY(own(::syscall(SYS_pidfd_open, ::getpid(), 0), "pidfd_open"));
+  const bool embedded = options_.helper_path.empty();
+  const Fd image =
+      embedded ? SBX_TRY(make_memory_file("statesandbox-helper", embedded::helper())) : Fd();
+  std::vector<std::string> argv = wrapper;
+  argv.push_back(embedded ? path_of_fd(5) : options_.helper_path);
+  argv.emplace_back(options_.identity.privileged ? "root" : "user");
+  auto env = wrapper.empty() || options_.identity.privileged ? std::vector<std::string>()
+                                                             : bus_environment();
+  process_ = SBX_TRY(
+      spawn_program(argv, env, {-1, -1, -1, sockets.second.get(), host.get(), image.get()}));
+  socket_ = std::move(sockets.first);
+  sockets.second.reset();
+
+  const wire::Hello hello{.uid = options_.identity.uid,
+                          .cgroup_parent = options_.cgroup_parent,
+                          .in_scope = !wrapper.empty(),
+                          .cgroup_name = SBX_TRY(random_hex(6)),
+                          .filter = options_.filter};
+  auto answer = exchange(hello, {});
+  if (!answer) disconnect();
+  cgroup_ = answer ? answer->value.cgroup : "";
+  return SBX_TRY(std::move(answer)).value;
+}
+
+Result<wire::Hello::Reply> Launcher::connect() {
+  const auto own = isolation::own_cgroup();
+  const bool has_parent =
+      !options_.cgroup_parent.empty() ||
+      (own && !isolation::controllers_in(*own, "cgroup.subtree_control").empty());
+  const auto wrapper = scope_wrapper(options_.identity.privileged);
+  if (has_parent || wrapper.empty()) return connect({});
+  if (auto scoped = connect(wrapper)) return scoped;
+  auto plain = SBX_TRY(connect({}));
+  plain.cgroup_problem += ", and systemd-run could not make a delegated scope";
+  return plain;
+}
+
+Status Launcher::ensure_running() {
+  if (socket_ && !wait_readable(socket_.get(), 0)) return {};
+  const auto found = SBX_TRY(connect());
+  if (found.controllers.size() >= abilities_.controllers.size()) return {};
+  disconnect();
+  return Error{
+      Code::Unsupported,
+      "the launcher was replaced, and has lost its cgroup controllers: " + found.cgroup_problem};
+}
+
+template <class Request>
+Result<std::vector<Fd>> Launcher::call(const Request& request, int fd) {
+  const std::lock_guard lock(mutex_);
+  SBX_TRY(ensure_running());
+  return SBX_TRY(exchange(request, std::array{fd})).fds;
+}
+
+Result<Started> Launcher::create(const isolation::Recipe& recipe, const std::string& name) {
+  FdPair sockets = SBX_TRY(make_socket_pair(SOCK_SEQPACKET));
+  Started started{.socket = std::move(sockets.first)};
+  const auto begin = [&]() -> Status {
+    const std::lock_guard lock(mutex_);
+    SBX_TRY(ensure_running());
+    if (!cgroup_.empty() && !abilities_.cgroup.empty()) {
+      started.cgroup = cgroup_ + "/" + name;
+      SBX_TRY(check(::mkdir(started.cgroup.c_str(), 0755), "mkdir", started.cgroup));
+    }
+    const wire::Create request{wire::encode(recipe), started.cgroup};
+    started.pidfd = std::move(SBX_TRY(exchange(request, std::array{sockets.second.get()})).fds[0]);
+    return {};
+  };
+  const auto shake_hands = [&]() -> Status {
+    SBX_TRY(begin());
+    sockets.second.reset();
+    auto packet = SBX_TRY(wire::receive_within(started.socket.get(), kLauncherPatience));
+    SBX_TRY(wire::to_answer<wire::Done<0>>(std::move(packet)));
+    return {};
+  };
+  const Status ready = shake_hands();
+  if (ready) return started;
+  if (started.pidfd) kill_and_wait(started.pidfd.get(), 10);
+  if (!started.cgroup.empty()) ::rmdir(started.cgroup.c_str());
+  return ready.error();
+}
+
+Status Launcher::attach(int daemon, const isolation::Changes& changes) {
+  SBX_TRY(call(wire::Attach{wire::encode(changes)}, daemon));
+  return {};
+}
+
+Result<Fd> Launcher::make_socket(int daemon, int domain, int type, int protocol,
+                                 const std::optional<sockaddr_storage>& bind_to) {
+  wire::MakeSocket request{domain, type & ~(SOCK_CLOEXEC | SOCK_NONBLOCK), protocol, {}};
+  if (bind_to) {
+    request.address.assign(reinterpret_cast<const char*>(&*bind_to),
+                           domain == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
+  }
+  return std::move(SBX_TRY(call(request, daemon))[0]);
+}
+
+Result<Fd> Launcher::open_locked(int dir, const std::string& name, int flags) {
+  return std::move(SBX_TRY(call(wire::OpenLocked{name, flags}, dir))[0]);
+}
+
+}  // namespace sbx::link

@@ -1,0 +1,78 @@
+// The host's connection to the launcher. Every call blocks, and may come from any thread but the
+// loop's. A launcher that has died is replaced at the next call; its sandboxes died with it.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "isolation/recipe.hpp"
+#include "wire/channel.hpp"
+
+namespace sbx::link {
+
+// Who sandboxes are, as the host sees them.
+struct Identity {
+  bool privileged = false;  // the host is root, and they are another user
+  uid_t uid = 0;
+  gid_t gid = 0;
+};
+Result<Identity> choose_identity();
+
+// A sandbox that has answered the handshake.
+struct Started {
+  Fd socket;
+  Fd pidfd;
+  std::string cgroup;  // its directory, or empty
+};
+
+class Launcher {
+ public:
+  struct Options {
+    std::string helper_path;    // empty: the embedded one
+    std::string cgroup_parent;  // empty: look for one
+    std::string filter;
+    Identity identity;
+  };
+
+  static Result<std::unique_ptr<Launcher>> start(Options options);
+  ~Launcher();
+
+  // What the first launcher found this host able to do. A later one that can do less is refused.
+  [[nodiscard]] const wire::Hello::Reply& abilities() const { return abilities_; }
+
+  // `name` is for its cgroup.
+  Result<Started> create(const isolation::Recipe& recipe, const std::string& name);
+  Status attach(int daemon, const isolation::Changes& changes);
+  Result<Fd> make_socket(int daemon, int domain, int type, int protocol,
+                         const std::optional<sockaddr_storage>& bind_to);
+  // Opens an entry for reading whatever its mode, without following a link. Heeds O_PATH and
+  // O_DIRECTORY.
+  Result<Fd> open_locked(int dir, const std::string& name, int flags);
+
+ private:
+  explicit Launcher(Options options) : options_(std::move(options)) {}
+  Result<wire::Hello::Reply> connect();
+  Result<wire::Hello::Reply> connect(const std::vector<std::string>& wrapper);
+  Status ensure_running();
+  void disconnect();
+  template <class Request>
+  Result<wire::Answer<typename Request::Reply>> exchange(const Request& request,
+                                                         std::span<const int> fds);
+  template <class Request>
+  Result<std::vector<Fd>> call(const Request& request, int fd);
+
+  Options options_;
+  wire::Hello::Reply abilities_;
+  std::mutex mutex_;
+  Fd socket_;
+  Fd process_;
+  std::string cgroup_;
+};
+
+// Kills the process behind a pidfd, and says whether it was gone in time.
+bool kill_and_wait(int pidfd, double seconds);
+
+}  // namespace sbx::link
