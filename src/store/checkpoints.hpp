@@ -1,0 +1,28 @@
+// Checkpoints as the catalogue holds them, and the objects that each one reaches.
+#pragma once
+
+#include "store/packs.hpp"
+#include "store/store.hpp"
+
+namespace sbx::store {
+
+struct Loaded {
+  Digest address;
+  Manifest manifest;
+};
+Result<Loaded> load_manifest(Reader& reader, const std::string& id);
+
+// Stores the manifest, and commits the writer together with a new checkpoint.
+Result<Checkpoint> publish(Writer& writer, const Manifest& manifest,
+                           const std::optional<std::string>& label, double created);
+
+using Addresses = std::unordered_set<Digest, DigestHash>;
+using Reached = std::function<Status(const Digest& address)>;
+// Calls `reached` for each object that is not yet in `seen`, after all those that it refers to. An
+// error gets the path that the object belongs to, and goes to `failed`, which may let the walk go
+// on.
+Status reach_objects(Reader& reader, const Loaded& checkpoint, Addresses& seen,
+                     const Reached& reached,
+                     const std::function<Status(const Error&)>& failed = {});
+
+}  // namespace sbx::store

@@ -1,0 +1,110 @@
+// The objects that a checkpoint is made of, and their encodings. See docs/formats.md.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.hpp"
+#include "base/sha256.hpp"
+
+namespace sbx::store {
+
+constexpr std::size_t kLargestChunk = 1 << 20;
+constexpr std::size_t kLargestObject = 128 << 20;
+constexpr std::uint64_t kMostDepth = 8192;
+constexpr std::uint64_t kMostEntries = 5'000'000;
+constexpr std::size_t kLongestLabel = 4096;
+
+enum class Kind : char { Chunk = 'c', Extents = 'e', Listing = 't', Manifest = 'm' };
+
+Digest address_of(Kind kind, std::string_view bytes);
+
+struct DigestHash {
+  std::size_t operator()(const Digest& digest) const noexcept {
+    std::size_t start = 0;
+    std::memcpy(&start, digest.bytes.data(), sizeof start);
+    return start;
+  }
+};
+
+struct Time {
+  std::int64_t seconds = 0;
+  std::uint32_t nanoseconds = 0;
+  auto operator<=>(const Time&) const = default;
+};
+
+// A Stray is a socket or a device, which is never stored.
+enum class Type : char { File = 'f', Directory = 'd', Symlink = 'l', Fifo = 'p', Stray = '?' };
+
+struct Entry {
+  std::string name;
+  Type type = Type::Directory;
+  std::uint32_t mode = 0;
+  Time mtime;
+  std::uint64_t size = 0;      // of a file
+  std::uint64_t data = 0;      // how much of that is not holes
+  Kind content = Kind::Chunk;  // what a file's address leads to, if it has data
+  Digest address;              // of a file's content, or a directory's listing
+  std::string target;          // of a symbolic link
+
+  bool operator==(const Entry&) const = default;
+  // Whatever the name, mode and mtime.
+  [[nodiscard]] bool same_content(const Entry& other) const;
+};
+
+// A listing is a directory's entries, in the order of their names' bytes.
+void append_entry(std::string& listing, const Entry& entry);
+Result<std::vector<Entry>> decode_listing(std::string_view bytes);
+
+struct Extent {
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+  Digest chunk;
+};
+std::string encode_extents(const std::vector<Extent>& extents);
+Result<std::vector<Extent>> decode_extents(std::string_view bytes);
+
+// Of all that lies below a directory. The sums saturate.
+struct Totals {
+  std::uint64_t entries = 0;
+  std::uint64_t files = 0;  // entries that are not directories
+  std::uint64_t size = 0;
+  std::uint64_t data = 0;
+  std::uint64_t depth = 0;
+
+  void add(const Entry& entry, const Totals& below);
+  void merge(const Totals& other);
+  bool operator==(const Totals&) const = default;
+};
+Status check_limits(const Totals& totals);
+
+// Each group is the paths of one inode. Paths and groups are sorted.
+using LinkGroups = std::vector<std::vector<std::string>>;
+
+struct SavedTree {
+  std::string name;
+  std::string path;  // where it appeared in the sandbox
+  Entry top;
+  LinkGroups links;
+  std::vector<std::string> exclude;
+};
+
+struct Manifest {
+  std::vector<SavedTree> trees;  // by name
+  Totals totals;
+
+  // Of the trees' names and contents alone.
+  [[nodiscard]] Digest digest() const;
+  [[nodiscard]] const SavedTree* find(std::string_view name) const;
+};
+std::string encode_manifest(const Manifest& manifest);
+Result<Manifest> decode_manifest(std::string_view bytes);
+
+inline Error corrupt(std::string message) { return {Code::Corrupt, std::move(message)}; }
+// "what has format version 2, and this release reads up to 1: ..."
+Error too_new(std::string_view what, std::uint64_t found, std::uint64_t known);
+
+}  // namespace sbx::store

@@ -1,0 +1,99 @@
+// The nodes of a live tree, and the passes that keep them true: survey, digest and follow.
+#pragma once
+
+#include <atomic>
+
+#include "store/filter.hpp"
+#include "store/job.hpp"
+#include "store/node.hpp"
+#include "store/packs.hpp"
+#include "store/tracker.hpp"
+#include "store/tree.hpp"
+
+namespace sbx::store {
+
+class Model {
+ public:
+  Model(Fd top, Access given);
+
+  // Brings every node's status up to date, and reads no file (survey.cpp).
+  Status survey(const std::vector<std::string>& exclude, const Writers& writers, Meter& meter);
+  // After a survey, gives every node its address, and `writer` all that the store lacks
+  // (digest.cpp).
+  Status digest(Writer* writer, Meter& meter);
+  // Gives addresses to these files alone, among which siblings are adjacent.
+  Status hash_files(const std::vector<Node*>& files, Writer* writer, Meter& meter);
+  // Gives addresses to the directories whose entries all have theirs.
+  Status hash_directories(Writer* writer);
+  // See Tree::follow (follow.cpp).
+  void follow();
+  [[nodiscard]] bool followed() const { return tracker_ != nullptr; }
+  // Drops all that is known.
+  void forget();
+
+  Node& top() { return *top_; }
+  [[nodiscard]] const Filter& filter() const { return filter_; }
+  // Whether extended attributes were ever seen, which checkpoints do not hold.
+  [[nodiscard]] bool saw_attributes() const { return saw_attributes_; }
+  void unwatch(Node& node);
+  void discard(std::unique_ptr<Node> node);
+
+  // None of these follows a link.
+  [[nodiscard]] Result<Fd> open_directory(const Node& directory) const;
+  [[nodiscard]] Result<Fd> open_entry(int dir, const std::string& name, int flags) const;
+  [[nodiscard]] Result<Fd> open_file(int dir, const std::string& name) const;
+  [[nodiscard]] Result<struct stat> stat_entry(int dir, const std::string& name) const;
+  // Whether a change from now on would get a later time than `time`.
+  [[nodiscard]] bool is_past(Time time) const;
+
+  Access access;
+
+ private:
+  Status walk(Meter& meter);
+  Status visit(Node& directory);
+  Status relist(Node& directory, int fd);
+  Result<bool> look(std::unique_ptr<Node>& node, int dir);
+  void stamp(Node& node, const struct stat& status);
+  void mark_vanished(Node& node);
+  Status hash_file(Node& file, int dir, Writer* writer, Meter& meter);
+  Status unhash_unstored(Reader& reader);
+  void note_attributes(int fd);
+  void hear();
+  void stop_tracking();
+  Status watch(const std::vector<Node*>& nodes);
+
+  Fd fd_;
+  bool local_ = false;  // on a file system whose times and events are this kernel's own
+  dev_t device_ = 0;
+  std::unique_ptr<Node> top_;
+  std::unique_ptr<Tracker> tracker_;
+  bool out_of_watches_ = false;
+  Filter filter_;
+  std::unordered_set<ino_t> mapped_;
+  std::atomic<bool> saw_attributes_ = false;
+};
+
+// One call's hold on a tree. Unless the call succeeds, all that was known of the tree is dropped,
+// so no pass has to leave the nodes true when it fails.
+class Turn {
+ public:
+  explicit Turn(Tree& tree) : lock_(tree.mutex_), model_(*tree.model_) {}
+  ~Turn() {
+    if (!succeeded_) model_.forget();
+  }
+  Model& operator*() const { return model_; }
+  Model* operator->() const { return &model_; }
+  void succeed() { succeeded_ = true; }
+
+ private:
+  std::lock_guard<std::mutex> lock_;
+  Model& model_;
+  bool succeeded_ = false;
+};
+
+// Whether an error means that a name no longer leads to what was seen there.
+bool has_vanished(const Error& error);
+// The error, as `"a/b": ...`.
+Error at_node(const Node& node, const Error& error);
+
+}  // namespace sbx::store

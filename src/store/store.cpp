@@ -1,0 +1,147 @@
+#include "store/store.hpp"
+
+#include <algorithm>
+#include <list>
+
+#include "base/clock.hpp"
+#include "base/text.hpp"
+#include "store/checkpoints.hpp"
+#include "store/restorer.hpp"
+
+namespace sbx::store {
+namespace {
+
+// Turns are taken in the order of the places' names, so that two calls cannot wait for each other.
+std::vector<Place> by_name(std::vector<Place> places) {
+  std::ranges::sort(places, {}, &Place::name);
+  return places;
+}
+
+const Place* find_place(const Files& files, const std::string& name) {
+  const auto found = std::ranges::find(files.places, name, &Place::name);
+  return found == files.places.end() ? nullptr : &*found;
+}
+
+Status within_place(const Place& place, const Status& outcome) {
+  if (outcome || outcome.error().code == Code::Cancelled) return outcome;
+  return outcome.error().within(place.path);
+}
+
+Status check_room(std::uint64_t data, std::optional<std::uint64_t> room) {
+  if (!room || data <= *room) return {};
+  return Error{Code::QuotaExceeded, "the files take " + format_size(data) +
+                                        ", and the sandbox's disk limit is " + format_size(*room)};
+}
+
+bool is_skipped(const SavedTree& tree, const RestoreOptions& options) {
+  return std::ranges::count(options.skip, tree.name) > 0;
+}
+
+Status check_fit(const Manifest& manifest, const Files& files, const RestoreOptions& options) {
+  for (const SavedTree& tree : manifest.trees) {
+    if (!is_skipped(tree, options) && find_place(files, tree.name) == nullptr) {
+      return invalid("the checkpoint holds " + quote(tree.path) +
+                     ", which is not among the writable paths of this sandbox's pool");
+    }
+  }
+  return check_room(manifest.totals.data, options.room);
+}
+
+}  // namespace
+
+Store::Store(std::unique_ptr<Catalogue> catalogue) : catalogue_(std::move(catalogue)) {}
+Store::~Store() = default;
+
+Result<std::shared_ptr<Store>> Store::open(const std::string& path) {
+  return std::make_shared<Store>(SBX_TRY(Catalogue::open(path)));
+}
+
+Result<std::uint64_t> Store::stored_bytes() { return catalogue_->stored_bytes(); }
+
+Result<Checkpoint> Store::save(const Files& files, const SaveOptions& options, const Job& job) {
+  if (options.label && options.label->size() > kLongestLabel) {
+    return invalid("a label has at most " + std::to_string(kLongestLabel) + " bytes");
+  }
+  SBX_TRY(Filter::make(options.exclude, {}));
+  Meter meter(job);
+  const auto reader = SBX_TRY(Reader::open(*catalogue_, Reader::Hold::Shared, meter));
+  const auto writer = SBX_TRY(Writer::open(*reader, options.quota));
+  std::list<Turn> turns;
+  Manifest manifest;
+  for (const Place& place : by_name(files.places)) {
+    Model& model = *turns.emplace_back(*place.tree);
+    SavedTree tree{place.name, place.path};
+    if (place.name == kWorkspace) tree.exclude = options.exclude;
+    SBX_TRY(within_place(place, model.survey(tree.exclude, files.writers, meter)));
+    SBX_TRY(within_place(place, model.digest(writer.get(), meter)));
+    tree.top = model.top().entry;
+    tree.links = link_groups(model.top());
+    manifest.totals.merge(model.top().totals);
+    manifest.trees.push_back(std::move(tree));
+  }
+  SBX_TRY(check_limits(manifest.totals));
+  SBX_TRY(meter.proceed());
+  Checkpoint made = SBX_TRY(publish(*writer, manifest, options.label, wall_now()));
+  for (Turn& turn : turns) turn.succeed();
+  return made;
+}
+
+Result<std::vector<std::string>> Store::check_restore(const std::string& id, const Files& files,
+                                                      const RestoreOptions& options) {
+  const Job job;
+  const auto reader = SBX_TRY(Reader::open(*catalogue_, Reader::Hold::Shared, Meter(job)));
+  const Manifest manifest = SBX_TRY(load_manifest(*reader, id)).manifest;
+  SBX_TRY(check_fit(manifest, files, options));
+  const SavedTree* workspace = manifest.find(kWorkspace);
+  return workspace != nullptr ? workspace->exclude : std::vector<std::string>();
+}
+
+Status Store::restore(const std::string& id, const Files& files, const RestoreOptions& options,
+                      const Job& job) {
+  Meter meter(job);
+  const auto reader = SBX_TRY(Reader::open(*catalogue_, Reader::Hold::Shared, meter));
+  const Manifest manifest = SBX_TRY(load_manifest(*reader, id)).manifest;
+  SBX_TRY(check_fit(manifest, files, options));
+
+  std::list<Turn> turns;
+  std::list<std::pair<const Place*, Restorer>> plans;
+  for (const SavedTree& tree : manifest.trees) {
+    if (is_skipped(tree, options)) continue;
+    const Place& place = *find_place(files, tree.name);
+    Model& model = *turns.emplace_back(*place.tree);
+    SBX_TRY(within_place(place, model.survey(tree.exclude, files.writers, meter)));
+    plans.emplace_back(&place, Restorer(model, Source(*reader, tree), options.touch, meter));
+    SBX_TRY(within_place(place, plans.back().second.plan()));
+  }
+  for (auto& [place, restorer] : plans) SBX_TRY(within_place(*place, restorer.apply()));
+  for (Turn& turn : turns) turn.succeed();
+  return {};
+}
+
+Status copy_files(const Files& from, const Files& to, std::optional<std::uint64_t> room,
+                  const Job& job) {
+  Meter meter(job);
+  std::uint64_t data = 0;
+  for (const Place& place : to.places) {
+    const Place* original = find_place(from, place.name);
+    if (original == nullptr) continue;
+    Turn source(*original->tree);
+    Turn target(*place.tree);
+    SBX_TRY(within_place(*original, source->survey({}, from.writers, meter)));
+    SBX_TRY(within_place(place, target->survey({}, to.writers, meter)));
+    // Addresses are worth working out if they can spare copying, or show that holes make it fit.
+    if (!target->top().children.empty() || !check_room(data + source->top().totals.data, room)) {
+      SBX_TRY(within_place(*original, source->digest(nullptr, meter)));
+    }
+    data += source->top().totals.data;
+    SBX_TRY(check_room(data, room));
+    Restorer restorer(*target, Source(*source), false, meter);
+    SBX_TRY(within_place(place, restorer.plan()));
+    SBX_TRY(within_place(place, restorer.apply()));
+    source.succeed();
+    target.succeed();
+  }
+  return {};
+}
+
+}  // namespace sbx::store

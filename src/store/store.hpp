@@ -1,0 +1,92 @@
+// store owns checkpoints: reading trees into a content-addressed store, comparing them, and writing
+// them back. It may include base.
+//
+// Every call blocks, and may be made from any thread and by several processes at once. Trees are
+// reached only through directory descriptors, and no link in them is ever followed.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "store/job.hpp"
+#include "store/tree.hpp"
+
+namespace sbx::store {
+
+struct Catalogue;
+
+struct Checkpoint {
+  std::string id;
+  std::string digest;
+  std::optional<std::string> label;
+  double created = 0;
+  std::uint64_t files = 0;
+  std::uint64_t size = 0;
+  std::uint64_t bytes_added = 0;
+};
+
+struct Change {
+  enum class Kind : std::uint8_t { Added, Modified, Deleted };
+  std::string path;
+  Kind kind;
+  bool operator==(const Change&) const = default;
+};
+
+// The place that exclude patterns apply to.
+constexpr const char* kWorkspace = "workspace";
+
+struct SaveOptions {
+  std::optional<std::string> label;
+  std::vector<std::string> exclude;
+  std::optional<std::uint64_t> quota;  // the most that the store may hold afterwards
+};
+
+struct RestoreOptions {
+  bool touch = false;
+  std::optional<std::uint64_t> room;  // the most data that the checkpoint may hold
+  std::vector<std::string> skip;      // names of its trees to pass over
+};
+
+// One tenant's checkpoints.
+class Store {
+ public:
+  static Result<std::shared_ptr<Store>> open(const std::string& path);
+  explicit Store(std::unique_ptr<Catalogue> catalogue);
+  ~Store();
+
+  Result<Checkpoint> save(const Files& files, const SaveOptions& options, const Job& job = {});
+  // Fails as restore would before it writes. Returns the checkpoint's exclude patterns.
+  Result<std::vector<std::string>> check_restore(const std::string& id, const Files& files,
+                                                 const RestoreOptions& options);
+  // A place for which the checkpoint has no tree is left as it is.
+  Status restore(const std::string& id, const Files& files, const RestoreOptions& options,
+                 const Job& job = {});
+  // Sorted by path. A new mtime alone is not a change.
+  Result<std::vector<Change>> diff(const std::string& id, const Files& now, const Job& job = {});
+  Result<std::vector<Change>> diff(const std::string& from, const std::string& to,
+                                   const Job& job = {});
+
+  Result<std::vector<Checkpoint>> list();  // oldest first
+  Result<Checkpoint> get(const std::string& id);
+  Status remove(const std::string& id);
+  Result<std::uint64_t> stored_bytes();
+
+  Status export_to(const std::string& id, int fd, const Job& job = {});
+  Result<Checkpoint> import_from(int fd, std::optional<std::uint64_t> quota, const Job& job = {});
+  Result<std::vector<std::string>> verify(const Job& job = {});
+  // Returns the bytes freed. Calls that read or write objects wait for it.
+  Result<std::uint64_t> collect(const Job& job = {});
+
+ private:
+  std::unique_ptr<Catalogue> catalogue_;
+};
+
+// Makes each place of `to` equal to its namesake in `from`, without the store. Nothing else may be
+// using the trees of `to`.
+Status copy_files(const Files& from, const Files& to, std::optional<std::uint64_t> room,
+                  const Job& job = {});
+
+}  // namespace sbx::store

@@ -1,0 +1,171 @@
+// The walk: finds what has changed in a tree by each entry's status.
+#include <algorithm>
+
+#include "store/model.hpp"
+
+namespace sbx::store {
+
+Status Model::survey(const std::vector<std::string>& exclude, const Writers& writers,
+                     Meter& meter) {
+  Filter filter = SBX_TRY(Filter::make(exclude, access.untouched));
+  if (filter != filter_) {
+    filter_ = std::move(filter);
+    for (Node* directory : gather(*top_, [](const Node& node) { return node.is_directory(); })) {
+      unwatch(*directory);
+      directory->trusted = false;
+    }
+  }
+  hear();
+  if (!writers.complete) stop_tracking();
+  mapped_ = writers.mapped;
+  if (tracker_) {
+    for (const ino_t inode : writers.mapped) tracker_->remove_inode(inode);
+    for (const ino_t inode : writers.open) tracker_->remove_inode(inode);
+  }
+  return walk(meter);
+}
+
+Status Model::walk(Meter& meter) {
+  constexpr std::size_t kDirectoriesPerThread = 8;
+  std::vector<Node*> visited;
+  if (!top_->quiet) visited.push_back(top_.get());
+  Totals seen;
+  for (std::size_t level = 0; level < visited.size(); ++seen.depth) {
+    const std::size_t end = visited.size();
+    SBX_TRY(in_parallel(end - level, kDirectoriesPerThread, [&](std::size_t index) -> Status {
+      Node& directory = *visited[level + index];
+      if (const Status done = visit(directory); !done) return at_node(directory, done.error());
+      return meter.proceed();
+    }));
+    for (; level < end; ++level) {
+      seen.entries += visited[level]->children.size();
+      for (const auto& child : visited[level]->children) {
+        if (child->is_directory() && !child->quiet) visited.push_back(child.get());
+      }
+    }
+    SBX_TRY(check_limits(seen));
+  }
+  for (auto node = visited.rbegin(); node != visited.rend(); ++node) {
+    Node& directory = **node;
+    directory.summarize();
+    if (directory.is_directory()) continue;
+    directory.hashed = true;
+    directory.parent->unhash();
+  }
+  return check_limits(top_->totals);
+}
+
+void Model::stamp(Node& node, const struct stat& status) {
+  node.take_status(status);
+  node.trusted = is_past(node.stamp.ctime) && !mapped_.contains(status.st_ino);
+}
+
+// Another program removed it after its directory was listed. It is left out until the next survey.
+void Model::mark_vanished(Node& node) {
+  unwatch(node);
+  for (auto& child : node.children) discard(std::move(child));
+  node.children.clear();
+  node.entry.type = Type::Stray;
+  node.stamp = {};
+  node.trusted = node.hides = false;
+  node.hashed = true;
+}
+
+Status Model::visit(Node& directory) {
+  auto opened = open_directory(directory);
+  if (!opened) {
+    if (directory.parent == nullptr || !has_vanished(opened.error())) return opened.error();
+    mark_vanished(directory);
+    return {};
+  }
+  const int fd = opened->get();
+  const struct stat status = SBX_TRY(stat_of(fd));
+  // A directory's names cannot change without its ctime, unless another machine keeps that.
+  const bool listed =
+      directory.trusted && directory.matches(status) && local_ && status.st_dev == device_;
+  if (!listed) {
+    unwatch(directory);
+    stamp(directory, status);
+    directory.hashed = false;
+    note_attributes(fd);
+    return relist(directory, fd);
+  }
+  for (auto& child : directory.children) {
+    if (child->quiet || child->is_directory()) continue;
+    if (!SBX_TRY(look(child, fd))) {
+      mark_vanished(*child);
+      directory.hashed = false;
+    }
+  }
+  return {};
+}
+
+Status Model::relist(Node& directory, int fd) {
+  auto listing = list_directory(fd);
+  if (!listing && !has_vanished(listing.error())) return listing.error();
+  std::vector<DirectoryEntry> found = listing ? listing.take() : std::vector<DirectoryEntry>();
+  std::ranges::sort(found, {}, &DirectoryEntry::name);
+  std::vector<std::unique_ptr<Node>> before = std::exchange(directory.children, {});
+  directory.children.reserve(found.size());
+  directory.hides = false;
+  std::vector<std::string_view> path;
+  if (!filter_.empty()) path = directory.names();
+  path.emplace_back();
+
+  auto known = before.begin();
+  for (DirectoryEntry& entry : found) {
+    // A listing that races with a rename can show a name twice.
+    if (!directory.children.empty() && directory.children.back()->entry.name == entry.name)
+      continue;
+    while (known != before.end() && (*known)->entry.name < entry.name) ++known;
+    std::unique_ptr<Node> node = known != before.end() && (*known)->entry.name == entry.name
+                                     ? std::move(*known++)
+                                     : std::make_unique<Node>(&directory, entry.name, Type::Stray);
+    // A file hears of its own removal at once, but a directory only when its last user leaves.
+    const bool there = (node->quiet && !node->is_directory()) || SBX_TRY(look(node, fd));
+    path.back() = entry.name;
+    const bool hidden =
+        there && (filter_.excludes(path, node->is_directory()) ||
+                  access.avoided == std::pair(node->stamp.device, node->stamp.inode));
+    directory.hides = directory.hides || hidden;
+    if (there && !hidden) {
+      directory.children.push_back(std::move(node));
+    } else {
+      discard(std::move(node));
+    }
+  }
+  for (auto& gone : before) {
+    if (gone) discard(std::move(gone));
+  }
+  return {};
+}
+
+// Whether the entry is still there.
+Result<bool> Model::look(std::unique_ptr<Node>& node, int dir) {
+  const auto status = stat_entry(dir, node->entry.name);
+  if (!status && has_vanished(status.error())) return false;
+  if (!status) return status.error();
+  if (node->trusted && node->matches(*status) && !mapped_.contains(status->st_ino)) return true;
+
+  const Type type = type_of(*status);
+  if (type != node->entry.type || status->st_ino != node->stamp.inode ||
+      status->st_dev != node->stamp.device) {
+    discard(std::exchange(node, std::make_unique<Node>(node->parent, node->entry.name, type)));
+  }
+  unwatch(*node);
+  stamp(*node, *status);
+  node->parent->hashed = false;
+  node->hashed = type != Type::File && type != Type::Directory;
+  if (type == Type::File) node->entry.data = node->entry.size;  // until its holes are known
+  if (type == Type::Directory) node->trusted = false;           // until it is listed
+  if (type != Type::Symlink) return true;
+  auto target = read_link(dir, node->entry.name);
+  if (!target && target.error().number == EACCES) {
+    target = read_link(SBX_TRY(open_entry(dir, node->entry.name, O_PATH)).get(), "");
+  }
+  if (!target && (has_vanished(target.error()) || target.error().number == EINVAL)) return false;
+  node->entry.target = SBX_TRY(std::move(target));
+  return true;
+}
+
+}  // namespace sbx::store

@@ -1,0 +1,79 @@
+// A directory that is saved, compared, restored or copied, and what is remembered of it in between.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_set>
+#include <vector>
+
+#include "base/fd.hpp"
+
+namespace sbx::store {
+
+struct Owner {
+  uid_t user;
+  gid_t group;
+};
+
+struct Access {
+  // Who owns what is written, if not the caller.
+  std::optional<Owner> owner;
+  // The user's own directory, which other programs may be changing. It is always walked, files are
+  // written without set-id bits, and its top, sockets and devices are left as they are.
+  bool host = false;
+  // Opens one name where its permissions refuse the caller.
+  std::function<Result<Fd>(int dir, const std::string& name, int flags)> open_denied;
+  // Paths from the top that are never saved, restored or copied.
+  std::vector<std::string> untouched;
+  // The same for a directory wherever it lies, by device and inode.
+  std::optional<std::pair<dev_t, ino_t>> avoided;
+};
+
+// The inodes that could change without an event, or without a new ctime. Extra ones do no harm.
+struct Writers {
+  std::unordered_set<ino_t> mapped;  // shared
+  std::unordered_set<ino_t> open;
+  bool complete = true;
+};
+
+class Model;
+
+// Safe to share between threads: calls on one tree take turns.
+class Tree {
+ public:
+  Tree(Fd top, Access access);
+  ~Tree();
+
+  // For the tree's next user. What is remembered stays.
+  void set_access(Access access);
+  // Starts watching what the last call saw, so that the next costs only as much as has changed. It
+  // may run while the files are in use. Whatever cannot be watched is walked instead.
+  void follow();
+  [[nodiscard]] bool followed();
+  // Readies a tree that nothing uses any more to be restored by difference, and returns the bytes
+  // that it holds. Fails if it holds something that a restore would not remove.
+  Result<std::uint64_t> retire(const std::function<bool()>& cancelled);
+
+ private:
+  friend class Turn;
+  std::mutex mutex_;
+  std::unique_ptr<Model> model_;
+};
+
+// A tree as a part of a sandbox.
+struct Place {
+  std::string name;  // what matches it with a checkpoint's tree
+  std::string path;  // inside the sandbox
+  std::shared_ptr<Tree> tree;
+};
+
+// The files of a sandbox whose processes are stopped.
+struct Files {
+  std::vector<Place> places;
+  Writers writers;
+};
+
+}  // namespace sbx::store

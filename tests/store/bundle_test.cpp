@@ -1,0 +1,134 @@
+#include "store/bundle.hpp"
+
+#include "store/rig.hpp"
+
+namespace sbx::test {
+namespace {
+
+// Builds bundles that no export would.
+struct Forger {
+  Digest add(store::Kind kind, const std::string& bytes) {
+    const Digest address = store::address_of(kind, bytes);
+    records += store::make_record(kind, address, bytes);
+    return address;
+  }
+  Digest listing(const std::vector<store::Entry>& entries) {
+    std::string bytes;
+    for (const auto& entry : entries) store::append_entry(bytes, entry);
+    return add(store::Kind::Listing, bytes);
+  }
+  // `levels` directories, each of which holds the next under every one of `names`.
+  Digest tower(int levels, const std::vector<std::string>& names) {
+    Digest address = listing({});
+    for (; levels > 0; --levels) {
+      std::vector<store::Entry> entries;
+      entries.reserve(names.size());
+      for (const auto& name : names) entries.push_back({.name = name, .address = address});
+      address = listing(entries);
+    }
+    return address;
+  }
+  Result<store::Checkpoint> import(const Rig& rig, const Digest& top, store::Totals totals,
+                                   store::LinkGroups links = {}) {
+    const std::string rest = std::exchange(records, {});
+    add(store::Kind::Manifest,
+        store::encode_manifest(
+            {{{store::kWorkspace, "/workspace", {.address = top}, std::move(links)}}, totals}));
+    const Fd file =
+        must(make_memory_file("bundle", store::encode_bundle_header({}) + records + rest));
+    records.clear();
+    return rig.store->import_from(file.get(), {});
+  }
+  std::string records;
+};
+
+std::string exported(const Rig& rig, const std::string& id) {
+  const Fd file = must(open_at(rig.state.fd(), "bundle", O_WRONLY | O_CREAT | O_TRUNC, 0600));
+  must(rig.store->export_to(id, file.get()));
+  return must(read_file(rig.state.fd(), "bundle"));
+}
+
+Result<store::Checkpoint> imported(const Rig& rig, std::string_view bundle) {
+  return rig.store->import_from(must(make_memory_file("bundle", bundle)).get(), {});
+}
+
+TEST_CASE_FIXTURE(Rig, "a bundle carries a checkpoint to another store") {
+  write("d/large", noise(900'000, 1) + std::string(100'000, '\0') + "end");
+  write("same/a", "x");
+  write("empty", "");
+  REQUIRE(::linkat(dir.fd(), "same/a", dir.fd(), "hard", 0) == 0);
+  const auto original = must(store->save(files, {.label = "the label"}));
+  const Rig other;
+  const auto copy = must(imported(other, exported(*this, original.id)));
+  CHECK(copy.digest == original.digest);
+  CHECK(copy.label == "the label");
+  other.restore(copy);
+  CHECK(difference(snapshot(other.dir.fd()), snapshot(dir.fd())) == "");
+}
+
+TEST_CASE_FIXTURE(Rig, "a bundle with any byte changed, or cut anywhere, is refused") {
+  write("d/file", "content");
+  const std::string bundle = exported(*this, save().id);
+  const Rig other;
+  for (std::size_t at = 0; at < bundle.size(); ++at) {
+    std::string changed = bundle;
+    changed[at] ^= 2;
+    const bool in_version = at >= 8 && at < 12;
+    CHECK(failure(imported(other, changed)).code ==
+          (in_version ? Code::Unsupported : Code::Corrupt));
+    CHECK(failure(imported(other, bundle.substr(0, at))).code == Code::Corrupt);
+  }
+  CHECK(must(other.store->stored_bytes()) == 0);
+}
+
+TEST_CASE_FIXTURE(Rig, "no entry of a bundle can land outside its tree") {
+  Forger forger;
+  const auto file = [](std::string name) {
+    return store::Entry{std::move(name), store::Type::File};
+  };
+  const store::Entry link{.name = "a", .type = store::Type::Symlink, .target = "/"};
+  CHECK(forger.import(*this, forger.listing({file("fine")}), {1, 1, 0, 0, 1}));
+  for (const auto& name :
+       std::vector<std::string>{"..", ".", "", "../x", "/x", "a/b", {"a\0b", 3}}) {
+    CHECK(failure(forger.import(*this, forger.listing({file(name)}), {1, 1, 0, 0, 1})).code ==
+          Code::Corrupt);
+  }
+  CHECK_FALSE(forger.import(*this, forger.listing({link, file("a")}), {2, 2, 0, 0, 1}));
+  for (const char* path : {"../x", "/x", "a/x", "absent"}) {
+    CHECK_FALSE(
+        forger.import(*this, forger.listing({link, file("z")}), {2, 2, 0, 0, 1}, {{path, "z"}}));
+  }
+}
+
+TEST_CASE_FIXTURE(Rig, "a bundle cannot refer to what only the store holds") {
+  write("secret", "guess");
+  save();
+  Forger forger;
+  const store::Entry file{.name = "f",
+                          .type = store::Type::File,
+                          .size = 5,
+                          .data = 5,
+                          .address = store::address_of(store::Kind::Chunk, "guess")};
+  CHECK(contains(failure(forger.import(*this, forger.listing({file}), {1, 1, 5, 5, 1})).message,
+                 "lacks"));
+}
+
+TEST_CASE_FIXTURE(Rig, "a bundle past the limits is refused, whatever its manifest states") {
+  Forger forger;
+  const auto refusal = [&](const Digest& top, store::Totals totals) {
+    return failure(forger.import(*this, top, totals)).message;
+  };
+  CHECK(contains(refusal(forger.tower(60, {"a", "b"}), {.entries = 1000}), "expands"));
+  CHECK(contains(refusal(forger.tower(9000, {"a"}), {.entries = 9000}), "levels deep"));
+  CHECK(contains(refusal(forger.listing({}), {.entries = 6'000'000}), "at most 5000000 entries"));
+  CHECK(contains(refusal(forger.listing({}), {.data = std::uint64_t{1} << 40}), "expands"));
+  forger.add(store::Kind::Chunk, std::string(1 << 20, 'x'));
+  CHECK(contains(refusal(forger.listing({}), {}), "more than its manifest states"));
+  const Fd huge = must(open_at(dir.fd(), "huge", O_RDWR | O_CREAT, 0600));
+  REQUIRE(::ftruncate(huge.get(), off_t{1} << 39) == 0);
+  CHECK(contains(failure(store->import_from(huge.get(), {})).message, "at most 256"));
+  CHECK(must(store->list()).empty());
+}
+
+}  // namespace
+}  // namespace sbx::test
