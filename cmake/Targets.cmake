@@ -60,13 +60,14 @@ endfunction()
 # arguments are the targets that make the file.
 function(sbx_embed target name file)
   set(source ${PROJECT_BINARY_DIR}/embedded/${name}.cpp)
-  configure_file(${PROJECT_SOURCE_DIR}/cmake/embedded.cpp.in ${source} @ONLY)
+  add_custom_command(OUTPUT ${source} DEPENDS ${file} ${ARGN} ${PROJECT_SOURCE_DIR}/cmake/embedded.cpp.in
+                     COMMAND ${CMAKE_COMMAND} -Dname=${name} -Dfile=${file} -Dsource=${source}
+                             -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
+  add_custom_target(sbx_embed_${name} DEPENDS ${source})
+  add_dependencies(${target} sbx_embed_${name})
   target_sources(${target} PRIVATE ${source})
   set_source_files_properties(${source} TARGET_DIRECTORY ${target}
-                              PROPERTIES OBJECT_DEPENDS ${file} SKIP_UNITY_BUILD_INCLUSION ON)
-  if(ARGN)
-    add_dependencies(${target} ${ARGN})
-  endif()
+                              PROPERTIES GENERATED ON SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
 # The doctest program test_<name>, from every *_test.cpp of the calling folder.
