@@ -184,6 +184,15 @@ std::string to_lower(std::string_view text) {
   return lower;
 }
 
+std::uint64_t number_after(std::string_view report, std::string_view key) {
+  for (const std::string_view line : split(report, '\n')) {
+    if (!line.starts_with(key)) continue;
+    const std::string_view rest = trim(line.substr(key.size()));
+    return parse_integer<std::uint64_t>(rest.substr(0, rest.find(' '))).value_or(0);
+  }
+  return 0;
+}
+
 Result<std::uint64_t> parse_size(std::string_view text) {
   const auto refusal = [&] {
     return invalid(quote(text) + R"( is not a size above zero, such as "512M" or "1.5GiB")");

@@ -40,6 +40,10 @@ std::optional<Integer> parse_integer(std::string_view text, int base = 10) {
   return value;
 }
 
+// The number on the line that starts with `key`, in one of the kernel's reports; 0 if there is
+// none.
+std::uint64_t number_after(std::string_view report, std::string_view key);
+
 // "512M", "512 MB", "1.5GiB", "2g", "1000": powers of 1024. Zero is refused.
 Result<std::uint64_t> parse_size(std::string_view text);
 // "1.5 GiB"

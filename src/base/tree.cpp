@@ -71,7 +71,10 @@ Status empty_directory(int dir) {
 
 Status remove_tree(int dir, const std::string& path) {
   if (SBX_TRY(remove_entry(dir, path))) return {};
-  SBX_TRY(empty_directory(SBX_TRY(open_unlocked(dir, path)).get()));
+  const Fd opened = SBX_TRY(open_unlocked(dir, path));
+  // One that can be read may still refuse to be searched.
+  ::fchmod(opened.get(), S_IRWXU);
+  SBX_TRY(empty_directory(opened.get()));
   return check(::unlinkat(dir, path.c_str(), AT_REMOVEDIR), "remove", path);
 }
 

@@ -104,7 +104,8 @@ void Job::end(Result<link::Ending> ending) {
   } else {
     end_ = ending.error();
   }
-  if (on_ended_) std::exchange(on_ended_, nullptr)(outcome.get());
+  if (on_ended_)
+    std::exchange(on_ended_, nullptr)(outcome.get(), outcome ? nullptr : &end_->error());
   if (on_started_)
     std::exchange(on_started_, nullptr)(ending ? Result(shared_from_this()) : ending.error());
   serve();

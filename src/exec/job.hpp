@@ -22,8 +22,8 @@ Result<Pattern> compile_pattern(const std::string& pattern);
 class Job : public std::enable_shared_from_this<Job> {
  public:
   using Started = std::function<void(Result<std::shared_ptr<Job>>)>;
-  // Sees the outcome first, and may add to it. Gets nullptr if the job failed, or never started.
-  using Ended = std::function<void(link::Outcome*)>;
+  // Sees the outcome first, and may add to it. Gets an error instead if the job failed.
+  using Ended = std::function<void(link::Outcome*, const Error*)>;
   static void start(Runner& runner, const Command& command, std::string id, Started started,
                     Ended ended);
 

@@ -4,7 +4,6 @@
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/landlock.h>
-#include <linux/openat2.h>
 #include <linux/seccomp.h>
 #include <net/if.h>
 #include <sched.h>
@@ -13,6 +12,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -62,7 +62,7 @@ constexpr std::uint64_t kOfFiles = LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_
                                    LANDLOCK_ACCESS_FS_WRITE_FILE | kTruncate;
 
 Status allow_beneath(int ruleset, const std::string& path, std::uint64_t access) {
-  const Fd place = SBX_TRY(open_resolving(AT_FDCWD, path, O_PATH, RESOLVE_NO_SYMLINKS));
+  const Fd place = SBX_TRY(open_at(AT_FDCWD, path, O_PATH));
   if (!S_ISDIR(SBX_TRY(stat_of(place.get())).st_mode)) access &= kOfFiles;
   const landlock_path_beneath_attr rule{access, place.get()};
   return check(::syscall(SYS_landlock_add_rule, ruleset, LANDLOCK_RULE_PATH_BENEATH, &rule, 0),
@@ -139,10 +139,14 @@ Status restrict_files(const std::vector<std::string>& writable) {
   for (const char* path : {"/dev", "/proc"}) {
     SBX_TRY(allow_beneath(ruleset.get(), path, all & kOfFiles));
   }
+  std::vector<std::string> allowed;
   for (const std::string& path : writable) {
-    // What cannot be reached any more needs no rule.
-    const Status allowed = allow_beneath(ruleset.get(), path, all);
-    if (!allowed && allowed.error().step != "open") return allowed;
+    // One beneath another needs no rule, and its path is the only kind that a command could have
+    // turned into a link.
+    const auto holds_it = [&](const std::string& parent) { return path.starts_with(parent + "/"); };
+    if (std::ranges::any_of(allowed, holds_it)) continue;
+    SBX_TRY(allow_beneath(ruleset.get(), path, all));
+    allowed.push_back(path);
   }
   return check(::syscall(SYS_landlock_restrict_self, ruleset.get(), 0), "landlock");
 }

@@ -58,8 +58,9 @@ class Daemon : public std::enable_shared_from_this<Daemon> {
   // Asks for a keeper on the other end of `socket`.
   void request_keeper(Fd socket);
 
-  // From any thread, for the daemon's whole life.
+  // From any thread, until it is released, once the sandbox is gone.
   [[nodiscard]] int pidfd() const { return pidfd_.get(); }
+  void release_pidfd() { pidfd_.reset(); }
   [[nodiscard]] const std::optional<Error>& closed() const { return closed_; }
 
  private:

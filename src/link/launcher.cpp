@@ -138,8 +138,10 @@ Result<wire::Hello::Reply> Launcher::connect(const std::vector<std::string>& wra
   argv.emplace_back(options_.identity.privileged ? "root" : "user");
   auto env = wrapper.empty() || options_.identity.privileged ? std::vector<std::string>()
                                                              : bus_environment();
+  const std::string path = argv[0];
+  if (wrapper.empty()) argv[0] = "statesandbox-helper";
   process_ = SBX_TRY(
-      spawn_program(argv, env, {-1, -1, -1, sockets.second.get(), host.get(), image.get()}));
+      spawn_program(path, argv, env, {-1, -1, -1, sockets.second.get(), host.get(), image.get()}));
   socket_ = std::move(sockets.first);
   sockets.second.reset();
 

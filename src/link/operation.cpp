@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/clock.hpp"
+#include "base/text.hpp"
 
 namespace sbx::link {
 namespace {
@@ -16,6 +17,18 @@ std::size_t weight_of(const Event& event) { return event.data.size() + sizeof ev
 Error no_event() { return {Code::Timeout, "no event came in time"}; }
 
 }  // namespace
+
+std::string text_of(const Output& output) {
+  if (output.total == output.data.size()) return to_utf8(output.data);
+  // A character that the cut split goes with what was cut.
+  std::string_view head = std::string_view(output.data).substr(0, output.head);
+  std::string_view tail = std::string_view(output.data).substr(output.head);
+  head.remove_suffix(unfinished_utf8(head));
+  for (int i = 0; i < 3 && !tail.empty() && (tail[0] & 0xC0) == 0x80; ++i) tail.remove_prefix(1);
+  const std::uint64_t cut = output.total - head.size() - tail.size();
+  return to_utf8(head) + "\n[... " + std::to_string(cut) + " bytes truncated ...]\n" +
+         to_utf8(tail);
+}
 
 Result<Event> Operation::next(double seconds) {
   std::unique_lock lock(mutex_);

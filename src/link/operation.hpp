@@ -24,6 +24,9 @@ struct Output {
   std::size_t head = 0;     // which was after this many bytes
 };
 
+// As valid UTF-8, with a line that marks the cut.
+std::string text_of(const Output& output);
+
 // How a command ended.
 struct Ending {
   std::string reason = "exited";

@@ -17,8 +17,8 @@ std::vector<char*> c_strings(std::vector<std::string>& strings) {
 
 }  // namespace
 
-Result<Fd> spawn_program(std::vector<std::string> argv, std::vector<std::string> env,
-                         const std::vector<int>& fds) {
+Result<Fd> spawn_program(const std::string& path, std::vector<std::string> argv,
+                         std::vector<std::string> env, const std::vector<int>& fds) {
   // Copies above every target, so that placing one cannot overwrite another.
   const Fd null = SBX_TRY(open_at(AT_FDCWD, "/dev/null", O_RDWR));
   const auto count = static_cast<int>(fds.size());
@@ -43,11 +43,11 @@ Result<Fd> spawn_program(std::vector<std::string> argv, std::vector<std::string>
   ::posix_spawnattr_setflags(&attributes,
                              POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
   pid_t pid = 0;
-  const int failure = ::posix_spawn(&pid, argv[0].c_str(), &actions, &attributes,
+  const int failure = ::posix_spawn(&pid, path.c_str(), &actions, &attributes,
                                     c_strings(argv).data(), c_strings(env).data());
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&actions);
-  if (failure != 0) return system_error("exec", argv[0], failure);
+  if (failure != 0) return system_error("exec", path, failure);
 
   copies.clear();
   auto pidfd = own(::syscall(SYS_pidfd_open, pid, 0), "pidfd_open");

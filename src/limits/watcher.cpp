@@ -1,0 +1,66 @@
+#include "limits/watcher.hpp"
+
+#include <algorithm>
+
+#include "base/clock.hpp"
+#include "base/thread.hpp"
+
+namespace sbx::limits {
+
+Result<std::unique_ptr<Watcher>> Watcher::start() {
+  std::unique_ptr<Watcher> self(new Watcher());
+  self->thread_ = SBX_TRY(start_thread("sbx-watch", [raw = self.get()] { raw->run(); }));
+  return self;
+}
+
+Watcher::~Watcher() {
+  if (!thread_.joinable()) return;
+  post([this] { stopping_ = true; });
+  thread_.join();
+}
+
+void Watcher::schedule(const void* key, double seconds, Sampler sampler) {
+  const double due = monotonic_now() + seconds;
+  const std::lock_guard lock(mutex_);
+  Turn& turn = turns_.try_emplace(key, Turn{due, {}}).first->second;
+  turn = {std::min(turn.due, due), std::move(sampler)};
+  if (due >= wakes_at_) return;
+  wakes_at_ = due;
+  wake_.notify_one();
+}
+
+void Watcher::post(link::Task task) {
+  const std::lock_guard lock(mutex_);
+  tasks_.push_back(std::move(task));
+  wake_.notify_one();
+}
+
+void Watcher::run() {
+  while (!stopping_) {
+    link::Task task;
+    {
+      std::unique_lock lock(mutex_);
+      const auto first =
+          std::ranges::min_element(turns_, {}, [](const auto& turn) { return turn.second.due; });
+      const double now = monotonic_now();
+      if (!tasks_.empty()) {
+        task = std::move(tasks_.front());
+        tasks_.pop_front();
+      } else if (first != turns_.end() && first->second.due <= now) {
+        task = [this, key = first->first, sampler = std::move(first->second.sampler)] {
+          double again = 1;  // if it throws
+          link::contain([&] { again = sampler(); });
+          if (again >= 0) schedule(key, again, sampler);
+        };
+        turns_.erase(first);
+      } else {
+        wakes_at_ = first == turns_.end() ? now + 86400 : first->second.due;
+        wake_.wait_for(lock, std::chrono::duration<double>(wakes_at_ - now));
+        wakes_at_ = 0;
+      }
+    }
+    if (task) link::contain(task);
+  }
+}
+
+}  // namespace sbx::limits
