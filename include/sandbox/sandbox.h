@@ -145,7 +145,8 @@ typedef struct sbx_event {
 } sbx_event;
 
 /* Each gives a new handle on what a DONE event delivers, or NULL if it delivers no such thing.
- * Freeing the event of a claim or a fork without taking its sandbox closes that sandbox. */
+ * Freeing the event of a claim or a fork without taking its sandbox closes that sandbox, and
+ * likewise a spawned process is killed. */
 SBX_API sbx_sandbox* sbx_event_take_sandbox(sbx_event* event);
 SBX_API sbx_process* sbx_event_take_process(sbx_event* event);
 SBX_API sbx_session* sbx_event_take_session(sbx_event* event);

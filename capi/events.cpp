@@ -1,0 +1,226 @@
+// Errors, events, operations and queues.
+#include "base/text.hpp"
+#include "handles.hpp"
+
+namespace sbx::capi {
+namespace {
+
+static_assert(static_cast<int>(Code::Internal) == SBX_INTERNAL &&
+              static_cast<int>(Code::Corrupt) == SBX_CORRUPT);
+static_assert(static_cast<int>(link::Event::Kind::Progress) == SBX_EVENT_PROGRESS);
+static_assert(static_cast<int>(link::Stream::Err) == SBX_STDERR);
+
+// `text` is storage, used only where the bytes will not do.
+sbx_output view_output(const link::Output& output, std::string& text) {
+  const std::string_view data = output.data;
+  if (output.total == data.size() && is_utf8(data))
+    return {data.data(), data.size(), data.data(), data.size(), output.total};
+  text = link::text_of(output);
+  return {data.data(), data.size(), text.c_str(), text.size(), output.total};
+}
+
+// The caller sees the base, and the rest is what it points into.
+struct OwnedEvent : sbx_event, Origin {
+  std::shared_ptr<Context> context;
+  link::Event event;
+  sbx_error failure;
+  sbx_result outcome{};
+  std::string out_text;
+  std::string err_text;
+  std::string details;
+
+  void view_outcome(const link::Outcome& from) {
+    details = from.json.empty() ? "{}" : from.json;
+    if (!from.denied.empty())
+      details.insert(1, R"("denied":)" + dump_json(from.denied) + (details == "{}" ? "" : ","));
+    const link::Ending& ending = from.ending;
+    outcome = {
+        .struct_size = sizeof outcome,
+        .reason = ending.reason.c_str(),
+        .exit_code = ending.exit_code,
+        .signal = ending.signal,
+        .truncated = from.out.total > from.out.data.size() || from.err.total > from.err.data.size(),
+        .restarted = from.restarted,
+        .out = view_output(from.out, out_text),
+        .err = view_output(from.err, err_text),
+        .duration = ending.duration,
+        .cpu_time = ending.cpu_time,
+        .peak_memory = ending.peak_memory,
+        .json = details.c_str()};
+    result = &outcome;
+  }
+};
+
+template <class Handle, class Fill>
+Handle* take_delivery(sbx_event* given, link::Delivery::Kind kind, Fill fill) noexcept {
+  auto* owned = static_cast<OwnedEvent*>(given);
+  if (owned == nullptr || owned->inherited() || !owned->event.delivery ||
+      owned->event.delivery->kind != kind)
+    return nullptr;
+  auto* handle = new (std::nothrow) Handle{*owned->context};
+  if (handle == nullptr) return nullptr;
+  fill(*handle, owned->event.delivery->object);
+  owned->event.delivery->unwanted = nullptr;
+  return handle;
+}
+
+}  // namespace
+
+sbx_code report(Error failure, sbx_error** error) noexcept {
+  const auto code = static_cast<sbx_code>(failure.code);
+  if (error == nullptr) return code;
+  link::contain([&] { failure.message = to_utf8(failure.message); });
+  *error = new (std::nothrow) sbx_error{std::move(failure)};
+  return code;
+}
+
+sbx_event* make_event(link::Event event, std::uint64_t tag, std::shared_ptr<Context> context) {
+  auto owned = std::make_unique<OwnedEvent>();
+  owned->context = std::move(context);
+  const link::Event& kept = owned->event = std::move(event);
+  static_cast<sbx_event&>(*owned) = {.struct_size = sizeof(sbx_event),
+                                     .tag = tag,
+                                     .kind = static_cast<int>(kept.kind),
+                                     .stream = static_cast<int>(kept.stream),
+                                     .data = kept.data.c_str(),
+                                     .size = kept.data.size(),
+                                     .skipped = kept.skipped,
+                                     .json = kept.json.empty() ? nullptr : kept.json.c_str()};
+  if (kept.outcome) owned->view_outcome(*kept.outcome);
+  if (kept.error) {
+    owned->failure.error = *kept.error;
+    owned->failure.error.message = to_utf8(kept.error->message);
+    owned->error = &owned->failure;
+  }
+  return owned.release();
+}
+
+Result<sbx_op*> enter(const Context* handle, const runtime::Operation& operation,
+                      const std::function<Status(const runtime::Call&)>& body) {
+  SBX_TRY(usable(handle));
+  auto op = std::make_unique<sbx_op>();
+  op->context = std::make_shared<Context>(*handle);
+  op->operation = SBX_TRY(handle->runtime->enter(handle->caller, operation, handle->sandbox, body));
+  return op.release();
+}
+
+sbx_code start_closing(const Context* handle, const runtime::Operation& operation, sbx_op** op,
+                       sbx_error** error,
+                       const std::function<Status(const runtime::Call&)>& body) noexcept {
+  return produce(op, error, [&]() -> Result<sbx_op*> {
+    SBX_TRY(usable(handle));
+    auto entered = enter(handle, operation, body);
+    if (entered ||
+        (entered.error().code != Code::Closed && handle->sandbox->close_reason() == nullptr))
+      return entered;
+    auto finished = std::make_unique<sbx_op>();
+    finished->context = std::make_shared<Context>(*handle);
+    finished->operation = std::make_shared<link::Operation>(handle->runtime->shared_loop());
+    link::Reply(finished->operation).done();
+    return finished.release();
+  });
+}
+
+}  // namespace sbx::capi
+
+using namespace sbx;
+using namespace sbx::capi;
+
+const char* sbx_version(void) { return SBX_VERSION; }
+
+sbx_code sbx_error_code(const sbx_error* error) {
+  return error == nullptr ? SBX_OK : static_cast<sbx_code>(error->error.code);
+}
+int sbx_error_errno(const sbx_error* error) { return error == nullptr ? 0 : error->error.number; }
+const char* sbx_error_step(const sbx_error* error) {
+  return error == nullptr ? "" : error->error.step.c_str();
+}
+const char* sbx_error_message(const sbx_error* error) {
+  return error == nullptr ? "" : error->error.message.c_str();
+}
+void sbx_error_free(sbx_error* error) { delete error; }
+
+sbx_sandbox* sbx_event_take_sandbox(sbx_event* event) {
+  return take_delivery<sbx_sandbox>(
+      event, link::Delivery::Kind::Sandbox, [](sbx_sandbox& handle, const auto& object) {
+        handle.sandbox = std::static_pointer_cast<runtime::Sandbox>(object);
+      });
+}
+
+sbx_process* sbx_event_take_process(sbx_event* event) {
+  return take_delivery<sbx_process>(event, link::Delivery::Kind::Process,
+                                    [](sbx_process& handle, const auto& object) {
+                                      handle.job = std::static_pointer_cast<exec::Job>(object);
+                                    });
+}
+
+sbx_session* sbx_event_take_session(sbx_event* event) {
+  return take_delivery<sbx_session>(
+      event, link::Delivery::Kind::Session,
+      [](sbx_session& handle, const auto& object) { handle.session = object; });
+}
+
+void sbx_event_free(sbx_event* event) { free_handle(static_cast<OwnedEvent*>(event)); }
+
+sbx_code sbx_op_next(sbx_op* op, double timeout, sbx_event** event, sbx_error** error) {
+  return produce(event, error, [&]() -> Result<sbx_event*> {
+    SBX_TRY(usable(op));
+    SBX_TRY(read_wait(timeout));
+    return make_event(SBX_TRY(op->operation->next(timeout)), 0, op->context);
+  });
+}
+
+sbx_code sbx_op_wait(sbx_op* op, sbx_event** event, sbx_error** error) {
+  if (event != nullptr) *event = nullptr;
+  const sbx_code code = guard(error, [&]() -> Status {
+    SBX_TRY(usable(op));
+    link::Event last;
+    do {
+      last = SBX_TRY(op->operation->next(SBX_NO_TIMEOUT));
+    } while (last.kind != link::Event::Kind::Done);
+    if (last.error) return *last.error;
+    if (event != nullptr) *event = make_event(std::move(last), 0, op->context);
+    return {};
+  });
+  sbx_op_free(op);
+  return code;
+}
+
+void sbx_op_cancel(sbx_op* op) {
+  if (op != nullptr && !op->inherited()) link::contain([&] { op->operation->cancel(); });
+}
+
+void sbx_op_free(sbx_op* op) {
+  if (op == nullptr || op->inherited()) return;
+  link::contain([&] { op->operation->abandon(); });
+  delete op;
+}
+
+sbx_code sbx_queue_new(sbx_queue** queue, sbx_error** error) {
+  return produce(queue, error, []() -> Result<sbx_queue*> {
+    auto made = SBX_TRY(link::Queue::make());
+    return new sbx_queue{{}, std::move(made)};
+  });
+}
+
+int sbx_queue_fd(const sbx_queue* queue) { return queue == nullptr ? -1 : queue->queue->fd(); }
+
+sbx_code sbx_queue_add(sbx_queue* queue, sbx_op* op, uint64_t tag, sbx_error** error) {
+  return guard(error, [&]() -> Status {
+    SBX_TRY(usable(queue));
+    SBX_TRY(usable(op));
+    return op->operation->route_to(queue->queue, tag, op->context);
+  });
+}
+
+sbx_code sbx_queue_next(sbx_queue* queue, double timeout, sbx_event** event, sbx_error** error) {
+  return produce(event, error, [&]() -> Result<sbx_event*> {
+    SBX_TRY(usable(queue));
+    SBX_TRY(read_wait(timeout));
+    link::Queue::Item item = SBX_TRY(queue->queue->next(timeout));
+    return make_event(std::move(item.event), item.tag,
+                      std::static_pointer_cast<Context>(item.owner));
+  });
+}
+
+void sbx_queue_free(sbx_queue* queue) { free_handle(queue); }

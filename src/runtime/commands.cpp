@@ -1,0 +1,154 @@
+#include "runtime/commands.hpp"
+
+#include "base/text.hpp"
+#include "exec/files.hpp"
+#include "exec/run.hpp"
+#include "exec/transfer.hpp"
+#include "runtime/control/gate.hpp"
+#include "runtime/network/network.hpp"
+#include "runtime/runtime.hpp"
+
+namespace sbx::runtime {
+namespace {
+
+void deliver_job(const link::Reply& reply, const std::shared_ptr<exec::Job>& job,
+                 link::Task unwanted) {
+  reply.done({.delivery = std::make_shared<link::Delivery>(link::Delivery::Kind::Process, job,
+                                                           std::move(unwanted))});
+}
+
+Json entry_json(const exec::FileInfo& info) {
+  const char* type = S_ISREG(info.mode)    ? "file"
+                     : S_ISDIR(info.mode)  ? "directory"
+                     : S_ISLNK(info.mode)  ? "symlink"
+                     : S_ISFIFO(info.mode) ? "fifo"
+                     : S_ISSOCK(info.mode) ? "socket"
+                                           : "other";
+  return {{"name", json_from_bytes(info.name)},
+          {"type", type},
+          {"size", info.size},
+          {"mode", info.mode & 07777},
+          {"mtime", info.mtime}};
+}
+
+Result<link::Event> perform(const Call& call, const FileRequest& request) {
+  using enum FileRequest::Action;
+  const Sandbox& sandbox = *call.sandbox;
+  exec::Files files(call.runtime.loop(), sandbox.daemon, call.reply);
+  const std::string& path = request.path;
+  const std::uint64_t most = sandbox.options.furnishing.limits.disk.value_or(UINT64_MAX);
+  switch (request.action) {
+    case Read:
+      return link::Event{.data = SBX_TRY(files.read(path, request.offset, request.size))};
+    case List: {
+      const auto entries = SBX_TRY(files.list(path));
+      // One at a time, since a million entries as values would take a gigabyte.
+      std::string json = "[";
+      for (const exec::FileInfo& entry : entries)
+        json += (json.size() > 1 ? "," : "") + dump_json(entry_json(entry));
+      return link::Event{.json = json + "]"};
+    }
+    case Stat:
+      return link::Event{.json = dump_json(entry_json(SBX_TRY(files.stat(path, false))))};
+    case Exists:
+      return link::Event{.json = SBX_TRY(files.exists(path)) ? "true" : "false"};
+    case Download:
+      SBX_TRY(exec::download(files, path, request.other, most));
+      return link::Event{};
+    case Write:
+      SBX_TRY(sandbox.limiter->admit_write(request.data.size()));
+      SBX_TRY(files.write(path, request.data, request.mode));
+      break;
+    case Upload:
+      SBX_TRY(sandbox.limiter->admit_write(1));
+      SBX_TRY(exec::upload(files, request.other, path, most));
+      break;
+    case MakeDirectory:
+      SBX_TRY(files.make_directory(path));
+      break;
+    case Remove:
+      SBX_TRY(files.remove(path, request.recursive));
+      break;
+    case Rename:
+      SBX_TRY(files.rename(path, request.other));
+      break;
+  }
+  sandbox.limiter->notice_change();
+  return link::Event{};
+}
+
+}  // namespace
+
+Status admit_run(const Call& call, const exec::Command& command, bool shell_code) {
+  Ticket ticket = SBX_TRY(call.runtime.gate().admit_command(call, command, shell_code));
+  call.reply.on_done(
+      [ticket = std::move(ticket), denials = note_denials(*call.sandbox)](link::Event& event) {
+        if (event.outcome && denials) event.outcome->denied = denials();
+        Gate::command_ended(*ticket, event.outcome.get(), event.error ? &*event.error : nullptr);
+      });
+  return {};
+}
+
+Status run_command(const Call& call, exec::Command command) {
+  SBX_TRY(admit_run(call, command, true));
+  call.sandbox->submit(call.reply, Sandbox::Turn::Shared,
+                       [call, command = std::move(command)](const Hold&) mutable {
+                         exec::run(*call.sandbox->runner, std::move(command), call.reply);
+                       });
+  return {};
+}
+
+void start_job(const Call& call, const exec::Command& command, Ticket ticket) {
+  const auto started = [call](Result<std::shared_ptr<exec::Job>> job) {
+    if (!job) return call.reply.fail(job.error());
+    call.sandbox->remember(*job);
+    deliver_job(call.reply, *job, [job = *job, loop = call.runtime.shared_loop()] {
+      loop->post([job] { job->kill({}); });
+    });
+  };
+  const auto ended = [ticket = std::move(ticket), denials = note_denials(*call.sandbox)](
+                         link::Outcome* outcome, const Error* error) {
+    if (outcome != nullptr && denials) outcome->denied = denials();
+    Gate::command_ended(*ticket, outcome, error);
+  };
+  exec::Job::start(*call.sandbox->runner, command, call.sandbox->next_job_id(), started, ended);
+}
+
+Status spawn_command(const Call& call, exec::Command command) {
+  Ticket ticket = SBX_TRY(call.runtime.gate().admit_command(call, command, true));
+  call.sandbox->submit(call.reply, Sandbox::Turn::Shared,
+                       [call, command = std::move(command), ticket = std::move(ticket)](
+                           const Hold&) mutable { start_job(call, command, std::move(ticket)); });
+  return {};
+}
+
+Status find_process(const Call& call, std::string id) {
+  call.sandbox->submit(call.reply, Sandbox::Turn::Now, [call, id = std::move(id)](const Hold&) {
+    for (const auto& job : call.sandbox->jobs()) {
+      if (job->id() == id) return deliver_job(call.reply, job, {});
+    }
+    call.reply.fail(
+        {Code::NotFound, "no process " + quote(id) + " in sandbox " + call.sandbox->id});
+  });
+  return {};
+}
+
+Status use_files(const Call& call, FileRequest request) {
+  using enum FileRequest::Action;
+  const exec::Setting& setting = call.sandbox->runner->setting;
+  // An empty path would be the workspace, and is more likely a slip than a wish to remove that.
+  if (request.path.empty() && request.action != List) return invalid("the path is empty");
+  request.path = setting.absolute(request.path);
+  if (request.action == Rename) request.other = setting.absolute(request.other);
+  SBX_TRY(call.runtime.gate().admit_file(call, request));
+  const bool lengthy = request.action == Upload || request.action == Download || request.recursive;
+  call.sandbox->submit(call.reply, Sandbox::Turn::Shared,
+                       lengthy ? call.runtime.long_workers() : call.runtime.workers(),
+                       [call, request = std::move(request)]() -> Status {
+                         call.reply.done(SBX_TRY(perform(call, request)));
+                         return {};
+                       });
+  return {};
+}
+
+}  // namespace sbx::runtime

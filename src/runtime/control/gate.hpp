@@ -1,0 +1,45 @@
+// The one gate that every operation passes: authenticate, authorise, quota, policy, audit.
+#pragma once
+
+#include "control/control.hpp"
+#include "runtime/claim.hpp"
+#include "runtime/commands.hpp"
+
+namespace sbx::runtime {
+
+std::vector<Method> control_methods();
+
+// For any thread, and never blocks, except where it says so.
+class Gate {
+ public:
+  static Result<std::unique_ptr<Gate>> open(Runtime& runtime);
+  // The runtime is closing, and its loop is about to stop: post no more to it.
+  void stop();
+
+  [[nodiscard]] control::Caller operator_caller() const;
+  // Waits for the disk.
+  Result<control::Caller> authenticate(std::string_view token);
+
+  // Every call, first. Again for each further scope that its arguments turn out to need.
+  Status admit(const Call& call, control::Scope scope);
+  static bool may_use_pool(const control::Principal& caller, const std::string& pool);
+  // Sets claim.record, which holds the sandbox's share of the quotas.
+  Status admit_claim(Claim& claim);
+  // The ticket holds the command's share of the quotas. It may be dropped without command_ended.
+  Result<Ticket> admit_command(const Call& call, const exec::Command& command, bool shell_code);
+  // With an outcome or an error.
+  static void command_ended(CommandTicket& ticket, const link::Outcome* outcome,
+                            const Error* error);
+  Status admit_file(const Call& call, const FileRequest& request);
+
+  // On the loop. `closed` comes when its processes are gone; its record is dropped straight after.
+  void opened(const Claim& claim, Sandbox& sandbox);
+  void closed(Sandbox& sandbox);
+
+  [[nodiscard]] control::Control& control() const { return *control_; }
+
+ private:
+  std::unique_ptr<control::Control> control_;
+};
+
+}  // namespace sbx::runtime

@@ -1,0 +1,161 @@
+#include "runtime/doctor.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "isolation/filter.hpp"
+#include "runtime/config.hpp"
+
+namespace sbx::runtime {
+namespace {
+
+constexpr const char* kContainerCure =
+    "in Docker or Podman, add `--security-opt seccomp=unconfined --security-opt "
+    "apparmor=unconfined "
+    "--security-opt systempaths=unconfined`, and either `--user` with an ordinary user or "
+    "`--cap-add SYS_ADMIN`";
+constexpr const char* kCgroupCure =
+    "give the runtime an empty delegated cgroup v2: log in through systemd (or `loginctl "
+    "enable-linger`) "
+    "with Delegate=cpu memory pids on user@.service, or set `cgroup_parent`";
+
+bool sysctl_is(const std::string& name, std::string_view value) {
+  const auto text = read_file(AT_FDCWD, "/proc/sys/" + name);
+  return text && trim(*text) == value;
+}
+
+// The kernel says only "not permitted", so the settings that are known to cause it are looked at.
+std::string cure_for(const Error& failure, bool privileged) {
+  if (failure.step == "exec") {
+    return "this host does not run programs from memory (vm.memfd_noexec), or `helper_path` is "
+           "wrong: "
+           "set `helper_path` to the installed statesandbox-helper";
+  }
+  if (failure.step == "seccomp") return "the kernel needs CONFIG_SECCOMP_FILTER";
+  if (failure.step == "helper")
+    return "set `helper_path` to the statesandbox-helper of this version";
+  if (sysctl_is("user/max_user_namespaces", "0"))
+    return "set the sysctl user.max_user_namespaces above 0";
+  if (!privileged && sysctl_is("kernel/unprivileged_userns_clone", "0")) {
+    return "set the sysctl kernel.unprivileged_userns_clone to 1";
+  }
+  if (!privileged && sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1")) {
+    return "AppArmor restricts user namespaces, as on Ubuntu 24.04: install statesandbox-helper as "
+           "/usr/local/libexec/statesandbox-helper, and load the profile "
+           "packaging/apparmor/statesandbox-helper "
+           "with apparmor_parser";
+  }
+  if (failure.number == ENOSYS)
+    return std::string("Linux 5.15 or later is needed; ") + kContainerCure;
+  if (failure.message.starts_with("mount proc"))
+    return std::string("parts of /proc are masked; ") + kContainerCure;
+  return kContainerCure;
+}
+
+// On Ubuntu 24.04 only a program that has a profile may use a user namespace, and a profile needs a
+// path. So a helper installed at that path is used without being named.
+std::string choose_helper(const Config& config, bool privileged) {
+  const char* installed = "/usr/local/libexec/statesandbox-helper";
+  const bool needed = !privileged && sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1");
+  return config.helper_path.empty() && needed && ::access(installed, X_OK) == 0
+             ? installed
+             : config.helper_path;
+}
+
+Json layer(const char* state, const std::string& detail, const std::string& cure = {}) {
+  return {{"state", state}, {"detail", detail}, {"cure", cure.empty() ? Json() : Json(cure)}};
+}
+
+}  // namespace
+
+const std::vector<std::string>& layer_names() {
+  static const std::vector<std::string> names{"namespaces", "seccomp",   "landlock", "memory",
+                                              "cpu",        "processes", "disk"};
+  return names;
+}
+
+Result<std::unique_ptr<link::Launcher>> start_launcher(const Config& config,
+                                                       const link::Identity& identity,
+                                                       const std::string& filter) {
+  auto launcher = link::Launcher::start(
+      {choose_helper(config, identity.privileged), config.cgroup_parent, filter, identity});
+  if (!launcher) {
+    const Error& failure = launcher.error();
+    const int number = failure.number;
+    if (number == EMFILE || number == ENFILE || number == ENOMEM || number == EAGAIN)
+      return failure;
+    return Error{Code::Unsupported,
+                 "this host cannot make a sandbox: " + failure.message +
+                     ". Cure: " + cure_for(failure, identity.privileged),
+                 number, failure.step};
+  }
+  // Whoever names a cgroup is counting on it.
+  const std::string& problem = (*launcher)->abilities().cgroup_problem;
+  if (config.cgroup_parent.empty() || problem.empty()) return launcher;
+  return Error{Code::Unsupported,
+               "cgroup_parent cannot be used: " + problem + ". Cure: " + kCgroupCure, 0, "cgroup"};
+}
+
+Json report_layers(const wire::Hello::Reply& abilities) {
+  const auto controlled = [&](const char* controller, const std::string& file,
+                              const char* fallback) {
+    if (std::ranges::count(abilities.controllers, controller) != 0)
+      return layer("hard", file + " in " + abilities.cgroup);
+    const std::string why =
+        abilities.cgroup.empty() ? abilities.cgroup_problem : "its controller is not delegated";
+    return layer("watched", std::string(fallback) + ", because " + why, kCgroupCure);
+  };
+  const Json layers{
+      {"namespaces", layer("hard", "user, mount, pid, network, IPC, UTS and cgroup")},
+      {"seccomp", layer("hard", "an allowlist of system calls")},
+      {"landlock",
+       abilities.landlock_abi > 0
+           ? layer("hard", "ABI " + std::to_string(abilities.landlock_abi))
+           : layer("off", abilities.landlock_problem + "; read-only mounts alone guard files",
+                   "use Linux 5.19 or later, with landlock in the `lsm=` boot parameter")},
+      {"memory", controlled("memory", "memory.max", "sampled every 20 ms")},
+      {"cpu", controlled("cpu", "cpu.max", "held to whole processors by affinity")},
+      {"processes", layer("hard", "RLIMIT_NPROC, which the kernel counts for each user namespace")},
+      {"disk", layer("watched", "measured while commands run; no single file can pass the limit",
+                     "put the state directory on a file system of its own, to bound all sandboxes "
+                     "together")}};
+  return {{"ok", true}, {"layers", layers}};
+}
+
+Status require_layers(const wire::Hello::Reply& abilities,
+                      const std::vector<std::string>& required) {
+  const Json layers = required.empty() ? Json() : report_layers(abilities).at("layers");
+  for (const std::string& name : required) {
+    const auto text = [&](const char* key) { return layers.at(name).at(key).get<std::string>(); };
+    if (text("state") == "hard") continue;
+    return Error{Code::Unsupported,
+                 "the configuration requires " + name + " to be hard, and it is " + text("state") +
+                     ": " + text("detail") + ". Cure: " + text("cure"),
+                 0, name};
+  }
+  return {};
+}
+
+Result<Json> examine_host(const Config& config) {
+  const std::string filter = SBX_TRY(isolation::compile_filter(false));
+  const auto identity = link::choose_identity();
+  const auto launcher = identity ? start_launcher(config, *identity, filter) : identity.error();
+  if (launcher) {
+    Json report = report_layers((*launcher)->abilities());
+    report["ok"] = static_cast<bool>(require_layers((*launcher)->abilities(), config.require));
+    return report;
+  }
+  const std::string& message = launcher.error().message;
+  const std::size_t cure = std::min(message.find(". Cure: "), message.size());
+  Json layers;
+  for (const std::string& name : layer_names())
+    layers[name] = layer("off", "not tried, since no sandbox could be made");
+  const std::string& step = launcher.error().step;
+  layers[step == "seccomp"  ? "seccomp"
+         : step == "cgroup" ? "memory"
+                            : "namespaces"] =
+      layer("off", message.substr(0, cure), message.substr(std::min(cure + 8, message.size())));
+  return Json{{"ok", false}, {"layers", layers}};
+}
+
+}  // namespace sbx::runtime

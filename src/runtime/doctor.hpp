@@ -1,0 +1,29 @@
+// Says how well each layer holds on this host, and how to make it hold better.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/json.hpp"
+#include "link/launcher.hpp"
+
+namespace sbx::runtime {
+
+struct Config;
+
+const std::vector<std::string>& layer_names();
+
+// Starts the launcher, which tries each layer. A host that cannot make sandboxes is Unsupported,
+// with the cause and the cure.
+Result<std::unique_ptr<link::Launcher>> start_launcher(const Config& config,
+                                                       const link::Identity& identity,
+                                                       const std::string& filter);
+// {"ok", "layers": {name: {"state", "detail", "cure"}}}
+Json report_layers(const wire::Hello::Reply& abilities);
+// Unsupported unless each of these layers is hard.
+Status require_layers(const wire::Hello::Reply& abilities,
+                      const std::vector<std::string>& required);
+// The report, without a runtime.
+Result<Json> examine_host(const Config& config);
+
+}  // namespace sbx::runtime

@@ -1,0 +1,102 @@
+#include "runtime/profile.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "isolation/root.hpp"
+#include "runtime/runtime.hpp"
+
+namespace sbx::runtime {
+namespace {
+
+Status resolve_profile(Runtime& runtime, Profile& profile) {
+  PoolConfig& config = profile.config;
+  if (!config.rootfs.empty()) config.rootfs = SBX_TRY(real_path("rootfs", config.rootfs));
+  profile.shell = SBX_TRY(isolation::find_shell(config.rootfs));
+  for (const std::string& path : config.writable) {
+    // Without links, which in a rootfs would lead to the host's own files.
+    if (SBX_TRY(real_path("writable path", config.rootfs + path)) != config.rootfs + path) {
+      return invalid("writable path " + quote(path) + " passes through a link: give the real one");
+    }
+  }
+  for (const isolation::Mount& mount : config.furnishing.mounts)
+    profile.mounts.push_back(SBX_TRY(resolve_mount("mount source", mount)));
+  Toolset tools = SBX_TRY(
+      resolve_tools(config.furnishing.tools, runtime.state().scratch(), !config.rootfs.empty()));
+  profile.mounts.insert(profile.mounts.end(), tools.mounts.begin(), tools.mounts.end());
+  // The pool outlives the files: one that is replaced is mounted as it is then.
+  for (isolation::Mount& mount : profile.mounts) {
+    if (!mount.writable) mount.inode = 0;
+  }
+  profile.tool_directories = std::move(tools.directories);
+
+  isolation::Recipe& recipe = profile.recipe;
+  const net::Range& range = runtime.config().network.range;
+  recipe.address = range.resolver().number();
+  recipe.prefix = static_cast<std::uint8_t>(range.prefix);
+  recipe.shm_size = config.furnishing.limits.shm_size();
+  recipe.landlock = runtime.launcher().abilities().landlock_abi > 0;
+  recipe.switches = runtime.config().switches;
+  recipe.filters = {SBX_TRY(runtime.filter(config.syscalls))};
+  if (writes_to_host(profile.mounts)) recipe.filters.push_back(SBX_TRY(runtime.filter("set-id")));
+  return isolation::describe_root(config.rootfs, recipe);
+}
+
+}  // namespace
+
+Result<std::shared_ptr<Profile>> Profile::resolve(Runtime& runtime, PoolConfig config) {
+  auto profile = std::make_shared<Profile>();
+  profile->config = std::move(config);
+  const Status resolved = resolve_profile(runtime, *profile);
+  if (!resolved) return resolved.error().within("pool " + quote(profile->config.name));
+  return profile;
+}
+
+std::vector<isolation::Mount> arrange_mounts(const Runtime& runtime, const std::string& scratch,
+                                             const std::vector<Tree>& trees,
+                                             std::vector<isolation::Mount> further) {
+  using Kind = isolation::Mount::Kind;
+  std::vector<isolation::Mount> mounts{{Kind::Private, scratch + "/tmp", "/tmp", true},
+                                       {Kind::Private, scratch + "/var-tmp", "/var/tmp", true}};
+  for (const Tree& tree : trees) {
+    if (!tree.borrowed) mounts.push_back({Kind::Private, tree.path, tree.inside, true});
+  }
+  mounts.insert(mounts.end(), std::move_iterator(further.begin()),
+                std::move_iterator(further.end()));
+
+  // It holds every tenant's files, tokens and audit log.
+  const std::string& state = runtime.state().path();
+  for (std::size_t i = 0, count = mounts.size(); i < count; ++i) {
+    const isolation::Mount mount = mounts[i];
+    if (mount.kind != Kind::Host || !isolation::is_beneath(state, mount.source)) continue;
+    const std::string rest = mount.source == "/" ? state : state.substr(mount.source.size());
+    mounts.push_back({Kind::System, runtime.state().blank(), mount.target + rest});
+  }
+  std::ranges::stable_sort(mounts, {}, [](const isolation::Mount& mount) {
+    return std::ranges::count(mount.target, '/');
+  });
+  return mounts;
+}
+
+bool writes_to_host(const std::vector<isolation::Mount>& mounts) {
+  return std::ranges::any_of(mounts, [](const isolation::Mount& mount) {
+    return mount.writable && mount.kind == isolation::Mount::Kind::Host;
+  });
+}
+
+std::map<std::string, std::string> compose_environment(const Profile& profile,
+                                                       const Furnishing& claimed,
+                                                       std::vector<std::string> tool_directories) {
+  // `merge` keeps what is there, so the strongest comes first.
+  auto env = claimed.env;
+  env.insert(profile.config.furnishing.env.begin(), profile.config.furnishing.env.end());
+  env.merge(claimed.limits.environment());
+  env.merge(isolation::base_environment());
+  tool_directories.insert(tool_directories.end(), profile.tool_directories.begin(),
+                          profile.tool_directories.end());
+  tool_directories.push_back(env["PATH"]);
+  env["PATH"] = join(tool_directories, ":");
+  return env;
+}
+
+}  // namespace sbx::runtime

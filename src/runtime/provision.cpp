@@ -1,0 +1,143 @@
+// How a sandbox is made, and unmade.
+#include "base/text.hpp"
+#include "base/tree.hpp"
+#include "runtime/checkpoints/checkpoints.hpp"
+#include "runtime/control/gate.hpp"
+#include "runtime/network/network.hpp"
+#include "runtime/runtime.hpp"
+#include "runtime/sessions/sessions.hpp"
+
+namespace sbx::runtime {
+namespace {
+
+class LimitOverseer : public exec::Overseer {
+ public:
+  explicit LimitOverseer(std::shared_ptr<limits::Limiter> limiter) : limiter_(std::move(limiter)) {}
+  wire::ProcessLimits limits(bool long_lived) override {
+    return limiter_->process_limits(long_lived);
+  }
+  std::uint64_t begin() override { return limiter_->begin(); }
+  void judge(std::uint64_t begun, link::Ending ending,
+             std::function<void(link::Ending)> done) override {
+    limiter_->judge(begun, std::move(ending), std::move(done));
+  }
+  void set_busy(bool busy) override { limiter_->set_busy(busy); }
+
+ private:
+  std::shared_ptr<limits::Limiter> limiter_;
+};
+
+}  // namespace
+
+Sandbox::Sandbox(Runtime& of, std::shared_ptr<Profile> from, std::string name)
+    : runtime(of),
+      profile(std::move(from)),
+      id(std::move(name)),
+      scratch(of.state().scratch() + "/" + id) {}
+
+void Sandbox::provide(Runtime& runtime, const std::shared_ptr<Profile>& profile,
+                      pool::Pool::Provided done) {
+  const auto name = random_hex(8);
+  const auto sandbox = std::make_shared<Sandbox>(runtime, profile, "sb-" + (name ? *name : ""));
+  runtime.adopt(sandbox);
+  // The hold keeps a runtime that closes meanwhile from tearing down what is half made.
+  const auto finish = [sandbox, done = std::move(done), hold = sandbox->hold()](Status made) {
+    if (made && sandbox->runtime.closing()) made = runtime_closed();
+    if (made) made = sandbox->connect();
+    if (!made) {
+      sandbox->discard();
+      return done(made.error());
+    }
+    prestart_sessions(*sandbox, [sandbox, done](Status started) {
+      if (started && sandbox->close_reason() != nullptr) started = sandbox->closed_error();
+      if (!started) sandbox->discard();
+      done(started ? Result<std::shared_ptr<pool::Member>>(sandbox) : started.error());
+    });
+    sandbox->runner->prepare();
+  };
+  runtime.offload(
+      runtime.starters(),
+      [sandbox, name]() -> Status {
+        SBX_TRY(name);
+        return sandbox->make();
+      },
+      finish);
+}
+
+Status Sandbox::make() {
+  const PoolConfig& config = profile->config;
+  SBX_TRY(check(::mkdir(scratch.c_str(), 0700), "mkdir", scratch));
+  trees = {{"workspace", config.furnishing.workdir, scratch + "/workspace"},
+           {"home", isolation::kHome, scratch + "/home"}};
+  for (const Tree& tree : trees) SBX_TRY(runtime.make_sandbox_directory(tree.path, 0755));
+  for (const char* name : {"/tmp", "/var-tmp"})
+    SBX_TRY(runtime.make_sandbox_directory(scratch + name, 01777));
+  for (const std::string& path : config.writable) {
+    // A writable path that is also the workdir is the workspace's first content.
+    if (path != config.furnishing.workdir) {
+      trees.push_back({path, path, scratch + "/writable-" + std::to_string(trees.size())});
+      SBX_TRY(runtime.make_sandbox_directory(trees.back().path, 0755));
+    }
+    SBX_TRY(runtime.checkpoints().copy_writable(
+        config.rootfs + path, path == config.furnishing.workdir ? trees.front() : trees.back()));
+  }
+  mounts = arrange_mounts(runtime, scratch, trees, profile->mounts);
+  isolation::Recipe recipe = profile->recipe;
+  recipe.mounts.insert(recipe.mounts.end(), mounts.begin(), mounts.end());
+
+  link::Launcher& launcher = runtime.launcher();
+  link::Started started = SBX_TRY(launcher.create(recipe, id));
+  daemon =
+      std::make_shared<link::Daemon>(runtime.loop(), std::move(started.socket),
+                                     std::move(started.pidfd), runtime.config().daemon_patience);
+  limiter = std::make_shared<limits::Limiter>(
+      limits::Limiter::Parts{runtime.loop(), runtime.watcher(), daemon,
+                             limits::Cgroup(started.cgroup, launcher.abilities().controllers),
+                             [&launcher](int dir, const std::string& name, int flags) {
+                               return launcher.open_locked(dir, name, flags);
+                             },
+                             runtime.config().disk_floor.value_or(0),
+                             [weak = weak_from_this()](pid_t keeper, const char* reason) {
+                               const auto self = weak.lock();
+                               return self && self->runner->kill_command(keeper, reason);
+                             }});
+  return limiter->apply(config.furnishing.limits);
+}
+
+Status Sandbox::connect() {
+  runner = std::make_shared<exec::Runner>(runtime.loop(), daemon,
+                                          std::make_shared<LimitOverseer>(limiter));
+  const Furnishing& defaults = profile->config.furnishing;
+  runner->setting = {compose_environment(*profile, defaults, {}), defaults.workdir, profile->shell};
+  return daemon->listen([this](const Error& why) {
+    crash_ = why.message;
+    if (stage_ == Stage::Ready) profile->pool->forget(*this);
+    close("crashed");
+  });
+}
+
+void Sandbox::tear_down() {
+  tearing_down_ = true;
+  const auto self = shared_from_this();
+  const auto remove = [self]() -> Status {
+    if (self->daemon) {
+      // Pid 1 ends last. A process stuck in the kernel may outlast this wait; its files then stay.
+      if (!link::kill_and_wait(self->daemon->pidfd(), 60)) return {};
+      self->limiter->cgroup().remove();
+    }
+    close_network(*self);
+    self->runtime.checkpoints().release(*self);
+    return remove_tree(AT_FDCWD, self->scratch);
+  };
+  runtime.offload(runtime.cleaners(), remove, [self](const Status&) {
+    if (self->daemon) self->daemon->release_pidfd();
+    if (self->stage_ == Stage::Open) self->runtime.gate().closed(*self);
+    self->record.reset();
+    if (self->stage_ != Stage::Ready) self->profile->pool->release();
+    self->gone_ = true;
+    for (const link::Task& task : std::exchange(self->after_gone_, {})) task();
+    self->runtime.forget(*self);
+  });
+}
+
+}  // namespace sbx::runtime
