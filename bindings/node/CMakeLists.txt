@@ -12,12 +12,8 @@ add_library(statesandbox_node MODULE addon/exports.cpp addon/jobs.cpp addon/pump
 set_target_properties(statesandbox_node PROPERTIES OUTPUT_NAME statesandbox PREFIX "" SUFFIX .node
                                                    UNITY_BUILD ${SBX_UNITY})
 target_compile_definitions(statesandbox_node PRIVATE NAPI_VERSION=8)
-target_include_directories(statesandbox_node PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(statesandbox_node SYSTEM PRIVATE ${SBX_NODE_API_INCLUDE})
-target_link_libraries(statesandbox_node PRIVATE PkgConfig::libuv)
-if(TARGET sandbox_static)
-  target_link_libraries(statesandbox_node PRIVATE sandbox_static)
-endif()
-# Node unloads an addon when the worker that loaded it ends, but the library's thread-local and
-# fork handlers outlive that.
+target_link_libraries(statesandbox_node PRIVATE sandbox_static PkgConfig::libuv)
+# Node unloads an addon when the worker that loaded it ends, but a name look-up may outlive its
+# runtime.
 target_link_options(statesandbox_node PRIVATE LINKER:-z,nodelete LINKER:--exclude-libs,ALL)

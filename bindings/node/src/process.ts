@@ -102,7 +102,7 @@ export class Process implements AsyncIterable<Chunk>, AsyncDisposable {
     return (await waitFor(start, options, EXPECT_TIMEOUT_MS)).data?.toString() ?? "";
   }
 
-  /** Waits for the end. The result holds the output that was not read. */
+  /** Waits for the end. The result holds the output from the start, read or not. */
   async wait(options: WaitOptions = {}): Promise<Result> {
     const event = await waitFor((seconds) => native.wait(this.#handle, seconds), options);
     this.#forgetSignal?.();
