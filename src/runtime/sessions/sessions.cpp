@@ -1,22 +1,149 @@
 #include "runtime/sessions/sessions.hpp"
 
+#include "exec/session/sessions.hpp"
+#include "runtime/commands.hpp"
+#include "runtime/control/gate.hpp"
+#include "runtime/runtime.hpp"
+
 namespace sbx::runtime {
+
+using exec::session::Kind;
+using exec::session::Session;
+
+class SandboxSessions : public exec::session::Sessions {
+  using Sessions::Sessions;
+};
+
 namespace {
 
-Error no_sessions() { return {Code::Unsupported, "this build has no shells or interpreters"}; }
+// What a caller's handle holds. It owns nothing of the loop's, so any thread may drop it.
+struct SessionHandle {
+  Kind kind;
+  std::weak_ptr<Session> session;
+};
+
+const SessionHandle& handle_of(const std::shared_ptr<void>& session) {
+  return *static_cast<const SessionHandle*>(session.get());
+}
+
+Error session_closed(Kind kind) {
+  return {Code::Closed, kind == Kind::Shell ? "the shell is closed" : "the interpreter is closed"};
+}
+
+// On the loop.
+SandboxSessions& sessions_of(Sandbox& sandbox) {
+  if (sandbox.sessions) return *sandbox.sessions;
+  const auto take_turn = [&sandbox](link::Task task) {
+    const link::Reply nobody(std::make_shared<link::Operation>(sandbox.runtime.shared_loop()));
+    sandbox.submit(nobody, Sandbox::Turn::Shared,
+                   [task = std::move(task)](const Hold&) { task(); });
+  };
+  const PoolConfig& pool = sandbox.profile->config;
+  sandbox.sessions =
+      std::make_shared<SandboxSessions>(sandbox.runner, pool.interpreters, pool.preload, take_turn);
+  return *sandbox.sessions;
+}
+
+// Runs `work` on the loop, if the session is still there.
+void with_session(const Call& call, const std::shared_ptr<void>& session, Sandbox::Turn turn,
+                  std::function<void(Session&)> work) {
+  call.sandbox->submit(
+      call.reply, turn,
+      [reply = call.reply, handle = handle_of(session), work = std::move(work)](const Hold&) {
+        const auto found = handle.session.lock();
+        found && !found->closed() ? work(*found) : reply.fail(session_closed(handle.kind));
+      });
+}
+
+void deliver_session(const Call& call, const SessionHandle& handle) {
+  const link::Task close = [handle] {
+    if (const auto session = handle.session.lock()) session->close(session_closed(handle.kind), {});
+  };
+  call.reply.on_cancel(close);
+  handle.session.lock()->warm([call, handle, close](const Status& ready) {
+    const auto unwanted = [close, loop = call.runtime.shared_loop()] { loop->post(close); };
+    if (!ready) {
+      unwanted();
+      return call.reply.fail(call.reply.cancelled() ? link::cancelled_error() : ready.error());
+    }
+    call.reply.done(
+        {.delivery = std::make_shared<link::Delivery>(
+             link::Delivery::Kind::Session, std::make_shared<SessionHandle>(handle), unwanted)});
+  });
+}
 
 }  // namespace
 
-void prestart_sessions(Sandbox&, const std::function<void(Status)>& done) { done({}); }
-void discard_prestarted(Sandbox&) {}
-void close_sessions(Sandbox&, const Error&) {}
-Status open_session(const Call&, std::string_view) { return no_sessions(); }
-Status run_step(const Call&, const std::shared_ptr<void>&, exec::Command) { return no_sessions(); }
-Status spawn_from_shell(const Call&, const std::shared_ptr<void>&, exec::Command) {
-  return no_sessions();
+void prestart_sessions(Sandbox& sandbox, const std::function<void(Status)>& done) {
+  if (sandbox.profile->config.interpreters.empty()) return done({});
+  sessions_of(sandbox).warm([done] { done({}); });
 }
-Status interrupt_session(const Call&, const std::shared_ptr<void>&) { return no_sessions(); }
-Status close_session(const Call&, const std::shared_ptr<void>&) { return no_sessions(); }
-Status run_code(const Call&, std::string_view, exec::Command) { return no_sessions(); }
+
+void discard_prestarted(Sandbox& sandbox) {
+  close_sessions(sandbox, {Code::Closed, "the claim needs another interpreter"});
+}
+
+void close_sessions(Sandbox& sandbox, const Error& why) {
+  if (const auto sessions = std::exchange(sandbox.sessions, nullptr)) sessions->close(why);
+}
+
+Status open_session(const Call& call, std::string_view kind) {
+  const Kind wanted = SBX_TRY(exec::session::parse_kind(kind));
+  call.sandbox->submit(call.reply, Sandbox::Turn::Shared, [call, wanted](const Hold&) {
+    deliver_session(call, {wanted, sessions_of(*call.sandbox).open(wanted)});
+  });
+  return {};
+}
+
+Status run_step(const Call& call, const std::shared_ptr<void>& session, exec::Command command) {
+  SBX_TRY(admit_run(call, command, handle_of(session).kind == Kind::Shell));
+  with_session(call, session, Sandbox::Turn::Shared,
+               [reply = call.reply, command = std::move(command)](Session& found) mutable {
+                 found.run(std::move(command), reply);
+               });
+  return {};
+}
+
+Status spawn_from_shell(const Call& call, const std::shared_ptr<void>& session,
+                        exec::Command command) {
+  if (handle_of(session).kind != Kind::Shell) return invalid("only a shell can spawn a command");
+  Ticket ticket = SBX_TRY(call.runtime.gate().admit_command(call, command, true));
+  with_session(call, session, Sandbox::Turn::Shared,
+               [call, command = std::move(command),
+                ticket = std::move(ticket)](const Session& shell) mutable {
+                 start_job(call, shell.place(std::move(command)), std::move(ticket));
+               });
+  return {};
+}
+
+Status interrupt_session(const Call& call, const std::shared_ptr<void>& session) {
+  with_session(call, session, Sandbox::Turn::Now, [reply = call.reply](Session& found) {
+    found.interrupt();
+    reply.done();
+  });
+  return {};
+}
+
+Status close_session(const Call& call, const std::shared_ptr<void>& session) {
+  // Not submitted to the sandbox, since closing succeeds even after that has closed.
+  const bool posted = call.runtime.loop().post([reply = call.reply, handle = handle_of(session)] {
+    const auto found = handle.session.lock();
+    found ? found->close(session_closed(handle.kind), [reply] { reply.done(); }) : reply.done();
+  });
+  if (!posted) call.reply.done();
+  return {};
+}
+
+Status run_code(const Call& call, std::string_view language, exec::Command command) {
+  const Kind kind = SBX_TRY(exec::session::parse_kind(language));
+  if (kind == Kind::Shell) return invalid(R"("shell" is not a language for cells: open a shell)");
+  SBX_TRY(admit_run(call, command, false));
+  call.sandbox->submit(
+      call.reply, Sandbox::Turn::Shared,
+      [call, kind, command = std::move(command)](const Hold&) mutable {
+        sessions_of(*call.sandbox).usual(kind)->run(std::move(command), call.reply);
+      });
+  return {};
+}
 
 }  // namespace sbx::runtime

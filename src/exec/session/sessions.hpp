@@ -1,0 +1,36 @@
+// The shells and interpreters of one sandbox. On the loop only.
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "exec/session/session.hpp"
+
+namespace sbx::exec::session {
+
+class Sessions {
+ public:
+  // `preload` is for Python if `interpreters` names it, and else for JavaScript.
+  Sessions(std::shared_ptr<Runner> runner, std::vector<std::string> interpreters,
+           std::vector<std::string> preload, TakeTurn take_turn);
+
+  // Starts the interpreters ahead of a claim. `ready` runs even if one fails: its first cell will
+  // say why.
+  void warm(link::Task ready);
+  // A session of the caller's own. It lives until it, or this, is closed.
+  std::shared_ptr<Session> open(Kind kind);
+  // The one that run_code uses.
+  std::shared_ptr<Session> usual(Kind kind);
+  void close(const Error& why);
+
+ private:
+  std::shared_ptr<Runner> runner_;
+  std::vector<std::string> interpreters_;
+  std::vector<std::string> preload_;
+  TakeTurn take_turn_;
+  std::vector<std::shared_ptr<Session>> all_;
+  std::map<Kind, std::shared_ptr<Session>> spare_;  // started ahead, and not yet anyone's
+  std::map<Kind, std::shared_ptr<Session>> usual_;
+};
+
+}  // namespace sbx::exec::session
