@@ -1,0 +1,5 @@
+"""`python -m statesandbox.cli`."""
+
+from . import main
+
+main()

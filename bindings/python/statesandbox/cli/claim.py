@@ -1,0 +1,111 @@
+"""The flags that describe a sandbox, shared by `run`, `shell` and `mcp`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+import statesandbox as ss
+
+from .base import given, limit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if equals:
+        return name, value
+    if name not in os.environ:
+        raise ValueError(f"{name!r} is not set here: write NAME=VALUE")
+    return name, os.environ[name]
+
+
+def host_directory(text: str) -> str:
+    # Checked as typed: resolved first, the "" of an unset variable would be the current directory.
+    if not os.path.isdir(text):
+        raise ValueError(f"{text!r} is not a directory")
+    return os.path.realpath(text)
+
+
+def mount(text: str) -> ss.Mount:
+    parts = text.split(":")
+    mode = parts.pop() if len(parts) > 1 and parts[-1] in ("ro", "rw") else "ro"
+    if len(parts) > 2 or not all(parts):
+        raise ValueError(f"{text!r} is not SOURCE[:TARGET][:rw]")
+    source = os.path.abspath(parts[0])
+    return ss.Mount(source, parts[1] if len(parts) == 2 else source, writable=mode == "rw")
+
+
+_FLAGS = (
+    click.option(
+        "-d",
+        "--directory",
+        metavar="DIR",
+        type=host_directory,
+        help="Work in this host directory, in place.",
+    ),
+    click.option("-w", "--workspace", metavar="NAME", help="Keep the files under this name."),
+    click.option("--checkpoint", metavar="ID", help="Start from this checkpoint's files."),
+    click.option("--workdir", metavar="PATH", help="Where the workspace appears inside."),
+    click.option(
+        "-m",
+        "--mount",
+        "mounts",
+        metavar="SOURCE[:TARGET][:rw]",
+        type=mount,
+        multiple=True,
+        help="Show a host path, read-only unless :rw.",
+    ),
+    click.option(
+        "--tool",
+        "tools",
+        metavar="NAME",
+        multiple=True,
+        help="Use the host's own python, node, ...",
+    ),
+    click.option(
+        "-e",
+        "--env",
+        metavar="NAME[=VALUE]",
+        type=variable,
+        multiple=True,
+        help="Set a variable; a bare NAME copies yours.",
+    ),
+    click.option(
+        "-a",
+        "--allow",
+        metavar="HOST[:PORT]",
+        multiple=True,
+        help="Allow a network name, or '*.domain'. Default: no network.",
+    ),
+    click.option(
+        "--host-port",
+        "host_ports",
+        metavar="PORT",
+        type=int,
+        multiple=True,
+        help="Reach this loopback port of the host, as host.internal.",
+    ),
+    click.option("--memory", metavar="SIZE", type=limit, help="Memory limit: 512M, 4G or none."),
+    click.option("--cpus", metavar="N", type=limit, help="CPU limit."),
+    click.option("--processes", metavar="N", type=limit, help="Limit on processes and threads."),
+    click.option("--disk", metavar="SIZE", type=limit, help="Disk limit."),
+    click.option("--pool", metavar="NAME", help="A pool of the configuration."),
+)
+
+
+def sandbox_flags(function: Function) -> Function:
+    for flag in reversed(_FLAGS):
+        function = flag(function)
+    return function
+
+
+def claim_options(flags: dict[str, Any]) -> dict[str, Any]:
+    options = given(flags)
+    if "env" in options:
+        options["env"] = dict(options["env"])
+    return options

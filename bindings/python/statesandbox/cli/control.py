@@ -1,0 +1,188 @@
+"""`statesandbox tenant`, `statesandbox token` and `statesandbox audit`."""
+
+from __future__ import annotations
+
+import sys
+import time
+from datetime import datetime
+from typing import Any
+
+import click
+
+from .base import Group, connect, duration, given, json_option, limit, operate
+from .claim import Function
+from .display import Columns, as_size, as_text, as_time, print_records, report_problems
+
+_TENANT: Columns = {
+    "name": as_text,
+    "tier": as_text,
+    "sandboxes": as_text,
+    "commands": as_text,
+    "memory": as_size,
+    "storage": as_size,
+    "pools": as_text,
+    "allow": as_text,
+}
+
+_EVENT: Columns = {
+    "seq": as_text,
+    "time": as_time,
+    "tenant": as_text,
+    "sandbox": as_text,
+    "action": as_text,
+    "outcome": as_text,
+    "detail": as_text,
+}
+
+_QUOTAS = (
+    click.option("--sandboxes", metavar="N", type=limit, help="Sandboxes at once, or none."),
+    click.option("--commands", metavar="N", type=limit, help="Commands at once, or none."),
+    click.option("--commands-per-second", metavar="N", type=limit, help="A rate, or none."),
+    click.option("--memory", metavar="SIZE", type=limit, help="Total memory, or none."),
+    click.option("--storage", metavar="SIZE", type=limit, help="Total storage, or none."),
+    click.option("--allow", metavar="HOST", multiple=True, help="A name that it may ask for."),
+    click.option("--no-network", is_flag=True, help="Empty its --allow list."),
+    click.option("--pool", "pools", metavar="NAME", multiple=True, help="A pool that it may use."),
+    click.option("--tier", metavar="NAME", help="Its tier."),
+)
+
+
+def _quota_flags(function: Function) -> Function:
+    for flag in reversed(_QUOTAS):
+        function = flag(function)
+    return function
+
+
+def _quotas(flags: dict[str, Any]) -> dict[str, Any]:
+    quotas = given(flags)
+    if quotas.pop("no_network", False):
+        if "allow" in quotas:
+            raise click.UsageError("--no-network and --allow contradict each other")
+        quotas["allow"] = []
+    return quotas
+
+
+def instant(text: str) -> float:
+    """Seconds since the epoch, from an age such as "2h" or an ISO 8601 time."""
+    try:
+        age = duration(text)
+    except ValueError:
+        try:
+            return datetime.fromisoformat(text).timestamp()
+        except ValueError:
+            raise ValueError(f"{text!r} is neither an age such as 2h nor an ISO time") from None
+    return 0.0 if age is None else time.time() - age
+
+
+@click.group(
+    cls=Group,
+    examples="""
+        statesandbox tenant create acme --sandboxes 5 --memory 8G
+        statesandbox tenant list
+    """,
+)
+def tenant() -> None:
+    """Manage tenants and their quotas."""
+
+
+@tenant.command(examples="statesandbox tenant create acme --sandboxes 5 --allow pypi.org")
+@click.argument("name")
+@_quota_flags
+def create(name: str, **flags: Any) -> None:
+    """Create a tenant."""
+    with operate() as runtime:
+        runtime.tenants.create(name, **_quotas(flags))
+
+
+@tenant.command(examples="statesandbox tenant update acme --storage 50G --memory none")
+@click.argument("name")
+@_quota_flags
+def update(name: str, **flags: Any) -> None:
+    """Change the given quotas. A list replaces the old one."""
+    quotas = _quotas(flags)
+    if not quotas:
+        raise click.UsageError("give a quota to change")
+    with operate() as runtime:
+        runtime.tenants.update(name, **quotas)
+
+
+@tenant.command("list", examples="statesandbox tenant list --json")
+@json_option
+def list_tenants(as_json: bool) -> None:
+    """List the tenants."""
+    with operate() as runtime:
+        print_records(runtime.tenants.list(), _TENANT, as_json, wrap=["pools", "allow"])
+
+
+@tenant.command(examples="statesandbox tenant delete acme")
+@click.argument("name")
+def delete(name: str) -> None:
+    """Delete a tenant."""
+    with operate() as runtime:
+        runtime.tenants.delete(name)
+
+
+@click.group(
+    cls=Group,
+    examples="""
+        token=$(statesandbox token issue acme --ttl 1h)
+        STATESANDBOX_TOKEN=$token statesandbox run whoami
+    """,
+)
+def token() -> None:
+    """Issue and revoke tenants' tokens."""
+
+
+@token.command(examples="statesandbox token issue acme --scope run --scope checkpoints --ttl 7d")
+@click.argument("name", metavar="TENANT")
+@click.option(
+    "--scope",
+    "scopes",
+    metavar="NAME",
+    multiple=True,
+    help="run, files, checkpoints, network, host or audit. Default: run and files.",
+)
+@click.option("--ttl", metavar="TIME", type=duration, help="Its life, or none. Default: 1d.")
+def issue(name: str, **flags: Any) -> None:
+    """Print a new token. It cannot be shown again."""
+    with operate() as runtime:
+        click.echo(runtime.tokens.issue(name, **given(flags)))
+
+
+@token.command(examples='echo "$token" | statesandbox token revoke -')
+@click.argument("text", metavar="TOKEN")
+def revoke(text: str) -> None:
+    """Revoke a token. With "-" it is read from stdin, where `ps` cannot see it."""
+    with operate() as runtime:
+        runtime.tokens.revoke(sys.stdin.readline().strip() if text == "-" else text)
+
+
+@click.group(
+    cls=Group,
+    examples="""
+        statesandbox audit list --tenant acme --since 2h
+        statesandbox audit verify
+    """,
+)
+def audit() -> None:
+    """Read and check the audit log."""
+
+
+@audit.command("list", examples="statesandbox audit list --since 2h --json")
+@click.option("--tenant", metavar="NAME", help="Only this tenant's.")
+@click.option("--sandbox", metavar="ID", help="Only this sandbox's.")
+@click.option("--action", metavar="NAME", help="Only this action.")
+@click.option("--since", metavar="WHEN", type=instant, help="An age such as 2h, or an ISO time.")
+@json_option
+def list_events(as_json: bool, **filters: Any) -> None:
+    """List events, oldest first."""
+    with connect() as runtime:
+        print_records(runtime.audit.events(**given(filters)), _EVENT, as_json, wrap=["detail"])
+
+
+@audit.command(examples="statesandbox audit verify")
+@json_option
+def verify(as_json: bool) -> int:
+    """Check the log's hash chain; exit with 1 on damage."""
+    with connect() as runtime:
+        return report_problems(runtime.audit.verify(), "The audit log", as_json)
