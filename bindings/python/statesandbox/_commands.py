@@ -198,7 +198,7 @@ class ProcessBase:
 
     @operation
     def wait(self, timeout: float | None = None) -> Plan[Result]:
-        """The result, with the output that was not read. A TimeoutError kills nothing."""
+        """Drains what is unread, and gives the whole result. A TimeoutError kills nothing."""
         return Result((yield from finish(self._handle.wait(timeout))))
 
     @operation
@@ -257,6 +257,7 @@ class ShellBase(SessionBase, Spawner[ProcessT]):
 def run_cell(
     start: Callable[[Command], Op],
     code: str,
+    input: Data | None,
     timeout: float | None,
     max_output: Size,
     on_stdout: OnText | None,
@@ -265,7 +266,7 @@ def run_cell(
     check: bool,
 ) -> Plan[Cell]:
     flags = run_flags(on_stdout, on_stderr, merge_stderr)
-    op = start(Command("code", code, None, None, None, timeout, max_output, flags, None))
+    op = start(Command("code", code, None, None, input, timeout, max_output, flags, None))
     return run_to_end(op, Cell, on_stdout, on_stderr, check)
 
 
@@ -276,6 +277,7 @@ class InterpreterBase(SessionBase):
         code: str,
         timeout: float | None = 120,
         *,
+        input: Data | None = None,
         max_output: Size = "10M",
         on_stdout: OnText | None = None,
         on_stderr: OnText | None = None,
@@ -283,6 +285,7 @@ class InterpreterBase(SessionBase):
         check: bool = False,
     ) -> Plan[Cell]:
         """Runs the next cell. A timeout interrupts it, and keeps the state."""
+        start = self._handle.run
         return run_cell(
-            self._handle.run, code, timeout, max_output, on_stdout, on_stderr, merge_stderr, check
+            start, code, input, timeout, max_output, on_stdout, on_stderr, merge_stderr, check
         )

@@ -216,6 +216,7 @@ class SandboxBase(
         language: str = "python",
         timeout: float | None = 120,
         *,
+        input: Data | None = None,
         max_output: Size = "10M",
         on_stdout: OnText | None = None,
         on_stderr: OnText | None = None,
@@ -224,7 +225,9 @@ class SandboxBase(
     ) -> Plan[Cell]:
         """Runs a cell in the sandbox's default interpreter for the language."""
         start = functools.partial(self._handle.run_code, language)
-        return run_cell(start, code, timeout, max_output, on_stdout, on_stderr, merge_stderr, check)
+        return run_cell(
+            start, code, input, timeout, max_output, on_stdout, on_stderr, merge_stderr, check
+        )
 
     @opener
     def expose(self, port: int) -> Plan[ForwardT]:
