@@ -4,12 +4,6 @@
 #include "store/model.hpp"
 
 namespace sbx::store {
-namespace {
-
-// A smaller tree is walked faster than its events are worth an inotify instance.
-constexpr std::uint64_t kFewestFollowed = 128;
-
-}  // namespace
 
 void Model::hear() {
   if (tracker_ && !tracker_->drain()) stop_tracking();
@@ -25,8 +19,8 @@ void Model::stop_tracking() {
 }
 
 void Model::follow() {
-  if (access.host || !local_ || out_of_watches_) return;
-  if (!tracker_ && top_->totals.entries >= kFewestFollowed) {
+  if (access.host || !local_ || out_of_watches_ || writers_.any_mapped || writers_.any_open) return;
+  if (!tracker_ && top_->totals.entries >= kSmallTree) {
     tracker_ = Tracker::open(top_->totals.entries);
   }
   hear();

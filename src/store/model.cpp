@@ -11,6 +11,7 @@
 #include <ctime>
 
 #include "base/text.hpp"
+#include "store/chunker.hpp"
 
 namespace sbx::store {
 namespace {
@@ -147,16 +148,20 @@ bool Tree::followed() {
   return model_->followed();
 }
 
-Result<std::uint64_t> Tree::retire(const std::function<bool()>& cancelled) {
+Result<std::uint64_t> Tree::retire(std::uint64_t room, const std::function<bool()>& cancelled) {
   const Job job{{}, cancelled};
   Meter meter(job);
   Turn turn(*this);
   SBX_TRY(turn->survey({}, {}, meter));
+  const Totals& totals = turn->top().totals;
+  if (totals.data > room || (totals.entries < kSmallTree && totals.data < kLargeFile)) {
+    return invalid("the tree is not worth keeping");
+  }
   SBX_TRY(turn->digest(nullptr, meter));
   if (turn->saw_attributes()) return invalid("the tree holds extended attributes");
   turn->follow();
   turn.succeed();
-  return turn->top().totals.data;
+  return totals.data;
 }
 
 }  // namespace sbx::store

@@ -12,6 +12,9 @@
 
 namespace sbx::store {
 
+// With fewer entries, a tree is walked or written so fast that it is worth no inotify instance.
+constexpr std::uint64_t kSmallTree = 128;
+
 class Model {
  public:
   Model(Fd top, Access given);
@@ -69,7 +72,7 @@ class Model {
   std::unique_ptr<Tracker> tracker_;
   bool out_of_watches_ = false;
   Filter filter_;
-  std::unordered_set<ino_t> mapped_;
+  Writers writers_;
   std::atomic<bool> saw_attributes_ = false;
 };
 

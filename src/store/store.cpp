@@ -33,21 +33,34 @@ Status check_room(std::uint64_t data, std::optional<std::uint64_t> room) {
                                         ", and the sandbox's disk limit is " + format_size(*room)};
 }
 
-bool is_skipped(const SavedTree& tree, const RestoreOptions& options) {
-  return std::ranges::count(options.skip, tree.name) > 0;
-}
-
-Status check_fit(const Manifest& manifest, const Files& files, const RestoreOptions& options) {
+Outline outline_of(const Manifest& manifest) {
+  Outline outline{.data = manifest.totals.data};
   for (const SavedTree& tree : manifest.trees) {
-    if (!is_skipped(tree, options) && find_place(files, tree.name) == nullptr) {
-      return invalid("the checkpoint holds " + quote(tree.path) +
-                     ", which is not among the writable paths of this sandbox's pool");
-    }
+    outline.trees.push_back(tree.name);
+    if (tree.name == kWorkspace) outline.exclude = tree.exclude;
   }
-  return check_room(manifest.totals.data, options.room);
+  return outline;
 }
 
 }  // namespace
+
+std::vector<std::string> names_of(const Files& files) {
+  std::vector<std::string> names;
+  names.reserve(files.places.size());
+  for (const Place& place : files.places) names.push_back(place.name);
+  return names;
+}
+
+Status Outline::check_fit(const std::vector<std::string>& places,
+                          std::optional<std::uint64_t> room) const {
+  for (const std::string& tree : trees) {
+    if (std::ranges::count(places, tree) == 0) {
+      return invalid("the checkpoint holds " + quote(tree) +
+                     ", which is not among the writable paths of this sandbox's pool");
+    }
+  }
+  return check_room(data, room);
+}
 
 Store::Store(std::unique_ptr<Catalogue> catalogue) : catalogue_(std::move(catalogue)) {}
 Store::~Store() = default;
@@ -86,14 +99,9 @@ Result<Checkpoint> Store::save(const Files& files, const SaveOptions& options, c
   return made;
 }
 
-Result<std::vector<std::string>> Store::check_restore(const std::string& id, const Files& files,
-                                                      const RestoreOptions& options) {
-  const Job job;
+Result<Outline> Store::outline(const std::string& id, const Job& job) {
   const auto reader = SBX_TRY(Reader::open(*catalogue_, Reader::Hold::Shared, Meter(job)));
-  const Manifest manifest = SBX_TRY(load_manifest(*reader, id)).manifest;
-  SBX_TRY(check_fit(manifest, files, options));
-  const SavedTree* workspace = manifest.find(kWorkspace);
-  return workspace != nullptr ? workspace->exclude : std::vector<std::string>();
+  return outline_of(SBX_TRY(load_manifest(*reader, id)).manifest);
 }
 
 Status Store::restore(const std::string& id, const Files& files, const RestoreOptions& options,
@@ -101,15 +109,15 @@ Status Store::restore(const std::string& id, const Files& files, const RestoreOp
   Meter meter(job);
   const auto reader = SBX_TRY(Reader::open(*catalogue_, Reader::Hold::Shared, meter));
   const Manifest manifest = SBX_TRY(load_manifest(*reader, id)).manifest;
-  SBX_TRY(check_fit(manifest, files, options));
+  SBX_TRY(outline_of(manifest).check_fit(names_of(files), options.room));
 
   std::list<Turn> turns;
   std::list<std::pair<const Place*, Restorer>> plans;
   for (const SavedTree& tree : manifest.trees) {
-    if (is_skipped(tree, options)) continue;
     const Place& place = *find_place(files, tree.name);
     Model& model = *turns.emplace_back(*place.tree);
-    SBX_TRY(within_place(place, model.survey(tree.exclude, files.writers, meter)));
+    const auto exclude = options.fresh ? std::vector<std::string>() : tree.exclude;
+    SBX_TRY(within_place(place, model.survey(exclude, files.writers, meter)));
     plans.emplace_back(&place, Restorer(model, Source(*reader, tree), options.touch, meter));
     SBX_TRY(within_place(place, plans.back().second.plan()));
   }

@@ -38,6 +38,8 @@ struct Change {
 // The place that exclude patterns apply to.
 constexpr const char* kWorkspace = "workspace";
 
+std::vector<std::string> names_of(const Files& files);
+
 struct SaveOptions {
   std::optional<std::string> label;
   std::vector<std::string> exclude;
@@ -47,7 +49,17 @@ struct SaveOptions {
 struct RestoreOptions {
   bool touch = false;
   std::optional<std::uint64_t> room;  // the most data that the checkpoint may hold
-  std::vector<std::string> skip;      // names of its trees to pass over
+  bool fresh = false;                 // the trees are no sandbox's yet, so excluded paths go too
+};
+
+// What a checkpoint asks of a sandbox.
+struct Outline {
+  std::vector<std::string> trees;
+  std::vector<std::string> exclude;
+  std::uint64_t data = 0;
+
+  // Fails as a restore would, before it writes.
+  Status check_fit(const std::vector<std::string>& places, std::optional<std::uint64_t> room) const;
 };
 
 // One tenant's checkpoints.
@@ -58,9 +70,7 @@ class Store {
   ~Store();
 
   Result<Checkpoint> save(const Files& files, const SaveOptions& options, const Job& job = {});
-  // Fails as restore would before it writes. Returns the checkpoint's exclude patterns.
-  Result<std::vector<std::string>> check_restore(const std::string& id, const Files& files,
-                                                 const RestoreOptions& options);
+  Result<Outline> outline(const std::string& id, const Job& job = {});
   // A place for which the checkpoint has no tree is left as it is.
   Status restore(const std::string& id, const Files& files, const RestoreOptions& options,
                  const Job& job = {});

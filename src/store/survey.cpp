@@ -16,8 +16,8 @@ Status Model::survey(const std::vector<std::string>& exclude, const Writers& wri
     }
   }
   hear();
-  if (!writers.complete) stop_tracking();
-  mapped_ = writers.mapped;
+  if (writers.any_mapped || writers.any_open) stop_tracking();
+  writers_ = writers;
   if (tracker_) {
     for (const ino_t inode : writers.mapped) tracker_->remove_inode(inode);
     for (const ino_t inode : writers.open) tracker_->remove_inode(inode);
@@ -57,7 +57,7 @@ Status Model::walk(Meter& meter) {
 
 void Model::stamp(Node& node, const struct stat& status) {
   node.take_status(status);
-  node.trusted = is_past(node.stamp.ctime) && !mapped_.contains(status.st_ino);
+  node.trusted = is_past(node.stamp.ctime) && !writers_.maps(status.st_ino);
 }
 
 // Another program removed it after its directory was listed. It is left out until the next survey.
@@ -145,7 +145,7 @@ Result<bool> Model::look(std::unique_ptr<Node>& node, int dir) {
   const auto status = stat_entry(dir, node->entry.name);
   if (!status && has_vanished(status.error())) return false;
   if (!status) return status.error();
-  if (node->trusted && node->matches(*status) && !mapped_.contains(status->st_ino)) return true;
+  if (node->trusted && node->matches(*status) && !writers_.maps(status->st_ino)) return true;
 
   const Type type = type_of(*status);
   if (type != node->entry.type || status->st_ino != node->stamp.inode ||

@@ -36,7 +36,11 @@ struct Access {
 struct Writers {
   std::unordered_set<ino_t> mapped;  // shared
   std::unordered_set<ino_t> open;
-  bool complete = true;
+  // Where a list could not be made.
+  bool any_mapped = false;
+  bool any_open = false;
+
+  [[nodiscard]] bool maps(ino_t inode) const { return any_mapped || mapped.contains(inode); }
 };
 
 class Model;
@@ -54,8 +58,9 @@ class Tree {
   void follow();
   [[nodiscard]] bool followed();
   // Readies a tree that nothing uses any more to be restored by difference, and returns the bytes
-  // that it holds. Fails if it holds something that a restore would not remove.
-  Result<std::uint64_t> retire(const std::function<bool()>& cancelled);
+  // that it holds. Fails if they pass `room`, if it is so small that writing it anew is as quick,
+  // or if it holds something that a restore would not remove.
+  Result<std::uint64_t> retire(std::uint64_t room, const std::function<bool()>& cancelled);
 
  private:
   friend class Turn;

@@ -279,15 +279,19 @@ TEST_CASE("a host directory is saved while another program changes it") {
   CHECK(must(rig.store->verify()).empty());
 }
 
-TEST_CASE_FIXTURE(Rig, "a tree with extended attributes is not fit to be a spare") {
+TEST_CASE_FIXTURE(Rig,
+                  "a tree that is small, too large or has extended attributes makes no spare") {
   write("file", "12345");
   store::Tree& tree = *files.places.front().tree;
-  CHECK(must(tree.retire({})) == 5);
+  CHECK_FALSE(tree.retire(1000, {}));
+  fill(200);
+  CHECK_FALSE(tree.retire(100, {}));
+  CHECK(must(tree.retire(1000, {})) == 495);
   if (::setxattr(at("file").c_str(), "user.note", "x", 1, 0) < 0) {
     MESSAGE("skipped: this file system has no extended attributes");
     return;
   }
-  CHECK_FALSE(tree.retire({}));
+  CHECK_FALSE(tree.retire(1000, {}));
 }
 
 TEST_CASE("a store of a newer version is refused, untouched") {
