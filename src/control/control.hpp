@@ -40,7 +40,8 @@ struct Attempt {
 struct CommandText {
   std::string_view script;
   const std::vector<std::string>* argv = nullptr;
-  bool inspected = true;  // false for a cell, which is no shell code
+  bool inspected = true;    // false for a cell, which is no shell code
+  std::int64_t number = 0;  // ties its start to its end in the log
 };
 
 // Each refusal that these functions return has been logged and counted.

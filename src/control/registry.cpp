@@ -257,7 +257,8 @@ Status Registry::write(const std::function<Status(Database&)>& body) {
 }
 
 Result<Registry::TenantRef> Registry::create(const std::string& name,
-                                             const TenantSettings& settings) {
+                                             const TenantSettings& settings,
+                                             const std::function<Status()>& prepare) {
   SBX_TRY(refuse_default(name));
   if (!is_plain_name(name)) {
     return invalid("name: " + quote(name) +
@@ -268,9 +269,17 @@ Result<Registry::TenantRef> Registry::create(const std::string& name,
     if (tenant_id(db, name)) return invalid("the tenant " + quote(name) + " exists already");
     SBX_TRY(db.run("INSERT INTO tenants (name, created, settings) VALUES (?, ?, ?)",
                    {name, wall_now(), dump_json(to_json(settings))}));
-    return {};
+    return prepare ? prepare() : Status();
   }));
   return find(name);
+}
+
+Status Registry::if_absent(const std::string& name, const std::function<Status()>& work) {
+  return write([&](Database& db) -> Status {
+    const Result<std::int64_t> id = tenant_id(db, name);
+    if (id) return {};
+    return id.error().code == Code::NotFound ? work() : id.error();
+  });
 }
 
 Result<Registry::TenantRef> Registry::update(const std::string& name,

@@ -38,7 +38,11 @@ class Registry {
   Result<Caller> authenticate(std::string_view token);
 
   using TenantRef = std::shared_ptr<const Tenant>;
-  Result<TenantRef> create(const std::string& name, const TenantSettings& settings);
+  // `prepare` runs once the name is known to be free, and before anyone can use the tenant.
+  Result<TenantRef> create(const std::string& name, const TenantSettings& settings,
+                           const std::function<Status()>& prepare = {});
+  // Runs `work` only if there is no such tenant, and keeps one from being made meanwhile.
+  Status if_absent(const std::string& name, const std::function<Status()>& work);
   // `change` edits the stored settings, with no other writer in between.
   Result<TenantRef> update(const std::string& name,
                            const std::function<Status(TenantSettings&)>& change);

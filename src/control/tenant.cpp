@@ -118,11 +118,4 @@ Result<Permit> Tenant::take_command(double now) {
   return Permit(shared_from_this(), {.commands = 1});
 }
 
-Status Tenant::check_storage(std::uint64_t used) const {
-  const auto most = settings()->storage;
-  if (!most || used < *most) return {};
-  return exceeded("storage", format_size(used) + " of " + format_size(*most) +
-                                 " in use; delete checkpoints, then collect the garbage");
-}
-
 }  // namespace sbx::control

@@ -80,8 +80,6 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   Result<Permit> take_sandbox(std::optional<std::uint64_t> memory);
   // `now` is monotonic. A refused command uses none of the rate.
   Result<Permit> take_command(double now);
-  // Whether a tenant that stores `used` bytes may add more.
-  Status check_storage(std::uint64_t used) const;
 
  private:
   friend class Permit;

@@ -31,6 +31,8 @@ class Gate {
   static void command_ended(CommandTicket& ticket, const link::Outcome* outcome,
                             const Error* error);
   Status admit_file(const Call& call, const FileRequest& request);
+  // For a named method that has been admitted: logs how it ends, if it changes anything.
+  void log_method(const Call& call, const Json& arguments);
 
   // On the loop. `closed` comes when its processes are gone; its record is dropped straight after.
   void opened(const Claim& claim, Sandbox& sandbox);
@@ -39,7 +41,11 @@ class Gate {
   [[nodiscard]] control::Control& control() const { return *control_; }
 
  private:
-  std::unique_ptr<control::Control> control_;
+  void log_outcome(const Call& call, control::Detail detail);
+
+  // Shared with calls in flight, whose last copy may be dropped after the runtime has closed.
+  std::shared_ptr<control::Control> control_;
+  std::atomic<std::int64_t> commands_ = 0;
 };
 
 }  // namespace sbx::runtime
