@@ -17,6 +17,8 @@ from bench.results import Results, Suite, judge, read_budgets, summarise
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
 SUITE_TIMEOUT = 600
+# A large environment would slow every peer's exec, and none inside a sandbox.
+INHERITED = ["PATH", "HOME", "XDG_RUNTIME_DIR", "PYTHONPATH", "STATESANDBOX_NODE_ADDON"]
 
 
 def find_suites(build: Path) -> dict[str, list[str]]:
@@ -37,7 +39,8 @@ def run_suite(command: list[str]) -> Suite:
         tempfile.TemporaryDirectory(prefix="sbx-bench-") as scratch,
         tempfile.TemporaryFile() as out,
     ):
-        env = os.environ | {"TMPDIR": scratch, "STATESANDBOX_HOME": f"{scratch}/state"}
+        env = {name: os.environ[name] for name in INHERITED if name in os.environ}
+        env |= {"LANG": "C.UTF-8", "TMPDIR": scratch, "STATESANDBOX_HOME": f"{scratch}/state"}
         error = None
         try:
             subprocess.run(
