@@ -34,19 +34,19 @@ struct OwnedEvent : sbx_event, Origin {
     if (!from.denied.empty())
       details.insert(1, R"("denied":)" + dump_json(from.denied) + (details == "{}" ? "" : ","));
     const link::Ending& ending = from.ending;
-    outcome = {
-        .struct_size = sizeof outcome,
-        .reason = ending.reason.c_str(),
-        .exit_code = ending.exit_code,
-        .signal = ending.signal,
-        .truncated = from.out.total > from.out.data.size() || from.err.total > from.err.data.size(),
-        .restarted = from.restarted,
-        .out = view_output(from.out, out_text),
-        .err = view_output(from.err, err_text),
-        .duration = ending.duration,
-        .cpu_time = ending.cpu_time,
-        .peak_memory = ending.peak_memory,
-        .json = details.c_str()};
+    outcome = {.struct_size = sizeof outcome,
+               .reason = ending.reason.c_str(),
+               .exit_code = ending.exit_code,
+               .signal = ending.signal,
+               .truncated = from.truncated || from.out.total > from.out.data.size() ||
+                            from.err.total > from.err.data.size(),
+               .restarted = from.restarted,
+               .out = view_output(from.out, out_text),
+               .err = view_output(from.err, err_text),
+               .duration = ending.duration,
+               .cpu_time = ending.cpu_time,
+               .peak_memory = ending.peak_memory,
+               .json = details.c_str()};
     result = &outcome;
   }
 };

@@ -1,6 +1,7 @@
 // Runtimes and sandboxes.
 #include "handles.hpp"
 #include "runtime/claim.hpp"
+#include "runtime/control/gate.hpp"
 #include "runtime/doctor.hpp"
 
 using namespace sbx;
@@ -25,6 +26,7 @@ sbx_code call_method(const Context* handle, runtime::Method::On on, const char* 
         SBX_TRY(runtime::find_method(on, SBX_TRY(text_of(name, "method"))));
     return enter(handle, method->operation, [&](const runtime::Call& call) -> Status {
       const Json json = SBX_TRY(parse_arguments(arguments_json));
+      call.runtime.gate().log_method(call, json);
       Fields arguments(json);
       return method->handler(call, arguments);
     });

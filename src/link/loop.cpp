@@ -20,13 +20,16 @@ void close_and_delete(State* state) {
              [](uv_handle_t* handle) { delete static_cast<State*>(handle->data); });
 }
 
-// libuv aborts if its first pipe cannot be made, and when it closes a descriptor below 3. So prove
-// that enough are free, and return the low ones to hold while the loop is made.
-Result<std::vector<Fd>> reserve_descriptors() {
+// libuv aborts if its first pipe cannot be made, so prove that enough descriptors are free. Any of
+// 0, 1 and 2 that the host has closed gets /dev/null for good: a socket of ours there would receive
+// whatever the host prints.
+Status reserve_descriptors() {
   std::vector<Fd> held(16);
-  for (Fd& fd : held) fd = SBX_TRY(open_at(AT_FDCWD, "/", O_PATH));
-  std::erase_if(held, [](const Fd& fd) { return fd.get() > STDERR_FILENO; });
-  return held;
+  for (Fd& fd : held) {
+    fd = SBX_TRY(open_at(AT_FDCWD, "/dev/null", O_RDWR));
+    if (fd.get() <= STDERR_FILENO) fd.release();
+  }
+  return {};
 }
 
 }  // namespace
@@ -36,8 +39,8 @@ Loop::Loop() : loop_(std::make_unique<uv_loop_t>()), wake_(std::make_unique<uv_a
 Loop::~Loop() { stop(); }
 
 Result<std::unique_ptr<Loop>> Loop::start() {
-  const auto low = reserve_descriptors();
-  if (!low) return system_error("start event loop", {}, low.error().number);
+  if (const Status reserved = reserve_descriptors(); !reserved)
+    return system_error("start event loop", {}, reserved.error().number);
   std::unique_ptr<Loop> self(new Loop());
   uv_loop_t* loop = self->loop_.get();
   if (const int status = ::uv_loop_init(loop); status < 0) {

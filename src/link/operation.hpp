@@ -42,6 +42,7 @@ struct Outcome {
   Output out;
   Output err;
   bool restarted = false;
+  bool truncated = false;  // something other than a stream did not fit
   std::vector<std::string> denied;
   std::string json;  // a further object for sbx_result.json, or empty
 };

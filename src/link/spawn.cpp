@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <cstring>
 
 namespace sbx::link {
 namespace {
@@ -36,7 +37,9 @@ Result<Fd> spawn_program(const std::string& path, std::vector<std::string> argv,
   posix_spawnattr_t attributes;
   ::posix_spawnattr_init(&attributes);
   sigset_t signals;
-  ::sigfillset(&signals);
+  // Not sigfillset: it leaves out glibc's own two signals, which posix_spawn would then set to be
+  // ignored, in every command.
+  std::memset(&signals, 0xFF, sizeof signals);
   ::posix_spawnattr_setsigdefault(&attributes, &signals);
   ::sigemptyset(&signals);
   ::posix_spawnattr_setsigmask(&attributes, &signals);

@@ -76,9 +76,10 @@ const std::vector<std::string>& layer_names() {
 
 Result<std::unique_ptr<link::Launcher>> start_launcher(const Config& config,
                                                        const link::Identity& identity,
-                                                       const std::string& filter) {
-  auto launcher = link::Launcher::start(
-      {choose_helper(config, identity.privileged), config.cgroup_parent, filter, identity});
+                                                       const Result<std::string>& filter) {
+  auto launcher = filter ? link::Launcher::start({choose_helper(config, identity.privileged),
+                                                  config.cgroup_parent, *filter, identity})
+                         : filter.error();
   if (!launcher) {
     const Error& failure = launcher.error();
     const int number = failure.number;
@@ -137,7 +138,7 @@ Status require_layers(const wire::Hello::Reply& abilities,
 }
 
 Result<Json> examine_host(const Config& config) {
-  const std::string filter = SBX_TRY(isolation::compile_filter(false));
+  const auto filter = isolation::compile_filter(false);
   const auto identity = link::choose_identity();
   const auto launcher = identity ? start_launcher(config, *identity, filter) : identity.error();
   if (launcher) {

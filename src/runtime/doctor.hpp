@@ -17,7 +17,7 @@ const std::vector<std::string>& layer_names();
 // with the cause and the cure.
 Result<std::unique_ptr<link::Launcher>> start_launcher(const Config& config,
                                                        const link::Identity& identity,
-                                                       const std::string& filter);
+                                                       const Result<std::string>& filter);
 // {"ok", "layers": {name: {"state", "detail", "cure"}}}
 Json report_layers(const wire::Hello::Reply& abilities);
 // Unsupported unless each of these layers is hard.

@@ -120,12 +120,12 @@ void Sandbox::tear_down() {
   tearing_down_ = true;
   const auto self = shared_from_this();
   const auto remove = [self]() -> Status {
+    close_network(*self);
     if (self->daemon) {
       // Pid 1 ends last. A process stuck in the kernel may outlast this wait; its files then stay.
       if (!link::kill_and_wait(self->daemon->pidfd(), 60)) return {};
       self->limiter->cgroup().remove();
     }
-    close_network(*self);
     self->runtime.checkpoints().release(*self);
     return remove_tree(AT_FDCWD, self->scratch);
   };

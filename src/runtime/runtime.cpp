@@ -24,7 +24,7 @@ Result<std::shared_ptr<Runtime>> Runtime::open(const char* state_dir, Config con
 Status Runtime::start(const char* state_dir) {
   identity_ = SBX_TRY(link::choose_identity());
   loop_ = SBX_TRY(link::Loop::start());
-  launcher_ = SBX_TRY(start_launcher(config_, identity_, SBX_TRY(filter("default"))));
+  launcher_ = SBX_TRY(start_launcher(config_, identity_, filter("default")));
   SBX_TRY(require_layers(launcher_->abilities(), config_.require));
   state_ = SBX_TRY(State::open(state_dir));
   watcher_ = SBX_TRY(limits::Watcher::start());

@@ -54,6 +54,7 @@ Result<State> State::open(const char* given) {
     }
     state.scratch_ = state.path_ + "/scratch/" + SBX_TRY(random_hex(8));
     SBX_TRY(make_directories(AT_FDCWD, state.blank(), 0700));
+    SBX_TRY(check(::chmod(state.blank().c_str(), 0755), "chmod", state.blank()));
     state.lock_ = SBX_TRY(open_at(AT_FDCWD, state.scratch_, O_RDONLY | O_DIRECTORY));
     return check(lock_now(state.lock_.get()) ? 0 : -1, "lock", state.scratch_);
   };

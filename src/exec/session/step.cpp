@@ -225,6 +225,7 @@ void Session::answer(const std::shared_ptr<Step>& step, Result<link::Ending> end
     outcome->ending.exit_code = 128 + SIGINT;  // bash gives 1 for a command that it dropped
   }
   outcome->restarted = std::exchange(restarted_, false);
+  outcome->truncated = step->cell.truncated();
   if (kind_ != Kind::Shell) outcome->json = step->cell.to_json();
   step->reply.done({.outcome = std::move(outcome)});
 }
