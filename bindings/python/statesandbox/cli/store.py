@@ -31,6 +31,12 @@ _CHECKPOINT: Columns = {
     "label": as_text,
 }
 
+_WORKSPACE: Columns = {
+    "name": as_text,
+    "created": as_time,
+    "busy": lambda busy: "yes" if busy else "no",
+}
+
 _workspace_flag = click.option("-w", "--workspace", metavar="NAME", help="A persistent workspace.")
 _directory_flag = click.option(
     "-d",
@@ -238,7 +244,7 @@ def workspace() -> None:
 def list_workspaces(as_json: bool) -> None:
     """List the workspaces."""
     with connect() as runtime:
-        print_records(runtime.workspaces.list(), {"name": as_text}, as_json)
+        print_records(runtime.workspaces.list(), _WORKSPACE, as_json)
 
 
 @workspace.command("delete", examples="statesandbox workspace delete app")

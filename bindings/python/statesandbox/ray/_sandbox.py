@@ -1,0 +1,144 @@
+"""A sandbox on some node, as its caller sees it. Arguments are those of the local classes."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import statesandbox as ss
+
+from ._link import Link, NodeLost, PortableCheckpoint
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class _Remote:
+    def __init__(self, link: Link, sandbox: str) -> None:
+        self._link = link
+        self._sandbox = sandbox
+
+    def _call(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        return self._link.call("call", self._sandbox, method, args, kwargs)
+
+
+def _without_callbacks(options: dict[str, Any]) -> dict[str, Any]:
+    # Ray would send a copy of the function, and the caller would never see it run.
+    for name, value in options.items():
+        if callable(value):
+            raise ss.Unsupported(f"{name} cannot be called from another node")
+    return options
+
+
+class RemoteFiles(_Remote):
+    """As `Sandbox.files`, less the calls that take a host path."""
+
+    def write(self, path: str, data: str | bytes, mode: int | None = None) -> None:
+        self._call("files.write", path, data, mode=mode)
+
+    def read(self, path: str, offset: int = 0, size: int | None = None) -> bytes:
+        return cast(bytes, self._call("files.read", path, offset=offset, size=size))
+
+    def read_text(self, path: str) -> str:
+        return cast(str, self._call("files.read_text", path))
+
+    def list(self, path: str = ".") -> builtins.list[ss.Entry]:
+        return cast("builtins.list[ss.Entry]", self._call("files.list", path))
+
+    def stat(self, path: str) -> ss.Entry:
+        return cast(ss.Entry, self._call("files.stat", path))
+
+    def exists(self, path: str) -> bool:
+        return cast(bool, self._call("files.exists", path))
+
+    def mkdir(self, path: str) -> None:
+        self._call("files.mkdir", path)
+
+    def remove(self, path: str, recursive: bool = False) -> None:
+        self._call("files.remove", path, recursive=recursive)
+
+    def rename(self, old: str, new: str) -> None:
+        self._call("files.rename", old, new)
+
+
+class RemoteShell(_Remote):
+    """A shell that keeps its directory, variables and functions."""
+
+    def __init__(self, link: Link, sandbox: str) -> None:
+        super().__init__(link, sandbox)
+        self._key = link.call("open_shell", sandbox)
+
+    def _call(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        return self._link.call("call_shell", self._sandbox, self._key, method, args, kwargs)
+
+    def run(self, script: str, **options: Any) -> ss.Result:
+        return cast(ss.Result, self._call("run", script, **_without_callbacks(options)))
+
+    def interrupt(self) -> None:
+        self._call("interrupt")
+
+    def close(self) -> None:
+        with contextlib.suppress(NodeLost):
+            self._call("close")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class RemoteSandbox(_Remote):
+    """Any call raises `NodeLost` once its node is gone."""
+
+    def __init__(self, link: Link, sandbox: str, checkpoint: PortableCheckpoint | None) -> None:
+        super().__init__(link, sandbox)
+        self.id = sandbox
+        self.node = link.node
+        self.files = RemoteFiles(link, sandbox)
+        self.last_checkpoint = checkpoint
+        """The one that it last took, restored or started from."""
+
+    def run(self, cmd: str | Sequence[str], **options: Any) -> ss.Result:
+        return cast(ss.Result, self._call("run", cmd, **_without_callbacks(options)))
+
+    def run_code(self, code: str, **options: Any) -> ss.Cell:
+        return cast(ss.Cell, self._call("run_code", code, **_without_callbacks(options)))
+
+    def shell(self) -> RemoteShell:
+        return RemoteShell(self._link, self.id)
+
+    def checkpoint(
+        self, label: str | None = None, exclude: Sequence[str] = ()
+    ) -> PortableCheckpoint:
+        """Returns once the checkpoint is safely off the node."""
+        saved = self._call("checkpoint", label=label, exclude=exclude)
+        self.last_checkpoint = self._link.fetch(saved)
+        return self.last_checkpoint
+
+    def restore(self, checkpoint: PortableCheckpoint, **options: Any) -> None:
+        self._call("restore", self._link.send(checkpoint), **_without_callbacks(options))
+        self.last_checkpoint = checkpoint
+
+    def diff(self, checkpoint: PortableCheckpoint) -> list[ss.Change]:
+        return cast("list[ss.Change]", self._call("diff", self._link.send(checkpoint)))
+
+    def fork(self, **options: Any) -> RemoteSandbox:
+        """The child is on the same node. To spread copies, claim from a checkpoint."""
+        child = self._link.call("fork", self.id, _without_callbacks(options))
+        return RemoteSandbox(self._link, child, None)
+
+    def close(self) -> None:
+        with contextlib.suppress(NodeLost):
+            self._link.call("release", self.id)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<RemoteSandbox {self.id} on {self.node[:8]}>"

@@ -1,0 +1,134 @@
+"""`statesandbox mcp`, driven over stdio by the official client."""
+
+import asyncio
+import base64
+import re
+
+import pytest
+from offline import COMMAND, child_environment
+
+mcp = pytest.importorskip("mcp")
+
+# One black pixel.
+PNG = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+)
+
+
+@pytest.fixture
+def drive(state_dir):
+    def run(scenario, *flags, mode="auto"):
+        server = mcp.StdioServerParameters(
+            command=COMMAND[0], args=[*COMMAND[1:], "mcp", *flags], env=child_environment(state_dir)
+        )
+
+        async def connect():
+            async with mcp.Client(server, mode=mode) as client:
+                await scenario(client)
+
+        asyncio.run(connect())
+
+    return run
+
+
+async def say(client, tool, fails=False, **arguments):
+    result = await client.call_tool(tool, arguments)
+    assert bool(result.is_error) == fails, result.content
+    return "\n".join(block.text for block in result.content)
+
+
+async def pictures(client, tool, **arguments):
+    blocks = (await client.call_tool(tool, arguments)).content
+    return [(b.mime_type, base64.b64decode(b.data)) for b in blocks if b.type == "image"]
+
+
+def test_commands_and_code_keep_their_state_and_images_come_back(drive):
+    async def scenario(client):
+        tools = {tool.name: tool for tool in (await client.list_tools()).tools}
+        assert tools["run_command"].input_schema["required"] == ["command"]
+        assert tools["read_file"].annotations.read_only_hint
+
+        await say(client, "run_command", command="mkdir sub; cd sub")
+        said = await say(client, "run_command", command="pwd; echo $WHO >&2; false", fails=True)
+        assert said == "/workspace/sub\nme\n[exit code 1]"
+        said = await say(client, "run_command", command="sleep 60", timeout=0.5, fails=True)
+        assert "[ended by: timeout]" in said
+        said = await say(client, "run_command", command="seq 1000000")
+        assert len(said) < 70_000
+        assert said.endswith("1000000\n[exit code 0]")
+
+        assert await say(client, "run_code", code="x = 6\nprint('hi')") == "hi"
+        assert await say(client, "run_code", code="x * 7") == "42"
+        assert "ZeroDivisionError" in await say(client, "run_code", code="1 / 0", fails=True)
+        figure = f"class Figure:\n    def _repr_png_(self): return {PNG!r}\nFigure()"
+        assert await pictures(client, "run_code", code=figure) == [("image/png", PNG)]
+        await say(client, "run_code", code=f"open('dot', 'wb').write({PNG!r})")
+        assert await pictures(client, "read_file", path="dot") == [("image/png", PNG)]
+
+    drive(scenario, "--env", "WHO=me")
+
+
+def test_files_round_trip_and_errors_are_explained(drive):
+    async def scenario(client):
+        for content in ('{"json": "stays text"}', "null", ""):
+            await say(client, "write_file", path="d/f", content=content)
+            assert await say(client, "read_file", path="d/f") == content
+
+        long = "x" + "é" * 40_000
+        await say(client, "write_file", path="long", content=long)
+        first, more = (await client.call_tool("read_file", {"path": "long"})).content
+        offset = int(re.search(r"offset (\d+)", more.text)[1])
+        assert first.text + await say(client, "read_file", path="long", offset=offset) == long
+
+        await say(client, "run_command", command=r"touch $'d/two\nlines' $'d/\xff'")
+        listing = await say(client, "list_files", path="d")
+        assert listing.splitlines() == [
+            "file\t0\tf",
+            'file\t0\t"two\\nlines"',
+            'file\t0\t"\\udcff"',
+        ]
+
+        assert "absent" in await say(client, "read_file", path="absent", fails=True)
+        assert "neither text" in await say(client, "read_file", path="/bin/sh", fails=True)
+        assert "/usr/x" in await say(client, "write_file", path="/usr/x", content="", fails=True)
+
+    drive(scenario, mode="legacy")
+
+
+def test_restore_reaches_only_this_clients_checkpoints(drive, rt, sb):
+    foreign = sb.checkpoint("another project")
+
+    async def scenario(client):
+        await say(client, "run_command", command="echo old >f")
+        saved = await say(client, "checkpoint", label="start")
+        await say(client, "write_file", path="f", content="new")
+        await say(client, "restore", checkpoint_id=saved)
+        assert (await say(client, "run_command", command="cat f")).startswith("old\n")
+        assert await say(client, "list_checkpoints") == f"{saved}\tstart"
+        assert "taken here" in await say(client, "restore", checkpoint_id=foreign.id, fails=True)
+
+    drive(scenario)
+
+
+@pytest.mark.parametrize("allowed", [False, True])
+def test_restoring_a_host_directory_needs_the_operators_flag(drive, tmp_path, allowed):
+    async def scenario(client):
+        saved = await say(client, "checkpoint")
+        await say(client, "write_file", path="later", content="x")
+        await say(client, "restore", checkpoint_id=saved, fails=not allowed)
+
+    drive(scenario, "--directory", str(tmp_path), *["--overwrite-host"] * allowed)
+    assert (tmp_path / "later").exists() != allowed
+
+
+def test_cancelling_a_call_frees_the_shell(drive):
+    async def scenario(client):
+        call = asyncio.create_task(say(client, "run_command", command="touch began; sleep 600"))
+        while "began" not in await say(client, "list_files"):
+            await asyncio.sleep(0.02)
+        call.cancel()
+        assert await asyncio.wait_for(say(client, "run_command", command="echo free"), 60) == (
+            "free\n[exit code 0]"
+        )
+
+    drive(scenario)
