@@ -82,16 +82,21 @@ std::map<FileId, Census::Nameless> Census::nameless_files() const {
   return files;
 }
 
-std::uint64_t Census::segment_bytes() const {
+Shares Census::segment_bytes() const {
   ::lseek(segments_.get(), 0, SEEK_SET);
   const auto report = read_all(segments_.get(), kLongestReport);
-  if (!report) return 0;
-  std::uint64_t bytes = 0;
+  Shares bytes;
+  if (!report) return bytes;
   for (const std::string_view line : split(*report, '\n')) {
-    // The last two columns are resident and swapped bytes.
+    // The fifth column is the creator, and the last two are resident and swapped bytes.
     const auto columns = split(line, ' ');
-    for (std::size_t i = 14; i < columns.size(); ++i)
-      bytes += parse_integer<std::uint64_t>(columns[i]).value_or(0);
+    if (columns.size() < 16) continue;
+    const auto number = [&](std::size_t n) {
+      return parse_integer<std::uint64_t>(columns[n]).value_or(0);
+    };
+    const auto creator = table_.find(static_cast<pid_t>(number(4)));
+    bytes[creator == table_.end() ? 0 : keeper_of(table_, creator->second)] +=
+        number(14) + number(15);
   }
   return bytes;
 }
@@ -116,7 +121,10 @@ Census::Memory Census::memory(bool exact) const {
   }
 
   // Shared memory may be mapped, held as a file, or both, and must not count twice.
-  memory.segments = segment_bytes();
+  for (const auto& [keeper, bytes] : segment_bytes()) {
+    memory.segments += bytes;
+    memory.shares[keeper] += bytes;
+  }
   std::uint64_t held = memory.segments;
   if (struct statfs shm{}; ::fstatfs(shm_.get(), &shm) == 0)
     held += (shm.f_blocks - shm.f_bfree) * page_bytes();

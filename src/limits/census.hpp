@@ -11,7 +11,7 @@
 namespace sbx::limits {
 
 using FileId = std::pair<dev_t, ino_t>;
-// Bytes, or any amount, by the pid of each command's keeper.
+// Bytes, or any amount, by the pid of each command's keeper; 0 and below have what no command owns.
 using Shares = std::map<pid_t, std::uint64_t>;
 
 class Census {
@@ -41,7 +41,7 @@ class Census {
     pid_t keeper;
   };
   [[nodiscard]] std::map<FileId, Nameless> nameless_files() const;
-  [[nodiscard]] std::uint64_t segment_bytes() const;
+  [[nodiscard]] Shares segment_bytes() const;
   [[nodiscard]] Result<std::string> read(const ProcessInfo& process, const char* file) const;
   [[nodiscard]] std::string directory_of(const ProcessInfo& process) const;
 

@@ -92,6 +92,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   Shares ticks_at_measure_;
   Shares written_;
   double sampled_at_ = 0;
+  bool dropped_segments_ = false;
   double blind_since_ = 0;
   double interval_ = 0;
   double measured_at_ = 0;

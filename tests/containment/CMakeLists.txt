@@ -1,0 +1,2 @@
+sbx_test(containment sandbox sbx_link)
+add_dependencies(test_containment guests)

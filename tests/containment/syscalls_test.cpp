@@ -1,0 +1,152 @@
+// Attempts on the kernel. The control is the same attempt with the filter off.
+#include "isolation/syscalls.hpp"
+
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <seccomp.h>
+#include <sys/syscall.h>
+
+#include "containment/attempts.hpp"
+#include "isolation/filter.hpp"
+
+namespace sbx::test {
+namespace {
+
+// What the compiled filter says by itself, for calls that the kernel would refuse anyway.
+std::uint32_t verdict_of(const std::string& program, int call) {
+  const seccomp_data data{call, ::seccomp_arch_native(), 0, {}};
+  std::uint32_t loaded = 0;
+  for (std::size_t at = 0;; ++at) {
+    sock_filter step{};
+    program.copy(reinterpret_cast<char*>(&step), sizeof step, at * sizeof step);
+    const auto branch = [&](bool taken) { at += taken ? step.jt : step.jf; };
+    switch (step.code) {
+      case BPF_RET | BPF_K:
+        return step.k;
+      case BPF_LD | BPF_W | BPF_ABS:
+        std::memcpy(&loaded, reinterpret_cast<const char*>(&data) + step.k, 4);
+        break;
+      case BPF_ALU | BPF_AND | BPF_K:
+        loaded &= step.k;
+        break;
+      case BPF_JMP | BPF_JA:
+        at += step.k;
+        break;
+      case BPF_JMP | BPF_JEQ:
+        branch(loaded == step.k);
+        break;
+      case BPF_JMP | BPF_JGT:
+        branch(loaded > step.k);
+        break;
+      case BPF_JMP | BPF_JGE:
+        branch(loaded >= step.k);
+        break;
+      case BPF_JMP | BPF_JSET:
+        branch((loaded & step.k) != 0);
+        break;
+      default:
+        FAIL("an instruction that this test does not know: ", step.code);
+    }
+  }
+}
+
+int call_number(std::string_view name) {
+  return ::seccomp_syscall_resolve_name(std::string(name).c_str());
+}
+
+}  // namespace
+
+TEST_CASE("the filter refuses calls that would otherwise work") {
+  Bench bench;
+  Bench unfiltered(switches({"no_filter"}));
+  auto box = bench.claim();
+  auto control = unfiltered.claim();
+  const std::vector<std::pair<std::string, int>> attempts{{"clone3", ENOSYS},
+                                                          {"io-uring", ENOSYS},
+                                                          {"open-tree", EPERM},
+                                                          {"keyring", EPERM},
+                                                          {"userfaultfd", EPERM},
+                                                          {"read-memory", EPERM},
+                                                          {"take-descriptor", EPERM},
+                                                          {"clock", EPERM},
+                                                          {"device-events", EPERM},
+                                                          {"personality", EPERM},
+                                                          {"type-into-terminal", EPERM},
+                                                          {"line-discipline", EPERM},
+                                                          {"trace", EPERM}};
+  std::size_t controlled = 0;
+  for (const auto& attempt : attempts) {
+    INFO(attempt.first);
+    CHECK(inside(box, attempt.first, "child") == attempt.second);
+    const int without = inside(control, attempt.first, "child");
+    // A kernel may be built or set without one of these.
+    if (without != 0) MESSAGE("no control: this kernel itself gives errno ", without);
+    controlled += without == 0;
+  }
+  CHECK(controlled >= attempts.size() - 3);
+}
+
+TEST_CASE(
+    "every denied call is refused by the filter alone, and by the kernel alone if it needs a "
+    "capability") {
+  const std::string program = must(isolation::compile_filter(false));
+  CHECK(verdict_of(program, SYS_read) == SECCOMP_RET_ALLOW);
+  CHECK(verdict_of(program, 4000) == (SECCOMP_RET_ERRNO | ENOSYS));
+  std::string script = "for call in";
+  std::string expected;
+  for (const isolation::SyscallGroup& group : isolation::kDenied) {
+    for (const std::string_view name : split(group.names, ' ')) {
+      INFO(std::string(name));
+      REQUIRE(call_number(name) != __NR_SCMP_ERROR);
+      if (call_number(name) < 0) continue;  // not on this architecture
+      CHECK(verdict_of(program, call_number(name)) == (SECCOMP_RET_ERRNO | EPERM));
+      script += " " + std::to_string(call_number(name));
+      expected += "1\n";
+    }
+  }
+  Bench bench;
+  auto box = bench.claim();
+  CHECK(output_of(box, script + "; do /attempt syscall $call; echo $?; done") == expected);
+
+  Bench unfiltered(switches({"no_filter", "no_landlock"}));
+  auto bare = unfiltered.claim();
+  for (const std::string name : {"mount", "chroot", "hostname", "packet-socket"}) {
+    INFO(name);
+    CHECK(inside(box, name) == EPERM);
+    CHECK(inside(bare, name) == EPERM);
+    CHECK(outside(name, "unshared") == 0);
+  }
+}
+
+TEST_CASE("the filter and a quota of none each refuse a user namespace alone") {
+  Bench bench;
+  Bench unfiltered(switches({"no_filter"}));
+  auto box = bench.claim();
+  auto bare = unfiltered.claim();
+  for (const char* name : {"user-namespace", "clone-user-namespace"}) {
+    CHECK(inside(box, name) == EPERM);
+    CHECK(inside(bare, name) == ENOSPC);
+    CHECK(outside(name) == 0);
+  }
+}
+
+#ifdef __x86_64__
+TEST_CASE("a call through a foreign ABI kills the process") {
+  Bench bench;
+  Bench unfiltered(switches({"no_filter"}));
+  auto box = bench.claim();
+  auto control = unfiltered.claim();
+  CHECK(inside(box, "x32") == 128 + SIGSYS);
+  const int x32 = inside(control, "x32");
+  CHECK((x32 == 0 || x32 == ENOSYS));
+  if (inside(control, "i386") == 0) {
+    CHECK(inside(box, "i386") == 128 + SIGSYS);
+  } else {
+    MESSAGE("i386 not tried: this kernel has no such ABI");
+  }
+  check_alive(box);
+}
+#endif
+
+}  // namespace sbx::test
