@@ -125,7 +125,10 @@ bool Driver::read_frames() {
 
 void Driver::accept(Frame frame) {
   if (!ready_ && frame.type == Frame::Type::Failed) complaint_ = to_utf8(frame.text);
-  ready_ = ready_ || frame.type == Frame::Type::Ready;
+  if (frame.type == Frame::Type::Ready) {
+    ready_ = true;
+    newest_pid_ = parse_integer<std::int32_t>(frame.text).value_or(0);
+  }
   used_ = used_ || frame.type == Frame::Type::Started;
   if (ready_) callbacks_.on_frame(std::move(frame));
 }

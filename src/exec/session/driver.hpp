@@ -31,6 +31,8 @@ class Driver : public std::enable_shared_from_this<Driver> {
   [[nodiscard]] bool ready() const { return ready_; }
   // Whether it has started a step, and so has a state to lose.
   [[nodiscard]] bool used() const { return used_; }
+  // In the sandbox, when it last became ready.
+  [[nodiscard]] std::int32_t newest_pid() const { return newest_pid_; }
   // Whether an interpreter that started before the claim can still become what a fresh one is.
   [[nodiscard]] bool fits(const Runner& runner) const;
   // What goes before the next step's code.
@@ -57,6 +59,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
   FrameReader reader_;
   std::weak_ptr<Process> process_;
   std::string complaint_;
+  std::int32_t newest_pid_ = 0;
   bool ready_ = false;
   bool used_ = false;
   bool dismissed_ = false;

@@ -150,16 +150,21 @@ std::vector<std::string> driver_argv(Kind kind, const std::string& bash,
 }
 
 std::string encode_request(Kind kind, const StepRequest& request) {
-  const std::string holder = std::to_string(request.holder);
-  const std::string streams = holder + ' ' + std::to_string(request.has_input ? kInputSlot : 0) +
-                              ' ' + std::to_string(request.merge_stderr ? kOutSlot : kErrSlot);
-  if (kind != Kind::Shell) return streams + (request.first ? " 1\n" : " 0\n");
+  const auto path = [&](Slot slot) {
+    return "/proc/" + std::to_string(request.holder) + "/fd/" + std::to_string(slot);
+  };
+  const std::string streams = (request.has_input ? path(kInputSlot) : "/dev/null") + ' ' +
+                              path(kOutSlot) + ' ' +
+                              path(request.merge_stderr ? kOutSlot : kErrSlot);
+  if (kind != Kind::Shell) {
+    return (request.first ? "1 " : "0 ") + path(kCodeSlot) + ' ' + streams + '\n';
+  }
   // The three lines that drivers/shell.bash describes. A backslash keeps aliases away. The empty
   // substring of $- makes the script's first line number 1. After `builtin`, && leaves `set -e`
   // in force inside the script, and only stops its last status from ending the shell. The braces
   // keep the streams in place for an EXIT trap.
-  return R"({ \builtin eval "\__sbx_begin )" + streams + (request.jobs_killed ? " 1" : " 0") +
-         "${-:LINENO=0,0:0}\n$(</proc/" + holder + "/fd/3)\";}<&40 >&40 2>&40&&((1))\n" +
+  return R"({ \builtin eval "\__sbx_begin )" + streams + (request.jobs_killed ? " 1" : "") +
+         "${-:LINENO=0,0:0}\n$(<" + path(kCodeSlot) + ")\";}<&40 >&40 2>&40&&((1))\n" +
          R"(\__sbx_end "$?"&&((1)))" + "\n)\n";
 }
 

@@ -33,10 +33,10 @@ enum Slot : std::uint8_t { kCodeSlot = 3, kInputSlot, kOutSlot, kErrSlot };
 
 struct Frame {
   enum class Type : char {
-    Ready = 'R',
+    Ready = 'R',    // at first, and after each step: the sandbox's newest pid
     Failed = 'F',   // why it cannot become ready
-    Started = 'S',  // the sandbox's newest pid; from here on the step can be interrupted
-    Lost = 'L',     // the holder has gone, and the step did not run
+    Started = 'S',  // from here on the step can be interrupted
+    Lost = 'L',     // the holder has gone, and the step did not run after all
     Done = 'D',     // the status
     // A shell, after each step:
     Directory = 'C',
@@ -76,7 +76,7 @@ inline constexpr std::string_view kShellGreeting = "\\builtin . /proc/self/fd/4\
 
 struct StepRequest {
   std::int32_t holder = 0;
-  bool has_input = false;  // if not, the request names slot 0, which stands for /dev/null
+  bool has_input = false;
   bool merge_stderr = false;
   bool jobs_killed = false;  // since the last step: the shell is not to report them in this one
   bool first = false;        // the code is preceded by the surroundings

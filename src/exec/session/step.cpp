@@ -96,12 +96,13 @@ void Session::on_step_frame(Step& step, Frame frame) {
     case Frame::Type::Started:
       if (running) break;
       step.stage = Step::Stage::Running;
-      step.since.last_pid = parse_integer<std::int32_t>(frame.text).value_or(0);
+      step.since.last_pid = driver_->newest_pid();
       jobs_killed_ = false;
       if (step.halt != Step::Halt::None) escalate(step, 0);
       break;
     case Frame::Type::Lost:
       step.holder_lost = true;
+      step.stage = Step::Stage::Sent;
       break;
     case Frame::Type::Done:
       if (running) {

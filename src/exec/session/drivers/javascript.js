@@ -240,17 +240,17 @@
 
   /** @param {string} request */
   async function serve(request) {
-    const [holder, stdin, stderr, first] = request.split(" ").map(Number);
+    const [first, codePath, ...streams] = request.trim().split(" ");
     let source;
     try {
-      source = fs.readFileSync(`/proc/${holder}/fd/3`, "utf8");
-      openStreams([stdin, 5, stderr].map((fd) => (fd ? `/proc/${holder}/fd/${fd}` : NULL)));
+      source = fs.readFileSync(codePath, "utf8");
+      openStreams(streams);
     } catch {
       openStreams([NULL, NULL, NULL]);
       add("L");
       return send("D");
     }
-    if (first) {
+    if (first === "1") {
       const end = source.indexOf("\0\0");
       settle(source.slice(0, end).split("\0"));
       source = source.slice(end + 2);
@@ -260,8 +260,7 @@
     renewStdin();
     let status = 0;
     try {
-      const mark = fs.readFileSync("/proc/loadavg", "latin1").trim().split(" ").pop();
-      const [value] = await evaluate(source, name, () => send("S", mark));
+      const [value] = await evaluate(source, name, () => send("S"));
       if (value !== undefined) add("V", util.inspect(value));
     } catch (error) {
       status = report(error);
@@ -271,6 +270,11 @@
     await new Promise(setImmediate);
     openStreams([NULL, NULL, NULL]);
     send("D", String(status));
+    sayReady();
+  }
+
+  function sayReady() {
+    send("R", fs.readFileSync("/proc/loadavg", "latin1").trim().split(" ").pop());
   }
 
   async function prepare() {
@@ -297,7 +301,7 @@
     util.inspect(await evaluate("({})", "<cell-0>", () => {}));
     channel.on("data", (request) => void serve(String(request)));
     channel.on("close", () => process.exit());
-    send("R");
+    sayReady();
   }
 
   // Node sets the globals of a command line's script back once that has run.

@@ -53,9 +53,10 @@ class Channel:
             os.close(fd)
         self._frames = [b"\0"]
 
-    def receive(self) -> list[int]:
-        """The next request's numbers; none once the host has gone."""
-        return [int(word) for word in os.read(self._fd, 256).split()]
+    def receive(self) -> list[str]:
+        """The next request's words; none once the host has gone."""
+        self.send(b"R", read_file("/proc/loadavg").split()[-1].decode())
+        return os.read(self._fd, 256).decode().split()
 
     def add(self, kind: bytes, text: str = "") -> None:
         data = text.encode("utf-8", "backslashreplace").replace(b"\0", b"\xc0\x80")
@@ -163,8 +164,11 @@ def text_stream(fd: int) -> io.TextIOWrapper:
 
 
 def read_file(path: str) -> bytes:
-    with open(path, "rb", buffering=0) as file:
-        return file.read()
+    fd = os.open(path, os.O_RDONLY)
+    try:
+        return b"".join(iter(lambda: os.read(fd, 65536), b""))
+    finally:
+        os.close(fd)
 
 
 def find_python() -> str | None:
@@ -206,21 +210,20 @@ class Interpreter:
                 raise SystemExit(1) from None
         # A first cell is several times slower than a second.
         self.evaluate("pass\nNone", "<cell 0>")
-        self.channel.send(b"R")
+        self.renew()
 
     def serve(self) -> None:
         while request := self.channel.receive():
-            holder, stdin, stderr, first = request
+            first, code_path, *streams = request
             try:
-                slots = (stdin, 5, stderr)
-                open_streams([f"/proc/{holder}/fd/{fd}" if fd else os.devnull for fd in slots])
-                code = read_file(f"/proc/{holder}/fd/3")
+                open_streams(streams)
+                code = read_file(code_path)
             except OSError:
                 open_streams([os.devnull] * 3)
                 self.channel.add(b"L")
                 self.channel.send(b"D")
                 continue
-            if first:
+            if first == "1":
                 settings, _, code = code.partition(b"\0\0")
                 if not self.settle(*map(os.fsdecode, settings.split(b"\0"))):
                     return
@@ -230,6 +233,7 @@ class Interpreter:
                 os._exit(status)  # the cell forked, and this is its child
             open_streams([os.devnull] * 3)
             self.channel.send(b"D", str(status))
+            self.renew()
 
     def settle(self, cwd: str, *variables: str) -> bool:
         """Takes on the claim's surroundings. False if a fresh start would have differed."""
@@ -282,12 +286,10 @@ class Interpreter:
 
     def run(self, code: bytes) -> int:
         self.cells += 1
-        self.renew_streams()
-        signal.signal(signal.SIGINT, self.interrupt)
         try:
             try:
                 self.running = True
-                self.channel.send(b"S", read_file("/proc/loadavg").split()[-1].decode())
+                self.channel.send(b"S")
                 self.notice_installs()
                 self.present(self.evaluate(code.decode(), f"<cell {self.cells}>"))
             finally:
@@ -300,7 +302,9 @@ class Interpreter:
             return 130 if isinstance(error, KeyboardInterrupt) else 1
         return 0
 
-    def renew_streams(self) -> None:
+    def renew(self) -> None:
+        """Undoes what the last cell may have done to the next."""
+        signal.signal(signal.SIGINT, self.interrupt)
         # A new reader, since the last one may hold input that was meant for its own cell.
         if sys.stdin is sys.__stdin__ or sys.stdin is self.stdin:
             sys.stdin = self.stdin = text_stream(0)
@@ -407,7 +411,6 @@ class Interpreter:
 
 def main() -> None:
     interpreter = Interpreter()
-    signal.signal(signal.SIGINT, interpreter.interrupt)
     sys.meta_path.append(interpreter)
     interpreter.prepare(sys.argv[1:])
     interpreter.serve()

@@ -13,39 +13,46 @@
 # close-on-exec and clear of the numbers that scripts use: during a step the channel is 41.
 # Nothing here forks, or depends on a variable, an option or an alias that a step can set.
 
-# Arguments: the holder's pid, its descriptors for stdin and stderr, and whether to pass over the
-# news of jobs that a timeout killed.
+# The paths of stdin, stdout and stderr. A fourth argument passes over the news of jobs that a
+# timeout killed.
 __sbx_begin() {
-  builtin local __sbx_mark __sbx_input=/dev/null
-  [[ $2 == 0 ]] || __sbx_input=/proc/$1/fd/$2
-  [[ $4 == 0 ]] || builtin jobs
-  if ! command exec 44<"$__sbx_input" 45>|"/proc/$1/fd/5" 46>|"/proc/$1/fd/$3"; then
-    builtin printf 'L\0' >&41
-    __sbx_abandon
-  fi
-  IFS='' TMOUT='' builtin read -r __sbx_mark </proc/loadavg
-  builtin printf 'S%s\0' "${__sbx_mark##* }" >&41
+  builtin printf 'S\0' >&41
+  (($# == 3)) || builtin jobs
   # Last, so that `set -x` shows nothing of this file.
-  command exec <&44- >&45- 2>&46- 40>&-
+  command exec <"$1" >|"$2" 2>|"$3" 40>&- || __sbx_lost
+}
+
+__sbx_lost() {
+  builtin printf 'L\0' >&41
+  __sbx_abandon
 }
 
 __sbx_end() {
-  builtin local __sbx_status="$1" __sbx_line
-  # These two are the way past every other function, so a step cannot keep them for itself.
-  [[ ${__sbx_status-} ]] || unset -f builtin
+  builtin local __sbx_line=''
+  # `builtin` and `command` are the way past every other function, so no step can keep those names.
+  [[ ${__sbx_line+set} ]] || unset -f builtin
+  __sbx_report 0 "D$1" || return
+  # The caller has its answer, and does not wait for the rest.
   builtin unset -f command
-  command exec 40<>/dev/null 44<&- 45>&- 46>&-
+  command exec 40<>/dev/null
   builtin trap -- '\__sbx_interrupt 2>/dev/null' URG
-  __sbx_report 0 &&
-    TMOUT='' builtin read -r __sbx_line &&
-    builtin printf 'D%s\0' "$1" >&0
+  IFS='' TMOUT='' builtin read -r __sbx_line </proc/loadavg
+  builtin printf 'R%s\0' "${__sbx_line##* }" >&0 && TMOUT='' builtin read -r __sbx_line
 }
 
-# What a successor, or a spawned command, starts from. Each command is redirected by itself, so
-# that what a DEBUG trap prints stays off the channel.
+# To descriptor $1: what a successor, or a spawned command, starts from; then the frame $2.
 __sbx_report() {
-  builtin printf 'C' >&"$1" && builtin pwd >&"$1"
-  builtin printf '\0E' >&"$1" && builtin declare -px >&"$1" && builtin printf '\0' >&"$1"
+  if [[ $- == *T* ]]; then
+    # A DEBUG trap would run in __sbx_state too, and print to the channel.
+    builtin local -
+    builtin set +T
+  fi
+  __sbx_state "$2" >&"$1"
+}
+
+__sbx_state() {
+  builtin printf C && builtin pwd
+  builtin printf '\0E' && builtin declare -px && builtin printf '\0%s\0' "$1"
 }
 
 # Too many arguments is the one error on which bash drops the whole command that it is running,
@@ -60,10 +67,10 @@ __sbx_interrupt() {
 }
 
 __sbx_exit() {
-  [[ ! -S /proc/self/fd/41 ]] || __sbx_report 41
+  [[ ! -S /proc/self/fd/41 ]] || __sbx_report 41 ''
 }
 
-readonly -f __sbx_begin __sbx_end __sbx_report __sbx_abandon __sbx_interrupt __sbx_exit
+readonly -f __sbx_{begin,lost,end,report,state,abandon,interrupt,exit}
 shopt -s expand_aliases
 # The host interrupts with URG, which scripts leave alone and other programs ignore. Bash sends
 # itself INT when that ends a command substitution.
