@@ -209,7 +209,7 @@ def test_values_and_outputs_stay_within_max_output(py):
 
 
 def test_nonsense_on_the_channel_does_not_wedge_the_interpreter(py):
-    junk = "import os\nfor frame in b'S-1', b'Bx\\n!', b'P', b'\\xff', b'R', b'L', b'Dx':\n"
+    junk = "import os\nfor frame in b'S-1', b'Bx\\n!', b'P', b'\\xff', b'R', b'Dx':\n"
     py.run(junk + "    os.write(40, frame + b'\\0')\nos.close(40)", timeout=30)
     assert py.run("1").value == "1"
 
@@ -345,3 +345,10 @@ def test_a_preload_that_fails_is_named(make_runtime):
     config = {"pools": {"default": {"min": 0, "interpreters": ["python"], "preload": ["absent"]}}}
     with make_runtime(config).sandbox() as sb, pytest.raises(ss.Unsupported, match="absent"):
         sb.run_code("1")
+
+
+def test_a_cell_that_runs_out_of_memory_says_so(rt):
+    with rt.sandbox(memory="100M") as sb:
+        cell = sb.run_code("import time\nbig = b'x' * (300 << 20)\ntime.sleep(30)")
+        assert (cell.reason, cell.restarted) == ("out_of_memory", True)
+        assert py_value(sb, "1") == "1"

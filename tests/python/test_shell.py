@@ -1,5 +1,6 @@
 """Persistent shells."""
 
+import os
 import threading
 
 import pytest
@@ -358,3 +359,30 @@ def test_no_odd_script_hangs_a_step_or_gives_it_anothers_output(sb, steps):
             assert "noise" not in probe.stderr
     finally:
         sh.close()
+
+
+def test_a_step_can_end_jobs_that_used_up_the_process_limit(rt, need):
+    need("python3")
+    fill = "import os, time\nfor _ in range(40):\n    try: os.fork() or time.sleep(60)\n"
+    with rt.sandbox(processes=20) as sb:
+        sb.files.write("fill.py", fill + "    except OSError: print('full'); break")
+        sh = sb.shell()
+        assert (
+            sh.run("kept=5; set -m; python3 fill.py & job=$!; wait; sleep 60 &").stdout == "full\n"
+        )
+        assert sh.run("kill -9 -$job; echo $kept").stdout == "5\n"
+
+
+def test_finished_jobs_and_closed_shells_leave_no_descriptors(sb, eventually):
+    def churn():
+        sh = sb.shell()
+        for _ in range(10):
+            sh.run("sleep 60 &", input="x")
+        sh.close()
+
+    churn()
+    before = len(os.listdir("/proc/self/fd"))
+    for _ in range(5):
+        churn()
+    # Up to two keepers wait for the next command.
+    eventually(lambda: len(os.listdir("/proc/self/fd")) <= before + 2)
