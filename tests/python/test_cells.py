@@ -1,6 +1,9 @@
 """Python and JavaScript interpreters, and the pools that start them ahead."""
 
 import struct
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -197,6 +200,14 @@ def test_figures_and_tables_come_back_in_order(plotting):
     assert struct.unpack(">I", narrow[16:20]) < struct.unpack(">I", wide[16:20])
     assert plotting.run("1").outputs == []
     assert "<table" in plotting.run("pd.DataFrame({'a': [1]})").outputs[0]["text/html"]
+
+
+def test_the_csv_example_saves_its_plot(need_modules, tmp_path):
+    need_modules("pandas", "matplotlib")
+    example = Path(__file__).parents[2] / "examples/plot_csv.py"
+    printed = subprocess.check_output([sys.executable, example, tmp_path / "plot.png"], text=True)
+    assert printed.startswith("(8, 3)\n")
+    assert (tmp_path / "plot.png").read_bytes().startswith(PNG)
 
 
 def test_values_and_outputs_stay_within_max_output(py):

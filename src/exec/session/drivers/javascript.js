@@ -6,7 +6,10 @@
 //
 // Cells run through the inspector's console mode, the one way to have both top-level `await` and
 // `const` declarations that last, and that a later cell may repeat.
-(function drive(/** @type {NodeRequire} */ load, /** @type {(name: string) => Promise<unknown>} */ importModule) {
+(function drive(
+  /** @type {NodeRequire} */ load,
+  /** @type {(name: string) => Promise<unknown>} */ importModule,
+) {
   "use strict";
   const fs = load("fs");
   const inspector = load("inspector");
@@ -78,7 +81,8 @@
     const folder = name.split("/", name.startsWith("@") ? 2 : 1).join("/");
     const roots = createRequire(path.resolve("cell")).resolve.paths(name) ?? [];
     const endings = ["", ".js", ".json", ".node"];
-    if (roots.some((root) => endings.some((end) => fs.existsSync(path.join(root, folder + end))))) return;
+    if (roots.some((root) => endings.some((end) => fs.existsSync(path.join(root, folder + end)))))
+      return;
     throw Object.assign(new Error(`Cannot find module '${name}'`), { code });
   }
 
@@ -126,13 +130,15 @@
     /** @param {string} text */
     const declare = (text) => text.replace(STATIC_IMPORT, declarationsFor);
     const declared = source.replace(STATIC_IMPORT, (statement, clause, specifier, at) => {
-      const kept = declare(source.slice(0, at)) + statement + declare(source.slice(at + statement.length));
+      const kept =
+        declare(source.slice(0, at)) + statement + declare(source.slice(at + statement.length));
       return compiles(kept) ? statement : declarationsFor(statement, clause, specifier);
     });
     if (!compiles(declared)) return declared;
     return declared.replace(DYNAMIC_IMPORT, (keyword, at) => {
       /** @param {string} word */
-      const fits = (word) => compiles(declared.slice(0, at) + word + declared.slice(at + keyword.length));
+      const fits = (word) =>
+        compiles(declared.slice(0, at) + word + declared.slice(at + keyword.length));
       // `enum` is reserved, so it fits only in text, or as the name of a method.
       return fits("enum") ? keyword : IMPORT;
     });
@@ -144,12 +150,19 @@
     if (unserializableValue) return vm.runInThisContext(unserializableValue);
     if (!objectId) return value;
     const functionDeclaration = `function (value) { ${HOOKS}.taken = value; }`;
-    session.post("Runtime.callFunctionOn", { objectId, functionDeclaration, arguments: [{ objectId }] });
+    session.post("Runtime.callFunctionOn", {
+      objectId,
+      functionDeclaration,
+      arguments: [{ objectId }],
+    });
     return hooks.taken;
   }
 
   function interruption() {
-    return Object.assign(new Error("the cell was interrupted"), { name: "Interrupted", stack: undefined });
+    return Object.assign(new Error("the cell was interrupted"), {
+      name: "Interrupted",
+      stack: undefined,
+    });
   }
 
   /** Runs a cell, and gives the value of its last expression, boxed in an array.
@@ -169,10 +182,16 @@
           session.post("Runtime.releaseObjectGroup", { objectGroup: "cell" });
           if (!details) {
             // A cell that ends with `main()` is not over until that is.
-            return util.types.isPromise(value) ? value.then((got) => resolve([got]), reject) : resolve([value]);
+            return util.types.isPromise(value)
+              ? value.then((got) => resolve([got]), reject)
+              : resolve([value]);
           }
           // Nothing ran, so the stack does not say where the fault is.
-          if (value instanceof SyntaxError && !value.stack?.includes("<cell-") && details.text === "Uncaught") {
+          if (
+            value instanceof SyntaxError &&
+            !value.stack?.includes("<cell-") &&
+            details.text === "Uncaught"
+          ) {
             value.stack = `${value}\n    at ${name}:${details.lineNumber + 1}:${details.columnNumber + 1}`;
           }
           reject(value);
@@ -189,11 +208,20 @@
   /** @param {unknown} error */
   function report(error) {
     const real = util.types.isNativeError(error) || error instanceof Error;
-    const { name, message, stack } = real ? /** @type {Error} */ (error) : { name: "Error", message: typeof error === "string" ? error : util.inspect(error), stack: undefined };
+    const { name, message, stack } = real
+      ? /** @type {Error} */ (error)
+      : {
+          name: "Error",
+          message: typeof error === "string" ? error : util.inspect(error),
+          stack: undefined,
+        };
     const lines = String(stack ?? `${name}: ${message}`).split("\n");
     // The story starts at the cell: what led there is this file's.
     const last = lines.findLastIndex((line) => /^\s+at .*<cell-\d+>/.test(line));
-    const kept = lines.filter((line, at) => !/^\s+at /.test(line) || (!line.includes("<driver>") && (last < 0 || at <= last)));
+    const kept = lines.filter(
+      (line, at) =>
+        !/^\s+at /.test(line) || (!line.includes("<driver>") && (last < 0 || at <= last)),
+    );
     add("N", String(name));
     add("M", String(message));
     add("T", kept.map(withSourceLine).join("\n") + "\n");
@@ -218,7 +246,8 @@
       const rich = entries.length > 0 && entries.every(([key]) => /^[\w.+-]+\/[\w.+-]+$/.test(key));
       add("O");
       for (const [mime, form] of rich ? entries : [["text/plain", util.inspect(value)]]) {
-        if (form instanceof Uint8Array) add("B", `${mime}\n${Buffer.from(form).toString("base64")}`);
+        if (form instanceof Uint8Array)
+          add("B", `${mime}\n${Buffer.from(form).toString("base64")}`);
         else add("P", `${mime}\n${typeof form === "string" ? form : JSON.stringify(form)}`);
       }
     }
