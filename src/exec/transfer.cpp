@@ -32,8 +32,13 @@ class Transfer {
     if (!source) return system_error("open", quote(name), source.error().number);
     if (S_ISREG(mode)) return upload_file(source->get(), path, mode, depth);
 
+    if (SBX_TRY(is_destination(source->get()))) return {};
     const bool existed = SBX_TRY(files_.exists(path));
     SBX_TRY(files_.make_directory(path));
+    if (depth == 0) {
+      const Fd target = SBX_TRY(files_.open({Purpose::List, path}));
+      destination_ = SBX_TRY(stat_of(target.get()));
+    }
     const auto children = SBX_TRY(list_directory(source->get(), Files::kLongestListing));
     for (const DirectoryEntry& child : children) {
       SBX_TRY(upload(source->get(), child.name, path + "/" + child.name, depth + 1));
@@ -48,7 +53,9 @@ class Transfer {
     if (!S_ISDIR(mode)) return depth == 0 ? not_a_file(path) : Status();
 
     const Fd source = SBX_TRY(files_.open({Purpose::List, path, depth == 0}));
-    const Fd target = SBX_TRY(open_host_directory(dir, name, mode, depth));
+    if (SBX_TRY(is_destination(source.get()))) return {};
+    const Fd target = SBX_TRY(open_host_directory(dir, name, mode));
+    if (depth == 0) destination_ = SBX_TRY(stat_of(target.get()));
     const auto children = SBX_TRY(files_.entries_of(source.get(), path));
     for (const FileInfo& child : children) {
       if (!S_ISLNK(child.mode)) {
@@ -68,6 +75,13 @@ class Transfer {
   static Status not_a_file(const std::string& path) {
     return Error{Code::System, quote(path) + " is not a regular file or a directory", ENXIO,
                  "open"};
+  }
+
+  // Through a `directory` or a mount, the copy may lie inside its source. It is not copied again.
+  Result<bool> is_destination(int dir) const {
+    const struct stat status = SBX_TRY(stat_of(dir));
+    return destination_ && destination_->st_dev == status.st_dev &&
+           destination_->st_ino == status.st_ino;
   }
 
   // Hard links let a small tree name far more than it holds, so the total is what counts.
@@ -147,12 +161,10 @@ class Transfer {
     return status;
   }
 
-  static Result<Fd> open_host_directory(int dir, const std::string& name, mode_t mode, int depth) {
+  static Result<Fd> open_host_directory(int dir, const std::string& name, mode_t mode) {
     struct stat present{};
     if (::fstatat(dir, name.c_str(), &present, AT_SYMLINK_NOFOLLOW) == 0 &&
         S_ISLNK(present.st_mode)) {
-      if (depth == 0)
-        return invalid("download to " + quote(name) + ": it is a link; give the real path");
       ::unlinkat(dir, name.c_str(), 0);
     }
     if (::mkdirat(dir, name.c_str(), (mode & 0777) | S_IRWXU) != 0 && errno != EEXIST)
@@ -164,8 +176,20 @@ class Transfer {
   const char* phase_;
   std::uint64_t most_;
   std::uint64_t copied_ = 0;
+  std::optional<struct stat> destination_;
   std::string buffer_;
 };
+
+// The caller named this entry, and would not expect a device, or a link such as /dev/stdout, to be
+// replaced. Nor can a link be followed: an earlier download may have put it there.
+Status check_download_target(int dir, const std::string& name, const std::string& host_path) {
+  struct stat present{};
+  if (::fstatat(dir, name.c_str(), &present, AT_SYMLINK_NOFOLLOW) != 0) return {};
+  if (S_ISREG(present.st_mode) || S_ISDIR(present.st_mode)) return {};
+  return invalid("download to " + quote(host_path) +
+                 (S_ISLNK(present.st_mode) ? ": it is a link; give the real path"
+                                           : ": it is not a regular file or a directory"));
+}
 
 }  // namespace
 
@@ -185,6 +209,7 @@ Status download(Files& files, const std::string& path, const std::string& host_p
   name = name.empty() ? "." : name.substr(slash + 1);
   SBX_TRY(make_directories(AT_FDCWD, parent, 0777));
   const Fd dir = SBX_TRY(open_at(AT_FDCWD, parent, O_PATH | O_DIRECTORY));
+  SBX_TRY(check_download_target(dir.get(), name, host_path));
   return Transfer(files, "download", most).download(path, mode, dir.get(), name, 0);
 }
 

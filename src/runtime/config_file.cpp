@@ -77,7 +77,26 @@ Json from_toml(const toml::node& node, const std::string& path, KeyLines& lines)
   throw toml::parse_error("no key takes a date or a time: put it in quotes", node.source());
 }
 
+// toml++ bounds the nesting of values but not of dotted keys, and recurses over both. A key cannot
+// span lines, and the thousands of dots that would overflow a stack fit no real line.
+Status check_key_depth(std::string_view text) {
+  constexpr int kMostDots = 1000;
+  int line = 1;
+  int dots = 0;
+  for (const char letter : text) {
+    if (letter == '\n') {
+      ++line;
+      dots = 0;
+    } else if (letter == '.' && ++dots > kMostDots) {
+      return invalid("line " + std::to_string(line) + ": more than " + std::to_string(kMostDots) +
+                     " dots: shorten the key, or break the list into lines");
+    }
+  }
+  return {};
+}
+
 Result<ConfigFile> parse_toml(const std::string& text) {
+  SBX_TRY(check_key_depth(text));
   try {
     ConfigFile file;
     file.json = from_toml(toml::parse(text), "", file.lines);
