@@ -1,0 +1,3 @@
+if(TARGET sandbox)
+  sbx_test(wrapper sandbox)
+endif()

@@ -1,0 +1,145 @@
+#include <poll.h>
+
+#include <csignal>
+#include <map>
+#include <sandbox/sandbox.hpp>
+
+#include "support/support.hpp"
+
+namespace {
+
+using sandbox::Command;
+using sbx::test::contains;
+
+struct Wrapped {
+  sbx::test::TempDir state;
+  sandbox::Runtime runtime{
+      sandbox::RuntimeOptions{state.path(), R"({"pools": {"default": {"min": 1, "max": 1}}})"}};
+  sandbox::Sandbox box = runtime.claim();
+};
+
+template <class Call>
+sandbox::Error thrown_by(const Call& call) {
+  try {
+    call();
+  } catch (const sandbox::Error& error) {
+    return error;
+  }
+  FAIL("nothing was thrown");
+  return {SBX_OK, ""};
+}
+
+TEST_CASE_FIXTURE(Wrapped, "a command's every field reaches the sandbox") {
+  Command command = Command::script("cat; echo $WORD $PWD >&2; exit 3");
+  command.input = std::string("a\0b", 3);
+  command.env = {"WORD=hello"};
+  command.cwd = "/tmp";
+  const sandbox::Result result = box.run(command);
+  CHECK(result.out() == std::string_view("a\0b", 3));
+  CHECK(result.err() == "hello /tmp\n");
+  CHECK(result.exit_code() == 3);
+  CHECK_FALSE(result.ok());
+  CHECK(box.run(Command::program({"echo", "$HOME"})).out() == "$HOME\n");
+
+  command = Command::script("sleep 60");
+  command.timeout = 0.05;
+  CHECK(box.run(command).reason() == "timeout");
+}
+
+TEST_CASE_FIXTURE(Wrapped, "a listener gets each stream's output") {
+  std::map<int, std::string> seen;
+  const auto listen = [&](const sandbox::Event& event) { seen[event->stream] += event.data(); };
+  CHECK(box.run(Command::script("echo one; echo two >&2"), listen).ok());
+  CHECK(seen[SBX_STDOUT] == "one\n");
+  CHECK(seen[SBX_STDERR] == "two\n");
+}
+
+TEST_CASE_FIXTURE(Wrapped, "a failure is thrown with its code, errno and message") {
+  const sandbox::Error missing = thrown_by([&] { box.files().read("absent"); });
+  CHECK(missing.code() == SBX_SYSTEM);
+  CHECK(missing.number() == ENOENT);
+  CHECK(contains(missing.what(), "absent"));
+  CHECK(thrown_by([&] { runtime.claim(R"({"memroy": 1})"); }).code() == SBX_INVALID_ARGUMENT);
+}
+
+TEST_CASE_FIXTURE(Wrapped, "a NUL is refused, and does not cut the script short") {
+  const Command command = Command::script(std::string("touch ran\0; false", 17));
+  CHECK(thrown_by([&] { box.run(command); }).code() == SBX_INVALID_ARGUMENT);
+  CHECK_FALSE(box.files().exists("ran"));
+}
+
+TEST_CASE_FIXTURE(Wrapped, "only the object that claimed a sandbox closes it") {
+  std::optional<sandbox::Sandbox> claimed = runtime.claim();
+  const std::string id = claimed->id();
+  CHECK(runtime.find(id).close_reason().empty());
+  const sandbox::Sandbox watcher = runtime.find(id);
+  CHECK(watcher.close_reason().empty());
+  claimed.reset();
+  CHECK(watcher.close_reason() == "requested");
+
+  const std::string detached = box.id();
+  box.detach();
+  box = runtime.claim();
+  CHECK(runtime.find(detached).run(Command::script("true")).ok());
+}
+
+TEST_CASE_FIXTURE(Wrapped, "files go in, move about and come out") {
+  const sbx::test::TempDir host;
+  sandbox::Files files = box.files();
+  files.write("a/one", "0123456789", 0755);
+  CHECK(files.read("a/one", 2, 3) == "234");
+  CHECK(box.run(Command::script("stat -c %a a/one")).out() == "755\n");
+  files.mkdir("b");
+  files.rename("a/one", "b/two");
+  CHECK(contains(files.list("b"), "\"two\""));
+  CHECK(contains(files.stat("b/two"), "\"size\":10"));
+  files.download("b", host.path() + "/copy");
+  files.remove("b", true);
+  CHECK_FALSE(files.exists("b"));
+  files.upload(host.path() + "/copy", "c");
+  CHECK(files.read("c/two") == "0123456789");
+}
+
+TEST_CASE_FIXTURE(Wrapped, "a spawned process is fed, read and ended") {
+  Command cat = Command::program({"cat"});
+  cat.flags = SBX_OPEN_STDIN;
+  sandbox::Process process = box.spawn(cat);
+  CHECK(thrown_by([&] { process.wait(0); }).code() == SBX_TIMEOUT);
+  process.write("ping\n");
+  CHECK(process.expect("pi.g\n") == "ping\n");
+  box.process(process.id()).close_stdin();
+  CHECK_FALSE(process.read().has_value());
+  CHECK(process.wait().ok());
+
+  sandbox::Process sleeper = box.spawn(Command::program({"sleep", "60"}));
+  sleeper.signal(SIGTERM);
+  CHECK(sleeper.wait()->signal == SIGTERM);
+}
+
+TEST_CASE_FIXTURE(Wrapped, "a queue gathers operations, and a cancelled one still ends") {
+  sandbox::Queue queue;
+  CHECK_FALSE(queue.next(0).has_value());
+  sandbox::Operation slow = box.start(Command::script("sleep 60"));
+  const sandbox::Operation quick = box.start(Command::script("echo quick"));
+  queue.add(slow, 1);
+  queue.add(quick, 2);
+
+  pollfd readable{queue.fd(), POLLIN, 0};
+  REQUIRE(::poll(&readable, 1, 30000) == 1);
+  sandbox::Event first = *queue.next();
+  CHECK(first->tag == 2);
+  CHECK(sandbox::Result(std::move(first)).out() == "quick\n");
+
+  slow.cancel();
+  const sandbox::Event second = *queue.next();
+  CHECK(second->tag == 1);
+  CHECK(thrown_by([&] { second.check(); }).code() == SBX_CANCELLED);
+}
+
+TEST_CASE_FIXTURE(Wrapped, "named methods take and give JSON") {
+  runtime.call("wait_ready", R"({"timeout": 30})");
+  CHECK(contains(runtime.call("sandboxes"), box.id()));
+  CHECK(contains(box.call("info"), "\"pool\":\"default\""));
+}
+
+}  // namespace
