@@ -1,6 +1,7 @@
 """The Inspect provider: Inspect's own self-check, and whole evaluations with its mock model."""
 
 import asyncio
+from pathlib import Path
 
 import pytest
 
@@ -73,6 +74,15 @@ def test_a_configuration_that_is_not_ours_is_refused():
         asyncio.run(StateSandboxEnvironment.task_init("task", "compose.yaml"))
     with pytest.raises(ValueError, match="memory"):
         Config(memory="1G")
+
+
+def test_the_entry_point_names_the_module_that_registers_the_provider():
+    import tomllib
+
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert project["entry-points"]["inspect_ai"] == {
+        "statesandbox": StateSandboxEnvironment.__module__
+    }
 
 
 def evaluate(tmp_path, config, tools, *calls):
