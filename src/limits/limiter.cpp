@@ -191,13 +191,13 @@ bool Limiter::kill_largest(const Shares& shares, const char* reason) {
 }
 
 void Limiter::check_memory() {
+  const bool tried_dropping = std::exchange(dropped_segments_, false);
   if (census_->memory(false).total <= *limits_.memory) return;
   Census::Memory memory = census_->memory(true);
   if (memory.total <= *limits_.memory) return;
   // SysV segments outlive their creators. If dropping those is enough, nobody need die.
-  const bool orphans_suffice = memory.total - memory.shares[0] <= *limits_.memory;
-  if (!orphans_suffice || std::exchange(dropped_segments_, true))
-    kill_largest(memory.shares, "out_of_memory");
+  dropped_segments_ = !tried_dropping && memory.total - memory.shares[0] <= *limits_.memory;
+  if (!dropped_segments_) kill_largest(memory.shares, "out_of_memory");
   if (memory.segments > 0)
     (void)parts_.daemon->call_blocking(wire::Sweep{.scope = wire::Sweep::Scope::Segments});
 }
