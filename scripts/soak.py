@@ -29,8 +29,8 @@ ROUNDS = 10
 WARM_UP_ROUNDS = 3
 HANG_SECONDS = 120
 
-# How much each measure may grow after the warm-up. Caches and allocators settle slowly.
-SLACK = {"descriptors": 8, "threads": 2, "processes": 0, "mounts": 0, "memory": 16e6, "disk": 4e6}
+# How much each measure may grow after the warm-up. Workers start on demand, and caches fill slowly.
+SLACK = {"descriptors": 8, "threads": 6, "processes": 0, "mounts": 0, "memory": 16e6, "disk": 1e6}
 
 
 def expect(found: object, wanted: object) -> None:
@@ -152,12 +152,12 @@ def use_sandbox(client: ss.Client, seed: str) -> None:
 
 
 def measure(state: str) -> dict[str, int]:
-    """What the host and the launcher hold. The audit log grows by design, up to its own cap."""
+    """What the host and the launcher hold."""
     host = psutil.Process()
     both = [host, *host.children()]
-    disk = subprocess.run(
-        ["du", "-sB1", "--exclude=*.jsonl", state], capture_output=True, check=False
-    )
+    # The audit log and SQLite's write-ahead logs grow by design, each up to its own cap.
+    du = ["du", "-sB1", "--exclude=*.jsonl", "--exclude=*-wal", state]
+    disk = subprocess.run(du, capture_output=True, check=False)
     return {
         "descriptors": sum(each.num_fds() for each in both),
         "threads": sum(each.num_threads() for each in both),
