@@ -111,8 +111,12 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
     sandbox_->daemon->call(wire::Bind{}, [self = shared_from_this(), plain](const auto& answer) {
       if (!answer) return self->replace_or_fail(answer.error());
       if (plain) return self->open();
-      self->on_worker([raw = self.get()] { return raw->furnish(); },
-                      [raw = self.get()] { raw->rearm(); });
+      const auto proceed = [self](const Status& status) {
+        if (!status) return self->fail(status.error());
+        self->on_worker([raw = self.get()] { return raw->furnish(); },
+                        [raw = self.get()] { raw->rearm(); });
+      };
+      self->claim_->before_fill ? self->claim_->before_fill(proceed) : proceed({});
     });
   }
 
@@ -125,10 +129,6 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
 
   Status furnish() {
     Sandbox& sandbox = *sandbox_;
-    for (Tree& tree : sandbox.trees) {
-      if (const auto other = claim_->tree_paths.find(tree.name); other != claim_->tree_paths.end())
-        tree.path = other->second;
-    }
     sandbox.trees.front().inside = wanted_.workdir;
     if (!directory_.empty())
       sandbox.trees.front() = {"workspace", wanted_.workdir, directory_, true};

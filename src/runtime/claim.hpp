@@ -14,8 +14,8 @@ struct Claim {
   // These go to the sandbox, or are dropped with a claim that fails.
   std::shared_ptr<SandboxRecord> record;
   std::shared_ptr<SandboxFiles> files;
-  // Directories in the state directory to use in place of the member's own, by the tree's name.
-  std::map<std::string, std::string> tree_paths;
+  // If set, runs on the loop once the claim has its member, which waits until it calls back there.
+  std::function<void(std::function<void(Status)>)> before_fill;
 };
 
 // Chooses the pool, and reads the options. From any thread.

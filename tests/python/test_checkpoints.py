@@ -196,6 +196,39 @@ def test_concurrent_forks_each_get_their_own_files(sb):
         assert list(threads.map(attempt, range(12))) == [f"base\n{n}\n" for n in range(12)]
 
 
+def test_a_fork_that_waits_for_the_pool_holds_up_neither_parent_nor_pool(make_runtime, eventually):
+    rt = make_runtime({"pools": {"default": {"min": 0, "limit": 1}}})
+    parent = rt.sandbox()
+    with ThreadPoolExecutor(1) as threads:
+        fork = threads.submit(parent.fork, wait=60)
+        eventually(lambda: rt.pools.list()[0].waiting == 1)
+        assert out(parent, "echo runs on") == "runs on\n"
+        parent.close()
+        with pytest.raises(ss.SandboxClosed):
+            fork.result()
+    rt.sandbox().close()
+
+
+def test_a_spare_never_goes_to_another_tenant(rt):
+    rt.tenants.create("other")
+    other = rt.client(rt.tokens.issue("other", scopes=["run", "files", "checkpoints"]))
+    fill = f"{BULK}; touch -d @1000 bulk/* bulk"
+    identity = "stat -c '%i %z' bulk/1"
+    with other.sandbox() as sb:
+        out(sb, fill)
+        theirs = sb.checkpoint()
+        with rt.sandbox() as mine:
+            out(mine, fill)
+            ours = mine.checkpoint()
+            spare = out(mine, identity)
+        with other.sandbox(checkpoint=theirs) as again:
+            assert out(again, identity) != spare
+        with pytest.raises(ss.NotFound):
+            sb.restore(ours)
+    with rt.sandbox(checkpoint=ours) as again:
+        assert out(again, identity) == spare
+
+
 def test_a_spare_is_reused_and_keeps_nothing_of_its_last_sandbox(rt, sb, eventually):
     out(sb, f"{BULK}; echo base >a")
     checkpoint = sb.checkpoint()

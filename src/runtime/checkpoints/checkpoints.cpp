@@ -95,7 +95,6 @@ Status Checkpoints::fill(Claim& claim, Sandbox& sandbox) {
   files.parent.reset();
   files.parents_turn.reset();
   SBX_TRY(filled);
-  sandbox.limiter->notice_change();
   if (!files.workspace) return {};
 
   Tree& workspace = sandbox.trees[0];

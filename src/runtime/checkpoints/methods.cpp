@@ -177,6 +177,17 @@ Json options_of_fork(const Sandbox& parent, Fields& arguments) {
   return options;
 }
 
+// If the parent's turn never comes, the caller has been told why, and the claim has yet to give up.
+struct ForkInWaiting {
+  ForkInWaiting(link::Loop& on, std::function<void(Status)> next)
+      : loop(on), proceed(std::move(next)) {}
+  ~ForkInWaiting() {
+    if (proceed) loop.post([next = std::move(proceed)] { next(link::cancelled_error()); });
+  }
+  link::Loop& loop;
+  std::function<void(Status)> proceed;
+};
+
 Status fork_sandbox(const Call& call, Fields& arguments) {
   const auto files = std::make_shared<SandboxFiles>();
   files->parent = call.sandbox;
@@ -188,13 +199,16 @@ Status fork_sandbox(const Call& call, Fields& arguments) {
   if (&call.caller->tenant() != &tenant_of(call)) claiming.caller = call.sandbox->owner;
   const auto claim = SBX_TRY(read_claim(claiming, std::move(options)));
   claim->files = files;
-  // The turn comes first: a claim that waited for it on a worker could starve the call that has it.
-  call.sandbox->submit(call.reply, Sandbox::Turn::Exclusive, [claim](Hold turn) {
-    claim->files->parents_turn = std::move(turn);
-    if (const Status started = start_claim(claim); !started)
-      claim->call.reply.fail(started.error());
-  });
-  return {};
+  // The parent runs on while the claim waits for a member. The claim in turn must not wait for the
+  // parent on a worker, which the call that has the parent's turn may need.
+  claim->before_fill = [call, weak = std::weak_ptr(files)](std::function<void(Status)> proceed) {
+    const auto waiting = std::make_shared<ForkInWaiting>(call.runtime.loop(), std::move(proceed));
+    call.sandbox->submit(call.reply, Sandbox::Turn::Exclusive, [waiting, weak](Hold turn) {
+      weak.lock()->parents_turn = std::move(turn);
+      std::exchange(waiting->proceed, nullptr)({});
+    });
+  };
+  return start_claim(claim);
 }
 
 // ---- On the runtime ----------------------------------------------------------------------------
