@@ -117,9 +117,9 @@ def test_closing_never_deletes_through_a_mount_in_the_workspace(rt, tmp_path):
 
 def test_python_tool_is_this_interpreter_with_its_packages(rt):
     sb = rt.sandbox(tools=["python"])
-    code = "import sys, pytest; print(sys.version, sys.prefix, pytest.__file__, sep='\\n')"
+    code = "import sys, pytest; print(sys.hexversion, sys.prefix, pytest.__file__, sep='\\n')"
     lines = sb.run(["python", "-c", code], check=True).stdout.splitlines()
-    assert lines == [sys.version, sys.prefix, pytest.__file__]
+    assert lines == [str(sys.hexversion), sys.prefix, pytest.__file__]
     flags = sb.run(["python", "-c", "import os, pytest; print(os.statvfs(pytest.__file__).f_flag)"])
     assert int(flags.stdout) & os.ST_RDONLY
 
