@@ -42,6 +42,16 @@ std::vector<std::string> candidates_for(const wire::Start& start) {
   return paths;
 }
 
+// Descriptors in flight are counted for the whole user, against the sender's own limit. A command's
+// is below the daemons', so that it cannot stop those of other sandboxes from answering.
+rlimit descriptor_limit() {
+  rlimit own{};
+  ::getrlimit(RLIMIT_NOFILE, &own);
+  const rlim_t hard =
+      std::min<rlim_t>(65536, own.rlim_max >= 2048 ? own.rlim_max - 1024 : own.rlim_max);
+  return {std::min<rlim_t>(1024, hard), hard};
+}
+
 // All that the child needs, made ahead: it shares the keeper's memory, and must not allocate.
 struct Plan {
   const wire::Start& start;
@@ -49,6 +59,7 @@ struct Plan {
   std::vector<char*> env;
   std::vector<std::string> candidates;
   std::vector<int> descriptors;  // by the number that each is to get
+  rlimit most_descriptors = descriptor_limit();
   cpu_set_t cpus{};
   // The child's report.
   const char* failed_step = nullptr;
@@ -71,6 +82,7 @@ const char* become_command(const Plan& plan) {
   }
   if (start.rows != 0 && ::ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) return "take terminal";
   if (::chdir(start.cwd.c_str()) != 0) return "chdir";
+  if (::setrlimit(RLIMIT_NOFILE, &plan.most_descriptors) != 0) return "setrlimit";
   if (!set_limit(RLIMIT_NPROC, start.limits.processes)) return "setrlimit";
   if (!set_limit(RLIMIT_FSIZE, start.limits.file_size)) return "setrlimit";
   // EINVAL: the host has since been confined to other processors.

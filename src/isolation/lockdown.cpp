@@ -101,8 +101,7 @@ Status limit_shared_resources() {
   SBX_TRY(lower(RLIMIT_CORE, 0, 0));
   SBX_TRY(lower(RLIMIT_RTPRIO, 0, 0));
   SBX_TRY(lower(RLIMIT_NICE, 0, 0));
-  SBX_TRY(lower(RLIMIT_SIGPENDING, 4096, 4096));
-  return lower(RLIMIT_NOFILE, 1024, 65536);
+  return lower(RLIMIT_SIGPENDING, 4096, 4096);
 }
 
 Status install_filter(const std::string& program) {

@@ -11,6 +11,8 @@ namespace sbx::limits {
 namespace {
 
 constexpr std::size_t kLongestReport = 16 << 20;
+constexpr std::size_t kDescriptorsPerSample = 10'000;
+constexpr std::size_t kDescriptorsPerSurvey = 200'000;
 
 std::uint64_t page_bytes() { return static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE)); }
 
@@ -28,8 +30,21 @@ bool is_on(int fd, long type) {
 
 }  // namespace
 
+Shares gains(const Shares& now, const Shares& before) {
+  Shares gained;
+  for (const auto& [keeper, amount] : now) {
+    const auto earlier = before.find(keeper);
+    const std::uint64_t base = earlier == before.end() ? 0 : earlier->second;
+    if (amount > base) gained[keeper] = amount - base;
+  }
+  return gained;
+}
+
 Result<Census> Census::open(link::Daemon& daemon) {
-  auto fds = SBX_TRY(daemon.call_blocking(wire::Inspect{})).fds;
+  return adopt(SBX_TRY(daemon.call_blocking(wire::Inspect{})).fds);
+}
+
+Result<Census> Census::adopt(std::vector<Fd> fds) {
   // Reading anything else could block for ever.
   if (!is_on(fds[0].get(), PROC_SUPER_MAGIC) || !is_on(fds[1].get(), TMPFS_MAGIC) ||
       !(is_on(fds[2].get(), PROC_SUPER_MAGIC) || is_on(fds[2].get(), TMPFS_MAGIC))) {
@@ -65,12 +80,15 @@ Result<std::string> Census::read(const ProcessInfo& process, const char* file) c
   return read_file(proc_.get(), directory_of(process) + "/" + file, kLongestReport);
 }
 
-std::map<FileId, Census::Nameless> Census::nameless_files() const {
+// Looks at `most` descriptors in all, since a sandbox can hold millions.
+std::map<FileId, Census::Nameless> Census::nameless_files(std::size_t most) const {
   std::map<FileId, Nameless> files;
   for (const auto& [process, keeper] : commands_) {
     const auto dir = open_at(proc_.get(), directory_of(process) + "/fd", O_RDONLY | O_DIRECTORY);
-    const auto fds = dir ? list_directory(dir->get()) : dir.error();
+    const auto fds = dir ? list_directory(dir->get(), most) : dir.error();
+    if (!fds && fds.error().number == EOVERFLOW) break;
     if (!fds) continue;
+    most -= fds->size();
     for (const DirectoryEntry& fd : *fds) {
       struct stat status{};
       if (::fstatat(dir->get(), fd.name.c_str(), &status, 0) != 0) continue;
@@ -129,7 +147,7 @@ Census::Memory Census::memory(bool exact) const {
   if (struct statfs shm{}; ::fstatfs(shm_.get(), &shm) == 0)
     held += (shm.f_blocks - shm.f_bfree) * page_bytes();
   const dev_t memfds = memfd_device();
-  for (const auto& [id, file] : nameless_files()) {
+  for (const auto& [id, file] : nameless_files(kDescriptorsPerSample)) {
     if (id.first != memfds) continue;
     held += file.bytes;
     memory.shares[file.keeper] += file.bytes;
@@ -157,7 +175,7 @@ std::uint64_t Census::nameless_bytes() const {
   const auto shm = stat_of(shm_.get());
   const dev_t memfds = memfd_device();
   std::uint64_t bytes = 0;
-  for (const auto& [id, file] : nameless_files()) {
+  for (const auto& [id, file] : nameless_files(kDescriptorsPerSurvey)) {
     if (id.first != memfds && shm && id.first != shm->st_dev) bytes += file.bytes;
   }
   return bytes;

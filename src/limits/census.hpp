@@ -14,8 +14,13 @@ using FileId = std::pair<dev_t, ino_t>;
 // Bytes, or any amount, by the pid of each command's keeper; 0 and below have what no command owns.
 using Shares = std::map<pid_t, std::uint64_t>;
 
+// What each has gained since `before`, for those that have.
+Shares gains(const Shares& now, const Shares& before);
+
 class Census {
  public:
+  // From the daemon's answer to Inspect. Code::Corrupt if that was a lie.
+  static Result<Census> adopt(std::vector<Fd> fds);
   static Result<Census> open(link::Daemon& daemon);
 
   // Reads the list of processes again. The other calls use it.
@@ -40,7 +45,7 @@ class Census {
     std::uint64_t bytes;
     pid_t keeper;
   };
-  [[nodiscard]] std::map<FileId, Nameless> nameless_files() const;
+  [[nodiscard]] std::map<FileId, Nameless> nameless_files(std::size_t most) const;
   [[nodiscard]] Shares segment_bytes() const;
   [[nodiscard]] Result<std::string> read(const ProcessInfo& process, const char* file) const;
   [[nodiscard]] std::string directory_of(const ProcessInfo& process) const;

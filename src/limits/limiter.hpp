@@ -5,20 +5,12 @@
 #include <memory>
 #include <mutex>
 
-#include "limits/census.hpp"
 #include "limits/cgroup.hpp"
-#include "limits/disk.hpp"
+#include "limits/disk_guard.hpp"
 #include "limits/watcher.hpp"
 #include "link/operation.hpp"
 
 namespace sbx::limits {
-
-// A directory that the sandbox can fill.
-struct Territory {
-  std::string path;
-  // For one of the host's: when the claim began. Only files changed since then count.
-  double since = 0;
-};
 
 class Limiter : public std::enable_shared_from_this<Limiter> {
  public:
@@ -32,7 +24,8 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
     // On the loop: ends the command of this keeper, and says whether there was one.
     std::function<bool(pid_t keeper, const char* reason)> kill;
   };
-  explicit Limiter(Parts parts) : parts_(std::move(parts)) {}
+  explicit Limiter(Parts parts)
+      : parts_(std::move(parts)), disk_(parts_.disk_floor, parts_.open_locked) {}
 
   // Before the claim completes. With a cgroup it blocks briefly.
   Status apply(const Limits& limits);
@@ -50,7 +43,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   // From any thread: files have changed, though no command ran.
   void notice_change();
   // From any thread: whether the host may write this much more on the sandbox's behalf.
-  [[nodiscard]] Status admit_write(std::uint64_t bytes) const;
+  [[nodiscard]] Status admit_write(std::uint64_t bytes) const { return disk_.admit_write(bytes); }
 
   // These block, so not on the loop.
   Status set_frozen(bool frozen);
@@ -58,45 +51,39 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   [[nodiscard]] const Cgroup& cgroup() const { return parts_.cgroup; }
 
  private:
-  struct Ground {
-    Territory territory;
-    FreeSpace free;  // when it was last measured
-  };
-
-  [[nodiscard]] bool disk_may_be_full() const;
-  // On the watcher's thread.
-  double sample();
-  Status take_census();
-  void check_memory();
-  void check_processors(std::uint64_t ticks, double elapsed);
-  void check_disk(bool blame);
+  void schedule(double seconds);
+  void keep_census(std::shared_ptr<Census> census);
+  // On the loop.
+  void request_census();
   bool kill_largest(const Shares& shares, const char* reason);
+  // On the watcher's thread, which serves every sandbox, and so waits for none.
+  double sample();
+  bool sample_processes(double now);
+  void check_memory(const Census& census);
+  void start_survey();
 
   Parts parts_;
   Limits limits_;
+  DiskGuard disk_;
   std::vector<std::uint16_t> processors_;
   std::atomic<bool> watching_ = false;
-  std::atomic<bool> sampled_ = false;
   std::atomic<bool> busy_ = false;
-  std::atomic<bool> changed_ = false;  // since the disk was measured
-  std::atomic<bool> begun_ = false;    // since the last sample
-  std::atomic<bool> full_ = false;
-  std::atomic<std::uint64_t> used_ = 0;
-  std::atomic<std::uint32_t> overflows_ = 0;  // times that the disk filled, and nobody was killed
-  mutable std::mutex grounds_mutex_;
-  std::vector<Ground> grounds_;
+  std::atomic<bool> begun_ = false;  // since the last sample
+  // Each is set while what it names is under way.
+  std::atomic<bool> inspecting_ = false;
+  std::atomic<bool> killing_ = false;
+  std::atomic<bool> pinning_ = false;
+  std::atomic<bool> surveying_ = false;
+  std::uint32_t overflows_told_ = 0;  // on the loop
+  std::mutex census_mutex_;
+  std::shared_ptr<Census> census_;  // only while it works, since it holds descriptors
 
   // The watcher's own.
-  std::optional<Census> census_;
   Shares ticks_;
-  Shares ticks_at_measure_;
-  Shares written_;
   double sampled_at_ = 0;
-  bool dropped_segments_ = false;
   double blind_since_ = 0;
   double interval_ = 0;
-  double measured_at_ = 0;
-  double measure_cost_ = 0;
+  bool dropped_segments_ = false;
 };
 
 }  // namespace sbx::limits

@@ -15,8 +15,13 @@ Result<std::unique_ptr<Watcher>> Watcher::start() {
 
 Watcher::~Watcher() {
   if (!thread_.joinable()) return;
-  post([this] { stopping_ = true; });
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  wake_.notify_one();
   thread_.join();
+  surveyors_.stop();
 }
 
 void Watcher::schedule(const void* key, double seconds, Sampler sampler) {
@@ -29,37 +34,24 @@ void Watcher::schedule(const void* key, double seconds, Sampler sampler) {
   wake_.notify_one();
 }
 
-void Watcher::post(link::Task task) {
-  const std::lock_guard lock(mutex_);
-  tasks_.push_back(std::move(task));
-  wake_.notify_one();
-}
-
 void Watcher::run() {
+  std::unique_lock lock(mutex_);
   while (!stopping_) {
-    link::Task task;
-    {
-      std::unique_lock lock(mutex_);
-      const auto first =
-          std::ranges::min_element(turns_, {}, [](const auto& turn) { return turn.second.due; });
-      const double now = monotonic_now();
-      if (!tasks_.empty()) {
-        task = std::move(tasks_.front());
-        tasks_.pop_front();
-      } else if (first != turns_.end() && first->second.due <= now) {
-        task = [this, key = first->first, sampler = std::move(first->second.sampler)] {
-          double again = 1;  // if it throws
-          link::contain([&] { again = sampler(); });
-          if (again >= 0) schedule(key, again, sampler);
-        };
-        turns_.erase(first);
-      } else {
-        wakes_at_ = first == turns_.end() ? now + 86400 : first->second.due;
-        wake_.wait_for(lock, std::chrono::duration<double>(wakes_at_ - now));
-        wakes_at_ = 0;
-      }
+    const auto first =
+        std::ranges::min_element(turns_, {}, [](const auto& turn) { return turn.second.due; });
+    const double now = monotonic_now();
+    if (first == turns_.end() || first->second.due > now) {
+      wakes_at_ = first == turns_.end() ? now + 86400 : first->second.due;
+      wake_.wait_for(lock, std::chrono::duration<double>(wakes_at_ - now));
+      wakes_at_ = 0;
+      continue;
     }
-    if (task) link::contain(task);
+    auto turn = turns_.extract(first);
+    lock.unlock();
+    double again = 1;  // if it throws
+    link::contain([&] { again = turn.mapped().sampler(); });
+    if (again >= 0) schedule(turn.key(), again, std::move(turn.mapped().sampler));
+    lock.lock();
   }
 }
 

@@ -2,13 +2,12 @@
 #pragma once
 
 #include <condition_variable>
-#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <thread>
 
-#include "link/loop.hpp"
+#include "link/workers.hpp"
 
 namespace sbx::limits {
 
@@ -22,8 +21,8 @@ class Watcher {
 
   // Gives `key` a turn within that time, unless it has one sooner. From any thread.
   void schedule(const void* key, double seconds, Sampler sampler);
-  // Runs a task ahead of every turn.
-  void post(link::Task task);
+  // For measuring disk, which takes as long as a sandbox cares to make it.
+  link::Workers& surveyors() { return surveyors_; }
 
  private:
   Watcher() = default;
@@ -36,7 +35,7 @@ class Watcher {
   std::mutex mutex_;
   std::condition_variable wake_;
   std::map<const void*, Turn> turns_;
-  std::deque<link::Task> tasks_;
+  link::Workers surveyors_{"sbx-survey", 2};
   double wakes_at_ = 0;
   bool stopping_ = false;
   std::thread thread_;

@@ -1,0 +1,99 @@
+#include "limits/disk_guard.hpp"
+
+#include <algorithm>
+
+#include "base/clock.hpp"
+#include "base/text.hpp"
+
+namespace sbx::limits {
+namespace {
+
+constexpr std::uint64_t kInodeFloor = 4096;
+
+std::uint64_t fall(std::uint64_t before, std::uint64_t now) {
+  return before - std::min(before, now);
+}
+
+}  // namespace
+
+void DiskGuard::start(std::optional<std::uint64_t> limit,
+                      const std::vector<Territory>& territories) {
+  const std::lock_guard lock(grounds_mutex_);
+  limit_ = limit;
+  for (const Territory& territory : territories)
+    grounds_.push_back({territory, free_space(territory.path)});
+  // A scratch directory alone needs no measuring yet.
+  if (territories.size() == 1) measured_at_ = monotonic_now();
+}
+
+bool DiskGuard::is_short(const FreeSpace& free) const {
+  return free.bytes < floor_ || free.inodes < kInodeFloor;
+}
+
+bool DiskGuard::may_be_full() const {
+  const std::lock_guard lock(grounds_mutex_);
+  return std::ranges::any_of(grounds_, [&](const Ground& ground) {
+    const FreeSpace now = free_space(ground.territory.path);
+    const std::uint64_t lost =
+        fall(ground.free.bytes, now.bytes) + fall(ground.free.inodes, now.inodes) * kLeastFileCost;
+    return lost > 0 && (is_short(now) || (limit_ && used_ + lost >= *limit_ / 8 * 7));
+  });
+}
+
+Status DiskGuard::admit_write(std::uint64_t bytes) const {
+  const std::lock_guard lock(grounds_mutex_);
+  const bool over_limit = limit_ && bytes > 0 && used_ + bytes > *limit_;
+  const bool over_floor =
+      !grounds_.empty() && free_space(grounds_[0].territory.path).bytes < floor_ + bytes;
+  if (!over_limit && !over_floor) return {};
+  return Error{Code::System,
+               over_limit
+                   ? "write: it would pass the sandbox's disk limit of " + format_size(*limit_)
+                   : "write: it would leave the host less than " + format_size(floor_) + " of disk",
+               ENOSPC, "write"};
+}
+
+// Soon after the file system has lost much, and otherwise so as to take 2% of the time.
+std::optional<double> DiskGuard::due_in() const {
+  if (!changed_) return std::nullopt;
+  const double rest = may_be_full() ? cost_.load() : std::max(0.5, 50 * cost_);
+  return measured_at_ + rest - monotonic_now();
+}
+
+void DiskGuard::survey(link::Daemon& daemon, const std::function<bool(const Shares&)>& punish) {
+  const std::lock_guard one_at_a_time(survey_mutex_);
+  auto census = Census::open(daemon);
+  if (!census || !census->refresh()) return;
+  changed_ = false;
+  const double started = monotonic_now();
+  std::vector<Ground> grounds = grounds_;  // which only a survey changes
+  std::uint64_t used = census->nameless_bytes();
+  bool host_short = false;
+  for (Ground& ground : grounds) {
+    ground.free = free_space(ground.territory.path);
+    host_short |= is_short(ground.free);
+    used += measure_tree(ground.territory.path, ground.territory.since, open_locked_);
+  }
+  measured_at_ = monotonic_now();
+  cost_ = measured_at_ - started;
+  bool grew = false;
+  {
+    const std::lock_guard lock(grounds_mutex_);
+    grounds_ = std::move(grounds);
+    grew = used > used_.exchange(used);
+  }
+  full_ = host_short || (limit_ && used >= *limit_);
+
+  // Whoever wrote most since the last survey; failing that, whoever worked most; and if it keeps
+  // growing all the same, anyone.
+  (void)census->refresh();
+  const Shares written = census->bytes_written();
+  const Shares ticks = census->cpu_ticks();
+  Shares suspects = gains(written, std::exchange(written_, written));
+  if (suspects.empty()) suspects = gains(ticks, ticks_);
+  if (suspects.empty() && overflows_ != 0) suspects = ticks;
+  ticks_ = ticks;
+  if (full_ && grew && !punish(suspects)) ++overflows_;
+}
+
+}  // namespace sbx::limits

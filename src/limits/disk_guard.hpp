@@ -1,0 +1,65 @@
+// Keeps account of one sandbox's disk. For any thread; only `survey` blocks.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "limits/census.hpp"
+#include "limits/disk.hpp"
+
+namespace sbx::limits {
+
+// A directory that the sandbox can fill.
+struct Territory {
+  std::string path;
+  // For one of the host's: when the claim began. Only files changed since then count.
+  double since = 0;
+};
+
+class DiskGuard {
+ public:
+  // `floor` is the free bytes to keep for the host.
+  DiskGuard(std::uint64_t floor, LockedOpener open_locked)
+      : floor_(floor), open_locked_(std::move(open_locked)) {}
+  // Before any other call. The first territory is the scratch directory.
+  void start(std::optional<std::uint64_t> limit, const std::vector<Territory>& territories);
+
+  void note_change() { changed_ = true; }
+  [[nodiscard]] bool full() const { return full_; }
+  // Cheap, and errs towards yes: it blames the sandbox for all that its file systems have lost.
+  [[nodiscard]] bool may_be_full() const;
+  [[nodiscard]] Status admit_write(std::uint64_t bytes) const;
+  // Seconds until a survey is due; nothing if none is needed.
+  [[nodiscard]] std::optional<double> due_in() const;
+
+  // Measures. If the disk is full and has grown, `punish` gets the suspects, and says whether it
+  // ended one.
+  void survey(link::Daemon& daemon, const std::function<bool(const Shares&)>& punish);
+  // Times that it was full and had grown, and nobody was ended for it.
+  [[nodiscard]] std::uint32_t overflows() const { return overflows_; }
+
+ private:
+  struct Ground {
+    Territory territory;
+    FreeSpace free;  // when it was last measured
+  };
+  [[nodiscard]] bool is_short(const FreeSpace& free) const;
+
+  const std::uint64_t floor_;
+  const LockedOpener open_locked_;
+  std::optional<std::uint64_t> limit_;
+  std::atomic<bool> changed_ = false;
+  std::atomic<bool> full_ = false;
+  std::atomic<std::uint64_t> used_ = 0;
+  std::atomic<std::uint32_t> overflows_ = 0;
+  std::atomic<double> measured_at_ = 0;
+  std::atomic<double> cost_ = 0;
+  mutable std::mutex grounds_mutex_;
+  std::vector<Ground> grounds_;
+
+  std::mutex survey_mutex_;
+  Shares ticks_;
+  Shares written_;
+};
+
+}  // namespace sbx::limits
