@@ -396,6 +396,9 @@ def test_the_first_formats_still_open(state_dir, make_runtime):
     shutil.copytree(fixture / "state", state_dir, dirs_exist_ok=True)
     rt = make_runtime()
     assert rt.checkpoints.verify() == []
+    assert rt.audit.verify() == []
+    assert len(rt.audit.events(action="checkpoint")) == 2
+    assert {tenant.name: tenant.sandboxes for tenant in rt.tenants.list()}["acme"] == 3
     first, second = rt.checkpoints.list()
     assert (first.label, second.label) == ("first", "second")
     assert changes(rt.checkpoints.diff(first, second)) == [("/workspace/notes", "modified")]
