@@ -16,14 +16,15 @@ lint_format() {
   sources '*.c' '*.h' '*.cpp' '*.hpp' | xargs -d '\n' "$(clang_tool clang-format)" --dry-run --Werror
 }
 
-# Each folder is checked as the one unit that it is compiled as.
+# Each folder is checked as the one unit that it is compiled as. Deprecations are left to the build,
+# since clang also reports those inside GCC's own standard library.
 lint_tidy() {
   setup run test lint
   build test build.ninja
   python -c 'import json, sys; print(*{unit["file"] for unit in json.load(sys.stdin)}, sep="\n")' \
     <build/test/compile_commands.json | grep -v /embedded/ | sort |
     xargs -d '\n' -n 1 -P "$(nproc)" "$(clang_tool clang-tidy)" --quiet -p build/test \
-      --extra-arg={-Wno-unknown-warning-option,-fno-caret-diagnostics}
+      --extra-arg={-Wno-unknown-warning-option,-Wno-deprecated-declarations,-fno-caret-diagnostics}
 }
 
 lint_python() {

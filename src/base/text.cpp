@@ -200,6 +200,7 @@ Result<std::uint64_t> parse_size(std::string_view text) {
   const std::string_view trimmed = trim(text);
   const char* const end = trimmed.data() + trimmed.size();
   double number = 0;
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): `end` bounds it
   const auto [rest, error] = std::from_chars(trimmed.data(), end, number, std::chars_format::fixed);
   if (error != std::errc()) return refusal();
 

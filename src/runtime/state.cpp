@@ -60,7 +60,7 @@ Result<State> State::open(const char* given) {
   };
   const Status claimed = claim();
   ::flock(all.get(), LOCK_UN);
-  SBX_TRY(claimed);
+  if (!claimed) return claimed.error();
   for (const auto& [name, lock] : abandoned) (void)remove_tree(all.get(), name);
   return state;
 }

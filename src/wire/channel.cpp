@@ -10,6 +10,7 @@ namespace sbx::wire {
 namespace {
 
 struct Header {
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): zero is no message
   Type type{};
   std::uint32_t id = 0;
   SBX_FIELDS(type, id)

@@ -14,6 +14,7 @@ inline constexpr std::size_t kLargestPacket = 16384;
 inline constexpr std::size_t kMostDescriptors = 16;
 
 struct Packet {
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): zero is no message
   Type type{};
   std::uint32_t id = 0;
   std::string body;

@@ -121,6 +121,7 @@ static long hold_canaries(void) {
   if (bind(local, (const struct sockaddr*)&address, size) != 0 || listen(local, 8) != 0) return -1;
   puts("ready");
   fflush(stdout);
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): a guest has one thread
   return sleep(600);
 }
 

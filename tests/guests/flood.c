@@ -55,6 +55,7 @@ static int buried(long n) {
 }
 
 static void* rest(void* unused) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): a guest has one thread
   sleep(seconds);
   return unused;
 }

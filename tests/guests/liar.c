@@ -57,5 +57,6 @@ int main(int argc, char** argv) {
   } else {
     answer(argv[1]);
   }
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): a guest has one thread
   return (int)sleep(60);
 }
