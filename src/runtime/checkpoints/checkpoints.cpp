@@ -94,7 +94,7 @@ Status Checkpoints::fill(Claim& claim, Sandbox& sandbox) {
   if (!claim.options.checkpoint.empty()) filled = fill_from_checkpoint(claim, sandbox);
   files.parent.reset();
   files.parents_turn.reset();
-  SBX_TRY(filled);
+  if (!filled) return filled;
   if (!files.workspace) return {};
 
   Tree& workspace = sandbox.trees[0];
@@ -148,7 +148,7 @@ Status Checkpoints::fill_from_parent(const Claim& claim, Sandbox& sandbox) {
   store::Files copy = SBX_TRY(files_of(sandbox));
   std::erase_if(copy.places,
                 [&](const auto& place) { return std::ranges::count(names, place.name) == 0; });
-  const Status copied = while_frozen(parent, [&](const store::Files& original) {
+  Status copied = while_frozen(parent, [&](const store::Files& original) {
     return store::copy_files(original, copy, claim.options.furnishing.limits.disk,
                              job_for(claim.call, "fork"));
   });

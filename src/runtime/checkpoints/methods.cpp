@@ -122,7 +122,7 @@ Result<Json> put_back(const Call& call, store::Store& store, const std::string& 
   sandbox.limiter->notice_change();
   if (!restored && backup)
     return restored.error().within("the earlier files are in checkpoint " + backup->id);
-  SBX_TRY(restored);
+  if (!restored) return restored.error();
   sandbox.files->origin = id;
   call.runtime.checkpoints().follow(files);
   return backup ? describe_checkpoint(*backup) : Json();

@@ -85,7 +85,7 @@ std::shared_ptr<store::Tree> Spares::take(const Key& key, const std::string& pat
   };
   const auto best = std::ranges::max_element(spares_, {}, merit);
   if (best == spares_.end() || merit(*best) == 0) return nullptr;
-  const std::shared_ptr<Spare> spare = *best;
+  const std::shared_ptr<Spare> spare = std::move(*best);
   spares_.erase(best);
   lock.unlock();
   if (examine(*spare) && ::rename(spare->path.c_str(), path.c_str()) == 0) return spare->tree;
