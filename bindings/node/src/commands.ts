@@ -9,8 +9,7 @@ import type { RunOptions, SpawnOptions } from "./types.js";
 const Flag = { merge: 1, streamStdout: 2, streamStderr: 4, openStdin: 8, blockWriter: 16 } as const;
 
 const OUTPUT_OPTIONS = ["timeoutMs", "maxOutput", "mergeStderr", "signal"];
-export const CELL_OPTIONS = [...OUTPUT_OPTIONS, "onStdout", "onStderr", "check"];
-export const STEP_OPTIONS = [...CELL_OPTIONS, "input"];
+export const STEP_OPTIONS = [...OUTPUT_OPTIONS, "input", "onStdout", "onStderr", "check"];
 export const RUN_OPTIONS = [...STEP_OPTIONS, "cwd", "env"];
 export const SPAWN_OPTIONS = [...OUTPUT_OPTIONS, "cwd", "env", "stdin", "pty", "overflow"];
 

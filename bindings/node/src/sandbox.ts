@@ -1,7 +1,7 @@
 import { types } from "node:util";
 
 import * as arg from "./arguments.js";
-import { CELL_OPTIONS, RUN_OPTIONS, runToEnd, toCommand } from "./commands.js";
+import { RUN_OPTIONS, runToEnd, STEP_OPTIONS, toCommand } from "./commands.js";
 import { InvalidArgument } from "./errors.js";
 import { Files } from "./files.js";
 import { type Caller, caller, send } from "./json.js";
@@ -14,7 +14,7 @@ import { checkpointId, findEach } from "./services.js";
 import { Interpreter, Shell } from "./sessions.js";
 import type * as t from "./types.js";
 
-const CODE_OPTIONS = [...CELL_OPTIONS, "language"];
+const CODE_OPTIONS = [...STEP_OPTIONS, "language"];
 
 export type CloseReason = t.OneOf<"requested" | "idle" | "lifetime" | "revoked" | "crashed">;
 

@@ -1,11 +1,11 @@
 // Shells and interpreters, which keep their state between steps.
 import * as arg from "./arguments.js";
-import { CELL_OPTIONS, runToEnd, STEP_OPTIONS, toCommand } from "./commands.js";
+import { runToEnd, STEP_OPTIONS, toCommand } from "./commands.js";
 import { native, type SessionHandle } from "./native.js";
 import { perform } from "./operations.js";
 import { Process, unlessClosed } from "./process.js";
 import { type Cell, type Result, toCell, toResult } from "./results.js";
-import type { CellOptions, Command, SpawnOptions, StepOptions } from "./types.js";
+import type { Command, SpawnOptions, StepOptions } from "./types.js";
 
 export abstract class Session implements AsyncDisposable {
   /** @internal */
@@ -45,8 +45,8 @@ export class Shell extends Session {
 
 /** A Python or JavaScript interpreter whose variables persist. */
 export class Interpreter extends Session {
-  async run(code: string, options: CellOptions = {}): Promise<Cell> {
-    const command = toCommand(arg.string("the code", code), options, CELL_OPTIONS);
+  async run(code: string, options: StepOptions = {}): Promise<Cell> {
+    const command = toCommand(arg.string("the code", code), options, STEP_OPTIONS);
     return runToEnd(() => native.sessionRun(this.handle, command), options, toCell);
   }
 }

@@ -118,7 +118,9 @@ interface OutputOptions extends CallOptions {
   mergeStderr?: boolean;
 }
 
-export interface CellOptions extends OutputOptions {
+export interface StepOptions extends OutputOptions {
+  /** The whole of stdin. */
+  input?: string | Uint8Array | null;
   /** Gets all the text as it arrives, never half a character. Throwing cancels the call. */
   onStdout?: (text: string) => void;
   onStderr?: (text: string) => void;
@@ -126,12 +128,8 @@ export interface CellOptions extends OutputOptions {
   check?: boolean;
 }
 
-export interface CodeOptions extends CellOptions {
+export interface CodeOptions extends StepOptions {
   language?: OneOf<"python" | "javascript">;
-}
-
-export interface StepOptions extends CellOptions {
-  input?: string | Uint8Array | null;
 }
 
 export interface RunOptions extends StepOptions {
