@@ -37,6 +37,8 @@ class Machine:
             PATH=f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             TMPDIR=str(root / "tmp"),
             STATESANDBOX_HOME=str(root / "state"),
+            # Otherwise pip calls the same compiler by another name, and misses the cache.
+            CXX=os.environ.get("CXX", "c++"),
             CMAKE_CXX_COMPILER_LAUNCHER="ccache",
             CMAKE_BUILD_PARALLEL_LEVEL=str(len(os.sched_getaffinity(0))),
             CCACHE_DIR=os.environ.get("CCACHE_DIR", str(root / "ccache")),
