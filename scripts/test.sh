@@ -63,7 +63,9 @@ test_node() {
 run_sanitized() {
   setup run test
   build "$1" cpp_tests
-  UBSAN_OPTIONS=print_stacktrace=1 TSAN_OPTIONS=halt_on_error=1 run_ctest "$1" -L cpp
+  # TSan would otherwise wait a second at the exit of each child that a test forks.
+  UBSAN_OPTIONS=print_stacktrace=1 TSAN_OPTIONS=halt_on_error=1:atexit_sleep_ms=0 \
+    run_ctest "$1" -L cpp
 }
 
 test_asan() { run_sanitized asan; }
