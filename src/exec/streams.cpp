@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::size_t kDefaultPipe = 65536;
 constexpr std::size_t kWidePipe = 262144;
+constexpr std::size_t kBatch = 196608;
 // The most that a pipe holds, by the kernel's default ceiling; a terminal holds less.
 constexpr std::size_t kWidestPipe = 1 << 20;
 
@@ -40,9 +41,9 @@ std::size_t Inlet::read_once() {
     return 0;
   }
   const auto got = static_cast<std::size_t>(size);
-  // A writer that fills the pipe goes faster with a wider one.
-  if (got >= kDefaultPipe && !std::exchange(widened_, true))
-    ::fcntl(fd_.get(), F_SETPIPE_SZ, kWidePipe);
+  // A writer with much to say goes faster with a wider pipe.
+  const std::uint64_t before = std::exchange(total_, total_ + got);
+  if (before < kWidePipe && total_ >= kWidePipe) ::fcntl(fd_.get(), F_SETPIPE_SZ, kWidePipe);
   if (sink_) sink_({buffer.get(), got});
   return got;
 }
@@ -146,6 +147,7 @@ Result<std::shared_ptr<Capture>> Capture::open(link::Loop& loop, Fd pipe, std::u
                                                std::optional<link::Reply> stream) {
   auto self = std::make_shared<Capture>();
   self->buffer_ = OutputBuffer(limit);
+  self->loop_ = &loop;
   self->which_ = which;
   self->stream_ = std::move(stream);
   SBX_TRY(self->inlet_.open(loop, std::move(pipe),
@@ -156,9 +158,17 @@ Result<std::shared_ptr<Capture>> Capture::open(link::Loop& loop, Fd pipe, std::u
 void Capture::accept(std::string_view data) {
   buffer_.append(data);
   if (!stream_) return;
-  std::string whole = std::exchange(unfinished_, {}).append(data);
-  const std::size_t end = whole.size() - unfinished_utf8(whole);
-  unfinished_ = whole.substr(end);
+  // A torrent goes on in batches, since waking the caller costs more than copying a small write.
+  const bool batching = buffer_.total() > kWidePipe && unsent_.size() + data.size() < kBatch;
+  if (batching) unsent_.reserve(kBatch + kDefaultPipe);
+  unsent_ += data;
+  if (!batching) return send();
+  if (!batch_timer_.pending()) batch_timer_.start(*loop_, 0.001, [this] { send(); });
+}
+
+void Capture::send() {
+  const std::size_t end = unsent_.size() - unfinished_utf8(unsent_);
+  std::string whole = std::exchange(unsent_, unsent_.substr(end));
   whole.resize(end);
   if (!whole.empty()) stream_->output(which_, std::move(whole));
   if (paused_) return;
@@ -171,7 +181,8 @@ void Capture::accept(std::string_view data) {
 link::Output Capture::finish() {
   inlet_.drain();
   inlet_.discard();
-  if (stream_ && !unfinished_.empty()) stream_->output(which_, std::move(unfinished_));
+  batch_timer_.stop();
+  if (stream_ && !unsent_.empty()) stream_->output(which_, std::move(unsent_));
   stream_.reset();
   return buffer_.take();
 }

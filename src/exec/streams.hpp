@@ -31,7 +31,7 @@ class Inlet {
   link::Watch watch_;
   link::Timer rest_;
   Sink sink_;
-  bool widened_ = false;
+  std::uint64_t total_ = 0;
 };
 
 // Writes to a pipe or a terminal, as fast as it takes data.
@@ -68,6 +68,7 @@ class OutputBuffer {
   explicit OutputBuffer(std::uint64_t limit = 0) : limit_(limit) {}
   void append(std::string_view data);
   link::Output take();
+  [[nodiscard]] std::uint64_t total() const { return total_; }
 
  private:
   std::uint64_t limit_;
@@ -90,12 +91,15 @@ class Capture : public std::enable_shared_from_this<Capture> {
 
  private:
   void accept(std::string_view data);
+  void send();
 
+  link::Loop* loop_ = nullptr;
   Inlet inlet_;
   OutputBuffer buffer_;
   link::Stream which_ = link::Stream::None;
   std::optional<link::Reply> stream_;
-  std::string unfinished_;  // the start of a character
+  std::string unsent_;  // a batch, or the start of a character
+  link::Timer batch_timer_;
   bool paused_ = false;
 };
 

@@ -89,7 +89,7 @@ Result<int> Namespaces::mapping_for(uid_t owner, gid_t group) {
     // It only has to outlast the open below, and must not outlast a launcher that is killed.
     close_others({});
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    ::sleep(30);
+    ::sleep(30);  // NOLINT(concurrency-mt-unsafe): the helper has one thread
   }));
   auto space = open_at(AT_FDCWD, "/proc/" + std::to_string(child.pid) + "/ns/user", O_RDONLY);
   ::kill(child.pid, SIGKILL);

@@ -74,11 +74,12 @@ class Exceptions {
     refuse();
   }
 
-  void refuse_unless(long call, unsigned argument, std::initializer_list<std::uint32_t> values) {
+  void refuse_unless(long call, unsigned argument, std::initializer_list<std::uint32_t> values,
+                     std::uint32_t error = EPERM) {
     begin(call, argument, values.size() + 1);
     auto left = static_cast<std::uint8_t>(values.size());
     for (const std::uint32_t value : values) jump(BPF_JEQ, value, left--, 0);
-    refuse();
+    refuse(error);
   }
 
   void refuse_bits(long call, unsigned argument, std::uint32_t bits) {
@@ -105,7 +106,9 @@ class Exceptions {
   void jump(std::uint16_t test, std::uint32_t value, std::uint8_t yes, std::uint8_t no) {
     code_.push_back({static_cast<std::uint16_t>(BPF_JMP | test | BPF_K), yes, no, value});
   }
-  void refuse() { code_.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)); }
+  void refuse(std::uint32_t error = EPERM) {
+    code_.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error));
+  }
 
   std::vector<sock_filter> code_;
 };
@@ -117,6 +120,12 @@ std::string exceptions() {
                        CLONE_NEWUTS | CLONE_NEWCGROUP);
   // These type into a terminal, or load a line discipline.
   code.refuse_if(SYS_ioctl, 1, {TIOCSTI, TIOCLINUX, TIOCSETD});
+  // Preallocating past a file's end escapes RLIMIT_FSIZE, and can fill the disk in one call. The
+  // ioctls are FS_IOC_RESVSP, FS_IOC_RESVSP64 and FS_IOC_ZERO_RANGE, and XFS's ALLOCSP pair.
+  code.refuse_unless(SYS_fallocate, 1, {0, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE}, EOPNOTSUPP);
+  code.refuse_if(SYS_ioctl, 1, {0x40305828, 0x4030582A, 0x40305839, 0x4030580A, 0x40305824});
+  // A lease on a mounted file, even a read-only one, makes the host's own open wait.
+  code.refuse_if(SYS_fcntl, 1, {F_SETLEASE});
   // Any process of the same user could lower the daemon's limits.
   code.refuse_if(SYS_prlimit64, 0, {1});
   code.refuse_unless(SYS_socket, 0, {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK});
@@ -145,6 +154,11 @@ Result<std::string> compile_filter(bool debug) {
        std::array<int, 4>{IPPROTO_ICMP, IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMPV6}) {
     rules.add(kRefuse, "socket", {int_is(0, AF_NETLINK), int_is(2, protocol)});
   }
+  // Between a pipe and a socket these sleep with the pipe locked, and the host's next read of it
+  // would then block, whatever its flags. With an offset, the other end has to be a file.
+  rules.add(SCMP_ACT_ALLOW, "sendfile", {{2, SCMP_CMP_NE, 0, 0}});
+  for (const unsigned offset : {1, 3})
+    rules.add(SCMP_ACT_ALLOW, "splice", {{offset, SCMP_CMP_NE, 0, 0}});
   const std::string program = SBX_TRY(rules.program());
   return exceptions() + program;
 }

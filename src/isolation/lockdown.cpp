@@ -97,8 +97,8 @@ Status limit_shared_resources() {
     limit = {std::min(soft, limit.rlim_max), std::min(hard, limit.rlim_max)};
     return check(::setrlimit(resource, &limit), "setrlimit");
   };
-  // A core dump may be piped to a program of the host's.
-  SBX_TRY(lower(RLIMIT_CORE, 0, 0));
+  // Too small for a file, and the one value that stops a dump being piped to the host's handler.
+  SBX_TRY(lower(RLIMIT_CORE, 1, 1));
   SBX_TRY(lower(RLIMIT_RTPRIO, 0, 0));
   SBX_TRY(lower(RLIMIT_NICE, 0, 0));
   return lower(RLIMIT_SIGPENDING, 4096, 4096);

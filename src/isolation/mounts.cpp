@@ -154,7 +154,13 @@ Status map_owner(int tree, const Mount& mount, const struct stat& status, const 
 }  // namespace
 
 Result<Fd> clone_mount(const Mount& mount, const IdMapper& mapper, std::uint8_t switches) {
-  Fd tree = SBX_TRY(copy_tree(AT_FDCWD, mount.source.c_str(), mount.source));
+  // The host resolved the path, so a link in it now was planted since, perhaps by a sandbox.
+  const Fd source =
+      mount.kind != Mount::Kind::Host
+          ? Fd()
+          : SBX_TRY(open_resolving(AT_FDCWD, mount.source, O_PATH, RESOLVE_NO_SYMLINKS));
+  Fd tree = SBX_TRY(source ? copy_tree(source.get(), "", mount.source)
+                           : copy_tree(AT_FDCWD, mount.source.c_str(), mount.source));
   if (mount.kind == Mount::Kind::Host) {
     const struct stat status = SBX_TRY(stat_of(tree.get()));
     if (mount.inode != 0 && (status.st_dev != mount.device || status.st_ino != mount.inode)) {

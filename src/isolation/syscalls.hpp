@@ -16,7 +16,7 @@ struct SyscallGroup {
 inline constexpr std::array kAllowed{
     SyscallGroup{"descriptors that it holds",
                  "read write readv writev pread64 pwrite64 preadv pwritev preadv2 pwritev2 lseek "
-                 "close close_range dup dup2 dup3 fcntl flock pipe pipe2 sendfile splice tee "
+                 "close close_range dup dup2 dup3 fcntl flock pipe pipe2 tee "
                  "copy_file_range fsync fdatasync sync_file_range fadvise64 readahead ftruncate "
                  "fallocate sync syncfs ioctl"},
     SyscallGroup{

@@ -13,12 +13,12 @@ class TreeMeter {
   TreeMeter(double since, const LockedOpener& open_locked)
       : since_(since), open_locked_(open_locked) {}
 
-  std::uint64_t measure(const std::string& path) {
+  std::uint64_t measure(const std::string& path, const std::function<bool()>& give_up) {
     enter(AT_FDCWD, path);
-    while (!levels_.empty()) {
+    while (!levels_.empty() && !give_up()) {
       Level& level = levels_.back();
       if (level.directories.empty()) {
-        levels_.pop_back();
+        leave();
       } else if (!level.fd && !reopen(levels_.size() - 1)) {
         level.directories.clear();
       } else {
@@ -37,6 +37,7 @@ class TreeMeter {
     std::string name;
     Fd fd;
     std::vector<std::string> directories;
+    ino_t inode = 0;
   };
 
   Result<Fd> open(int dir, const std::string& name, int flags) {
@@ -46,6 +47,16 @@ class TreeMeter {
     const std::size_t slash = name.rfind('/');
     return open_locked_(SBX_TRY(open_at(dir, name.substr(0, slash + 1), O_PATH)).get(),
                         name.substr(slash + 1), flags);
+  }
+
+  // ".." leads elsewhere if the directory has moved meanwhile, and `reopen` is then the way back.
+  void leave() {
+    const Fd left = std::move(levels_.back().fd);
+    levels_.pop_back();
+    if (levels_.empty() || levels_.back().fd) return;
+    auto above = open_at(left.get(), "..", O_PATH);
+    const auto status = above ? stat_of(above->get()) : above.error();
+    if (status && status->st_ino == levels_.back().inode) levels_.back().fd = above.take();
   }
 
   bool reopen(std::size_t depth) {
@@ -70,6 +81,7 @@ class TreeMeter {
     const auto entries = dir ? list_directory(dir->get()) : dir.error();
     if (!entries) return;
     Level level{name, dir.take(), {}};
+    if (const auto own = stat_of(level.fd.get())) level.inode = own->st_ino;
     for (const DirectoryEntry& entry : *entries) {
       const auto status = status_of(level.fd.get(), entry.name);
       if (!status) continue;
@@ -97,8 +109,9 @@ class TreeMeter {
 
 }  // namespace
 
-std::uint64_t measure_tree(const std::string& path, double since, const LockedOpener& open_locked) {
-  return TreeMeter(since, open_locked).measure(path);
+std::uint64_t measure_tree(const std::string& path, double since, const LockedOpener& open_locked,
+                           const std::function<bool()>& give_up) {
+  return TreeMeter(since, open_locked).measure(path, give_up);
 }
 
 FreeSpace free_space(const std::string& path) {

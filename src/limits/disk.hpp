@@ -16,7 +16,8 @@ using LockedOpener = std::function<Result<Fd>(int dir, const std::string& name, 
 
 // Counts the files changed `since` that time, at any depth, following no link.
 // What moves meanwhile may be missed.
-std::uint64_t measure_tree(const std::string& path, double since, const LockedOpener& open_locked);
+std::uint64_t measure_tree(const std::string& path, double since, const LockedOpener& open_locked,
+                           const std::function<bool()>& give_up);
 
 struct FreeSpace {
   std::uint64_t bytes = UINT64_MAX;

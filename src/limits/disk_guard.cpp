@@ -72,7 +72,8 @@ void DiskGuard::survey(link::Daemon& daemon, const std::function<bool(const Shar
   for (Ground& ground : grounds) {
     ground.free = free_space(ground.territory.path);
     host_short |= is_short(ground.free);
-    used += measure_tree(ground.territory.path, ground.territory.since, open_locked_);
+    used += measure_tree(ground.territory.path, ground.territory.since, open_locked_,
+                         [this] { return stopped_.load(); });
   }
   measured_at_ = monotonic_now();
   cost_ = measured_at_ - started;

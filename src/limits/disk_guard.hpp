@@ -24,6 +24,8 @@ class DiskGuard {
   // Before any other call. The first territory is the scratch directory.
   void start(std::optional<std::uint64_t> limit, const std::vector<Territory>& territories);
 
+  // Cuts short a survey that is under way.
+  void stop() { stopped_ = true; }
   void note_change() { changed_ = true; }
   [[nodiscard]] bool full() const { return full_; }
   // Cheap, and errs towards yes: it blames the sandbox for all that its file systems have lost.
@@ -48,6 +50,7 @@ class DiskGuard {
   const std::uint64_t floor_;
   const LockedOpener open_locked_;
   std::optional<std::uint64_t> limit_;
+  std::atomic<bool> stopped_ = false;
   std::atomic<bool> changed_ = false;
   std::atomic<bool> full_ = false;
   std::atomic<std::uint64_t> used_ = 0;

@@ -31,6 +31,7 @@ void Limiter::watch(const std::vector<Territory>& territories) {
 
 void Limiter::stop() {
   watching_ = false;
+  disk_.stop();
   keep_census(nullptr);
 }
 

@@ -12,7 +12,7 @@ namespace {
 
 // How much streamed output may wait for the caller. An event weighs more than its bytes.
 constexpr std::size_t kMostBacklog = 1 << 20;
-std::size_t weight_of(const Event& event) { return event.data.size() + sizeof event; }
+std::size_t weight_of(const Event& event) { return event.data.capacity() + sizeof event; }
 
 Error no_event() { return {Code::Timeout, "no event came in time"}; }
 

@@ -80,6 +80,11 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
       directory_ = further_.front().source;
       SBX_TRY(real_path("directory", directory_ + "/."));
     }
+    for (const isolation::Mount& open : further_) {
+      for (const isolation::Mount& mount : wanted_.mounts) {
+        if (open.writable) SBX_TRY(check_not_led_out(mount.source, open.source));
+      }
+    }
     return has_stored_files() ? runtime_.checkpoints().prepare(*claim_) : Status();
   }
 

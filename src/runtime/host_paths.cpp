@@ -69,6 +69,9 @@ class ToolResolver {
     // it.
     const fs::path directory = SBX_TRY(real_path("tool", fs::absolute(program).parent_path()));
     const fs::path real = SBX_TRY(real_path("tool", program));
+    // A sandbox may have made the link, in a directory that it was given.
+    if (!fs::is_regular_file(real) || ::access(real.c_str(), X_OK) != 0)
+      return invalid("tool " + quote(program.string()) + " is not a program");
     if (is_there(directory.parent_path() / "pyvenv.cfg")) {
       SBX_TRY(add_virtualenv(directory.parent_path()));
       SBX_TRY(add_links_from(directory / program.filename()));
@@ -142,7 +145,9 @@ class ToolResolver {
   // setting. Its own packages still come first.
   Status add_virtualenv(const fs::path& prefix) {
     SBX_TRY(share(prefix, prefix));
-    const std::string original = SBX_TRY(read_file(AT_FDCWD, prefix / "pyvenv.cfg", 65536));
+    const Fd file =
+        SBX_TRY(open_at(AT_FDCWD, prefix / "pyvenv.cfg", O_RDONLY | O_NOFOLLOW | O_NONBLOCK));
+    const std::string original = SBX_TRY(read_all(file.get(), 65536));
     std::string changed = "include-system-site-packages = true\n";
     for (const std::string_view line : split(original, '\n')) {
       if (!line.starts_with("include-system-site-packages")) changed.append(line).append("\n");
@@ -183,6 +188,21 @@ Result<isolation::Mount> resolve_mount(std::string_view what, isolation::Mount m
   mount.device = status.st_dev;
   mount.inode = status.st_ino;
   return mount;
+}
+
+Status check_not_led_out(const std::string& given, const std::string& directory) {
+  if (isolation::is_beneath(SBX_TRY(real_path("mount source", given)), directory)) return {};
+  const fs::path whole =
+      given.starts_with("~/") ? fs::path(given) : fs::absolute(given).lexically_normal();
+  for (fs::path above = whole.parent_path(); above.has_relative_path();
+       above = above.parent_path()) {
+    const auto real = real_path("mount source", above);
+    if (!real || !isolation::is_beneath(*real, directory)) continue;
+    return invalid("mount source " + quote(given) + " leads out of the writable " +
+                   quote(directory) +
+                   " through a link, which a sandbox could have made: give the real path");
+  }
+  return {};
 }
 
 Result<Toolset> resolve_tools(const std::vector<Tool>& tools, const std::string& scratch,

@@ -16,6 +16,9 @@ Result<std::string> real_path(std::string_view what, const std::string& path);
 // Pins the mount's source to the file that it names now.
 Result<isolation::Mount> resolve_mount(std::string_view what, isolation::Mount mount);
 
+// Refuses a path that enters `directory`, which is real, and leaves it again through a link.
+Status check_not_led_out(const std::string& given, const std::string& directory);
+
 struct Toolset {
   std::vector<isolation::Mount> mounts;
   std::vector<std::string> directories;  // to put first on PATH

@@ -69,8 +69,14 @@ std::vector<isolation::Mount> arrange_mounts(const Runtime& runtime, const std::
   for (std::size_t i = 0, count = mounts.size(); i < count; ++i) {
     const isolation::Mount mount = mounts[i];
     if (mount.kind != Kind::Host || !isolation::is_beneath(state, mount.source)) continue;
-    const std::string rest = mount.source == "/" ? state : state.substr(mount.source.size());
-    mounts.push_back({Kind::System, runtime.state().blank(), mount.target + rest});
+    const std::size_t shared = mount.source == "/" ? 0 : mount.source.size();
+    mounts.push_back({Kind::System, runtime.state().blank(), mount.target + state.substr(shared)});
+    // Each directory above it becomes a mount point, which cannot be renamed away from the cover.
+    for (std::size_t end = state.find('/', shared + 1); mount.writable && end != std::string::npos;
+         end = state.find('/', end + 1)) {
+      mounts.push_back({Kind::Host, state.substr(0, end),
+                        mount.target + state.substr(shared, end - shared), true});
+    }
   }
   std::ranges::stable_sort(mounts, {}, [](const isolation::Mount& mount) {
     return std::ranges::count(mount.target, '/');

@@ -1,6 +1,7 @@
 #include "runtime/sandbox.hpp"
 
 #include "base/clock.hpp"
+#include "isolation/root.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/sessions/sessions.hpp"
 
@@ -33,7 +34,10 @@ void Sandbox::open() {
   created = wall_now();
   std::vector<limits::Territory> territories{{scratch}};
   for (const isolation::Mount& mount : mounts) {
-    if (!mount.writable || mount.source.starts_with(scratch)) continue;
+    const auto counts_it = [&](const limits::Territory& territory) {
+      return isolation::is_beneath(mount.source, territory.path);
+    };
+    if (!mount.writable || std::ranges::any_of(territories, counts_it)) continue;
     territories.push_back({mount.source, mount.kind == isolation::Mount::Kind::Host ? created : 0});
   }
   limiter->watch(territories);

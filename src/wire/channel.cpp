@@ -11,7 +11,7 @@ namespace {
 
 struct Header {
   // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): zero is no message
-  Type type{};
+  Type type = Type::Failure;
   std::uint32_t id = 0;
   SBX_FIELDS(type, id)
 };

@@ -15,7 +15,7 @@ inline constexpr std::size_t kMostDescriptors = 16;
 
 struct Packet {
   // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): zero is no message
-  Type type{};
+  Type type = Type::Failure;
   std::uint32_t id = 0;
   std::string body;
   std::vector<Fd> fds;

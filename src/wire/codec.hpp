@@ -40,7 +40,7 @@ bool get(std::string_view& in, T& value) {
   } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
     if (in.size() < sizeof value) return false;
     // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size was checked above
-    std::memcpy(&value, in.data(), sizeof value);
+    in.copy(reinterpret_cast<char*>(&value), sizeof value);
     in.remove_prefix(sizeof value);
     return true;
   } else if constexpr (requires { value.fields(); }) {

@@ -65,11 +65,32 @@ TEST_CASE("the host's files are out of reach") {
 TEST_CASE("the state directory stays hidden in a mount that contains it") {
   const TempDir host;
   must(write_file(host.fd(), "beside", ""));
-  sandbox::Runtime runtime({host.path() + "/state", configuration(), {}});
-  must(write_file(host.fd(), "state/canary", "secret"));
+  sandbox::Runtime runtime({host.path() + "/above/state", configuration(), {}});
+  must(write_file(host.fd(), "above/state/canary", "secret"));
   auto box = runtime.claim(dump_json({{"directory", host.path()}}));
-  CHECK(inside(box, "read", "state/canary") == ENOENT);
+  CHECK(inside(box, "read", "above/state/canary") == ENOENT);
   CHECK(inside(box, "read", "beside") == 0);
+  CHECK_FALSE(box.run(Command::script("mv above moved")).ok());
+  output_of(box, "mkdir other; mv other renamed");
+}
+
+TEST_CASE("a link that one sandbox plants does not steer the mounts of a later one") {
+  const TempDir secrets;
+  must(write_file(secrets.fd(), "canary", "secret", 0600));
+  const TempDir project;
+  must(make_directories(project.fd(), "data"));
+  const Json mounts = Json::array({{{"source", project.path() + "/data"}, {"target", "/data"}}});
+  Bench bench(Json{{"pools", {{"shared", {{"max", 0}, {"mounts", mounts}}}}}});
+  auto box = bench.claim({{"directory", project.path()}});
+  output_of(box, "rmdir data; ln -s " + secrets.path() + " data; ln -s data/canary tool");
+  CHECK(must(read_file(project.fd(), "tool")) == "secret");
+  CHECK(thrown_by([&] { bench.claim({{"pool", "shared"}}); }).number() == ELOOP);
+  CHECK(thrown_by([&] {
+          bench.claim({{"directory", project.path()}, {"mounts", mounts}});
+        }).code() == SBX_INVALID_ARGUMENT);
+  CHECK(thrown_by([&] {
+          bench.claim({{"tools", Json::array({project.path() + "/tool"})}});
+        }).code() == SBX_INVALID_ARGUMENT);
 }
 
 TEST_CASE("the host's environment, descriptors and processes are out of reach") {

@@ -74,7 +74,11 @@ TEST_CASE("the filter refuses calls that would otherwise work") {
                                                           {"personality", EPERM},
                                                           {"type-into-terminal", EPERM},
                                                           {"line-discipline", EPERM},
-                                                          {"trace", EPERM}};
+                                                          {"trace", EPERM},
+                                                          {"splice", ENOSYS},
+                                                          {"sendfile", ENOSYS},
+                                                          {"lease", EPERM},
+                                                          {"preallocate", EOPNOTSUPP}};
   std::size_t controlled = 0;
   for (const auto& attempt : attempts) {
     INFO(attempt.first);

@@ -196,6 +196,18 @@ static long swap_with_link(void) {
   return -1;
 }
 
+/* From a socket that has a byte ready, so that it does not sleep when it is allowed. */
+static long move_into_pipe(int by_splice) {
+  int sockets[2];
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM, 0, sockets) != 0 || pipe(ends) != 0) return -1;
+  if (write(sockets[0], "x", 1) != 1) return -1;
+  return by_splice ? splice(sockets[1], NULL, ends[1], NULL, 1, 0)
+                   : syscall(SYS_sendfile, ends[1], sockets[1], NULL, 1);
+}
+
+static int own_file(void) { return open("own", O_RDWR | O_CREAT, 0644); }
+
 #define ATTEMPT(wanted, result) \
   if (strcmp(name, wanted) == 0) return (result)
 
@@ -248,6 +260,10 @@ static long attempt(const char* name) {
   ATTEMPT("personality", personality(READ_IMPLIES_EXEC));
   ATTEMPT("type-into-terminal", terminal_ioctl(TIOCSTI));
   ATTEMPT("line-discipline", terminal_ioctl(TIOCSETD));
+  ATTEMPT("splice", move_into_pipe(1));
+  ATTEMPT("sendfile", move_into_pipe(0));
+  ATTEMPT("lease", fcntl(own_file(), F_SETLEASE, F_WRLCK));
+  ATTEMPT("preallocate", fallocate(own_file(), FALLOC_FL_KEEP_SIZE, 0, 4096));
   ATTEMPT("i386", foreign_call());
   ATTEMPT("x32", syscall(0x40000000 | 39));
   /* Every argument is invalid, so the call could do nothing even if it were allowed. */
