@@ -62,7 +62,7 @@ class Rules {
 };
 
 // libseccomp cannot say "allow, except for these values", so such exceptions are instructions that
-// run before its program. They only ever refuse, so they need no check of the architecture.
+// run before its program. They never let a call through, so they need no check of the architecture.
 class Exceptions {
  public:
   // EPERM when an int argument is (or is not) one of `values`.
@@ -80,6 +80,15 @@ class Exceptions {
     auto left = static_cast<std::uint8_t>(values.size());
     for (const std::uint32_t value : values) jump(BPF_JEQ, value, left--, 0);
     refuse(error);
+  }
+
+  // Success, and no effect.
+  void ignore_socket_option(std::uint32_t level, std::uint32_t option) {
+    begin(SYS_setsockopt, 1, 4);
+    jump(BPF_JEQ, level, 0, 3);
+    load(offsetof(seccomp_data, args) + 2 * sizeof(std::uint64_t));
+    jump(BPF_JEQ, option, 0, 1);
+    refuse(0);
   }
 
   void refuse_bits(long call, unsigned argument, std::uint32_t bits) {
@@ -126,6 +135,8 @@ std::string exceptions() {
   code.refuse_if(SYS_ioctl, 1, {0x40305828, 0x4030582A, 0x40305839, 0x4030580A, 0x40305824});
   // A lease on a mounted file, even a read-only one, makes the host's own open wait.
   code.refuse_if(SYS_fcntl, 1, {F_SETLEASE});
+  // The last close of a lingering socket sleeps, and a session can pass one to the host to close.
+  code.ignore_socket_option(SOL_SOCKET, SO_LINGER);
   // Any process of the same user could lower the daemon's limits.
   code.refuse_if(SYS_prlimit64, 0, {1});
   code.refuse_unless(SYS_socket, 0, {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK});

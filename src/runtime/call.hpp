@@ -22,7 +22,8 @@ struct Call {
   link::Reply reply;
 
   void answer(const Json& value) const { reply.done({.json = dump_json(value)}); }
-  // Whether long work should give up: the caller cancelled, or the sandbox or runtime is closing.
+  // Whether long work should give up: the caller cancelled or was revoked, or the sandbox or
+  // runtime is closing.
   [[nodiscard]] bool abandoned() const;
 };
 

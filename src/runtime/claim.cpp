@@ -69,8 +69,15 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
                      });
   }
 
+  // The claim may have waited, while its tenant's name passed to another.
+  Status check_not_revoked() {
+    return claim_->call.caller->revoked() ? claim_->call.caller->check(control::Scope::Any)
+                                          : Status();
+  }
+
   // What can fail without costing the pool a member.
   Status plan() {
+    SBX_TRY(check_not_revoked());
     for (const isolation::Mount& mount : wanted_.mounts)
       further_.push_back(SBX_TRY(resolve_mount("mount source", mount)));
     if (!options_.directory.empty()) {
@@ -133,6 +140,7 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
   }
 
   Status furnish() {
+    SBX_TRY(check_not_revoked());
     Sandbox& sandbox = *sandbox_;
     sandbox.trees.front().inside = wanted_.workdir;
     if (!directory_.empty())

@@ -126,7 +126,8 @@ Status list_processes(const Call& call, Fields& arguments) {
 }  // namespace
 
 bool Call::abandoned() const {
-  return reply.cancelled() || runtime.closing() || (sandbox && sandbox->close_reason() != nullptr);
+  return reply.cancelled() || caller->revoked() || runtime.closing() ||
+         (sandbox && sandbox->close_reason() != nullptr);
 }
 
 const std::vector<Method>& all_methods() {

@@ -84,13 +84,18 @@ Result<Totals> BundleChecker::add_extents(std::string_view bytes) const {
   return totals;
 }
 
-Result<Totals> BundleChecker::add_listing(const Object& object) {
+Result<Totals> BundleChecker::add_listing(const Object& object, std::uint64_t& targets) {
   std::vector<Entry> entries = SBX_TRY(decode_listing(object.bytes));
   listed_ += entries.size();
   Totals totals;
   for (const Entry& entry : entries) {
     const bool directory = entry.type == Type::Directory;
     totals.add(entry, directory ? SBX_TRY(totals_of(Kind::Listing, entry.address)) : Totals{});
+    targets += directory ? known_.at(entry.address).targets : entry.target.size();
+    if (targets > kFreeDescription + kDescriptionPerByte * bundle_size_) {
+      return invalid("its links expand to more than a bundle of " + format_size(bundle_size_) +
+                     " may");
+    }
     if (entry.data == 0) continue;
     const Totals content = SBX_TRY(totals_of(entry.content, entry.address));
     if (content.data != entry.data || content.size > entry.size) {
@@ -109,6 +114,7 @@ Status BundleChecker::add(const Object& object) {
   }
   (object.kind == Kind::Chunk ? unpacked_ : described_) += object.bytes.size();
   Totals totals;
+  std::uint64_t targets = 0;
   switch (object.kind) {
     case Kind::Manifest:
       manifest_ = SBX_TRY(decode_manifest(object.bytes));
@@ -120,11 +126,11 @@ Status BundleChecker::add(const Object& object) {
       totals = SBX_TRY(add_extents(object.bytes));
       break;
     case Kind::Listing:
-      totals = SBX_TRY(add_listing(object));
+      totals = SBX_TRY(add_listing(object, targets));
       break;
   }
   SBX_TRY(check_expansion(totals));
-  known_.emplace(object.address, Known{object.kind, totals});
+  known_.emplace(object.address, Known{object.kind, totals, targets});
   if (unpacked_ > manifest_->totals.data || listed_ > manifest_->totals.entries) {
     return corrupt("it holds more than its manifest states");
   }

@@ -27,11 +27,13 @@ class BundleChecker {
   struct Known {
     Kind kind;
     Totals totals;  // for a file's content, `size` is where it ends
+    std::uint64_t targets =
+        0;  // bytes of link targets at any depth, which a restore holds in memory
   };
   Status check_expansion(const Totals& totals) const;
   Result<Totals> totals_of(Kind kind, const Digest& address) const;
   Result<Totals> add_extents(std::string_view bytes) const;
-  Result<Totals> add_listing(const Object& object);
+  Result<Totals> add_listing(const Object& object, std::uint64_t& targets);
   Status check_links(const SavedTree& tree) const;
 
   std::uint64_t bundle_size_;

@@ -41,6 +41,7 @@ class Comparison {
     while (!pending_.empty()) {
       const PathPair pair = std::move(pending_.back());
       pending_.pop_back();
+      pending_bytes_ -= pair.path.size();
       if (is_excluded(pair, filters)) continue;
       if (const auto kind = change_of(pair); kind && !pair.path.empty()) {
         SBX_TRY(record(top + pair.path, *kind));
@@ -50,7 +51,7 @@ class Comparison {
       std::vector<Item> new_items;
       if (is_folder(pair.before)) old_items = SBX_TRY(before->list(*pair.before));
       if (is_folder(pair.after)) new_items = SBX_TRY(after->list(*pair.after));
-      pair_up(pair.path + "/", old_items, new_items);
+      SBX_TRY(pair_up(pair.path + "/", old_items, new_items));
       SBX_TRY(meter.proceed());
     }
     return {};
@@ -73,37 +74,48 @@ class Comparison {
   }
 
   // Deep trees make long paths, so the answer can be far larger than the trees.
-  Status record(std::string path, Change::Kind kind) {
+  static Status charge(std::size_t& total, const std::string& path) {
     constexpr std::size_t kLargestAnswer = 256 << 20;
-    bytes_ += path.size();
-    if (bytes_ > kLargestAnswer) {
-      return invalid("the changed paths take more than " + format_size(kLargestAnswer));
-    }
+    total += path.size();
+    if (total <= kLargestAnswer) return {};
+    return invalid("the changed paths take more than " + format_size(kLargestAnswer));
+  }
+
+  Status queue(PathPair pair) {
+    SBX_TRY(charge(pending_bytes_, pair.path));
+    pending_.push_back(std::move(pair));
+    return {};
+  }
+
+  Status record(std::string path, Change::Kind kind) {
+    SBX_TRY(charge(bytes_, path));
     changes_.push_back({std::move(path), kind});
     return {};
   }
 
-  void pair_up(const std::string& prefix, std::vector<Item>& before, std::vector<Item>& after) {
+  Status pair_up(const std::string& prefix, std::vector<Item>& before, std::vector<Item>& after) {
     auto old_item = before.begin();
     for (Item& item : after) {
       for (; old_item != before.end() && old_item->entry.name < item.entry.name; ++old_item) {
-        pending_.push_back({prefix + old_item->entry.name, std::move(*old_item), std::nullopt});
+        SBX_TRY(queue({prefix + old_item->entry.name, std::move(*old_item), std::nullopt}));
       }
       if (old_item == before.end() || old_item->entry.name != item.entry.name) {
-        pending_.push_back({prefix + item.entry.name, std::nullopt, std::move(item)});
+        SBX_TRY(queue({prefix + item.entry.name, std::nullopt, std::move(item)}));
         continue;
       }
       Item& old = *old_item++;
       if (old.entry != item.entry) {
-        pending_.push_back({prefix + item.entry.name, std::move(old), std::move(item)});
+        SBX_TRY(queue({prefix + item.entry.name, std::move(old), std::move(item)}));
       }
     }
     for (; old_item != before.end(); ++old_item) {
-      pending_.push_back({prefix + old_item->entry.name, std::move(*old_item), std::nullopt});
+      SBX_TRY(queue({prefix + old_item->entry.name, std::move(*old_item), std::nullopt}));
     }
+    return {};
   }
 
   std::vector<PathPair> pending_;
+  std::size_t pending_bytes_ = 0;
   std::vector<Change> changes_;
   std::size_t bytes_ = 0;
 };

@@ -73,6 +73,7 @@ class Model {
   bool out_of_watches_ = false;
   Filter filter_;
   Writers writers_;
+  std::atomic<std::uint64_t> target_bytes_ = 0;  // of the links that this survey has read
   std::atomic<bool> saw_attributes_ = false;
 };
 

@@ -20,10 +20,6 @@ std::uint64_t size_of(const struct stat& status) {
   return S_ISREG(status.st_mode) ? static_cast<std::uint64_t>(status.st_size) : 0;
 }
 
-bool is_linked(const Node& node) {
-  return !node.is_directory() && node.entry.type != Type::Stray && node.stamp.links > 1;
-}
-
 }  // namespace
 
 Type type_of(const struct stat& status) {
@@ -116,6 +112,10 @@ Node* Node::find(std::string_view path) {
     node = found->get();
   }
   return node;
+}
+
+bool is_linked(const Node& node) {
+  return !node.is_directory() && node.entry.type != Type::Stray && node.stamp.links > 1;
 }
 
 LinkGroups link_groups(Node& top) {

@@ -77,6 +77,8 @@ inline std::vector<Node*> gather_all(Node& top) {
   return gather(top, [](const Node&) { return true; });
 }
 
+// Whether its inode has another name.
+bool is_linked(const Node& node);
 LinkGroups link_groups(Node& top);
 
 // Cuts a list in which siblings are adjacent into runs that each need one open directory. Returns

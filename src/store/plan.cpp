@@ -111,7 +111,7 @@ Status Restorer::plan_directory(Step& step) {
 }
 
 void Restorer::plan_removal(Step& step, std::unique_ptr<Node> node) {
-  if (node->holds_hidden) {
+  if (node->holds_hidden || (model_.access.host && node->holds_strays)) {
     step.below.push_back({node.get(), {node->entry}, true});
   } else if (node->entry.type != Type::Stray || !model_.access.host) {
     step.removed.push_back(std::move(node));
@@ -124,7 +124,7 @@ Status Restorer::plan_entry(Step& step, std::unique_ptr<Node> node, Item item) {
   const Entry& wanted = item.entry;
   const bool wants_directory = wanted.type == Type::Directory;
   if (node && node->is_directory() != wants_directory) {
-    if (node->holds_hidden) return in_the_way(*node);
+    if (node->holds_hidden || (model_.access.host && node->holds_strays)) return in_the_way(*node);
     step.removed.push_back(std::exchange(node, nullptr));
   }
   const bool created = !node;

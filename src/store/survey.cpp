@@ -5,6 +5,17 @@
 
 namespace sbx::store {
 
+namespace {
+
+constexpr std::uint64_t kMostLinkText = 256 << 20;
+
+Error too_much_link_text() {
+  return invalid(
+      "the paths of its hard links, or the targets of its links, take more than 256 MiB");
+}
+
+}  // namespace
+
 Status Model::survey(const std::vector<std::string>& exclude, const Writers& writers,
                      Meter& meter) {
   Filter filter = SBX_TRY(Filter::make(exclude, access.untouched));
@@ -22,7 +33,17 @@ Status Model::survey(const std::vector<std::string>& exclude, const Writers& wri
     for (const ino_t inode : writers.mapped) tracker_->remove_inode(inode);
     for (const ino_t inode : writers.open) tracker_->remove_inode(inode);
   }
-  return walk(meter);
+  target_bytes_ = 0;
+  SBX_TRY(walk(meter));
+  // Each hard link is kept by its whole path, and a small, deep tree can make those add up.
+  std::uint64_t path_bytes = 0;
+  for (const Node* node :
+       gather(*top_, [](const Node& n) { return n.holds_links || is_linked(n); })) {
+    for (const Node* at = node; is_linked(*node) && at != nullptr; at = at->parent)
+      path_bytes += at->entry.name.size() + 1;
+    if (path_bytes > kMostLinkText) return too_much_link_text();
+  }
+  return {};
 }
 
 Status Model::walk(Meter& meter) {
@@ -165,6 +186,7 @@ Result<bool> Model::look(std::unique_ptr<Node>& node, int dir) {
   }
   if (!target && (has_vanished(target.error()) || target.error().number == EINVAL)) return false;
   node->entry.target = SBX_TRY(std::move(target));
+  if ((target_bytes_ += node->entry.target.size()) > kMostLinkText) return too_much_link_text();
   return true;
 }
 

@@ -78,6 +78,7 @@ TEST_CASE("the filter refuses calls that would otherwise work") {
                                                           {"splice", ENOSYS},
                                                           {"sendfile", ENOSYS},
                                                           {"lease", EPERM},
+                                                          {"linger", ENODATA},
                                                           {"preallocate", EOPNOTSUPP}};
   std::size_t controlled = 0;
   for (const auto& attempt : attempts) {

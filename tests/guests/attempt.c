@@ -206,6 +206,15 @@ static long move_into_pipe(int by_splice) {
                    : syscall(SYS_sendfile, ends[1], sockets[1], NULL, 1);
 }
 
+static long linger(void) {
+  const int fd = socket(AF_INET, SOCK_STREAM, 0);
+  struct linger set = {1, 1};
+  socklen_t size = sizeof set;
+  if (setsockopt(fd, SOL_SOCKET, SO_LINGER, &set, size) != 0) return -1;
+  getsockopt(fd, SOL_SOCKET, SO_LINGER, &set, &size);
+  return set.l_onoff ? 0 : failure(ENODATA);
+}
+
 static int own_file(void) { return open("own", O_RDWR | O_CREAT, 0644); }
 
 #define ATTEMPT(wanted, result) \
@@ -264,6 +273,7 @@ static long attempt(const char* name) {
   ATTEMPT("sendfile", move_into_pipe(0));
   ATTEMPT("lease", fcntl(own_file(), F_SETLEASE, F_WRLCK));
   ATTEMPT("preallocate", fallocate(own_file(), FALLOC_FL_KEEP_SIZE, 0, 4096));
+  ATTEMPT("linger", linger());
   ATTEMPT("i386", foreign_call());
   ATTEMPT("x32", syscall(0x40000000 | 39));
   /* Every argument is invalid, so the call could do nothing even if it were allowed. */

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,8 @@ SMALL_POOL = {"pools": {"default": {"min": 1, "max": 2}}}
 
 
 def pytest_configure():
+    # A shell starts a background job with SIGINT ignored, which every child would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Child processes must find the same package, from whatever directory they start in.
     search_path = [str(Path(ss.__file__).resolve().parents[1]), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))

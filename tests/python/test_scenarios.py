@@ -73,9 +73,7 @@ class Player:
         if isinstance(wanted, list):
             return len(value) == len(wanted) and all(map(self.matches, value, wanted))
         if not isinstance(wanted, dict):
-            return value == wanted and isinstance(value, bool) == isinstance(
-                wanted, bool
-            )
+            return value == wanted and isinstance(value, bool) == isinstance(wanted, bool)
         if "$not" in wanted:
             return not self.matches(value, wanted["$not"])
         if value is None:
@@ -86,21 +84,15 @@ class Player:
             return wanted["$contains"] in value
         if "$contains" in wanted:
             return any(self.matches(item, wanted["$contains"]) for item in value)
-        return all(
-            self.matches(field(value, key), item) for key, item in wanted.items()
-        )
+        return all(self.matches(field(value, key), item) for key, item in wanted.items())
 
     async def act(self, step):
         if "get" in step:
             return self.look_up(step["get"])
         if "drain" in step:
             process = self.look_up(step["drain"])
-            chunks = (
-                [chunk async for chunk in process] if self.is_async else list(process)
-            )
-            return b"".join(
-                chunk.data for chunk in chunks if chunk.stream == "stdout"
-            ).decode()
+            chunks = [chunk async for chunk in process] if self.is_async else list(process)
+            return b"".join(chunk.data for chunk in chunks if chunk.stream == "stdout").decode()
         args, options = (
             self.resolve(step.get("args", [])),
             self.resolve(step.get("with", {})),
@@ -110,11 +102,7 @@ class Player:
     async def outcome(self, step):
         if "raises" not in step:
             return await self.act(step)
-        kind = (
-            TimeoutError
-            if step["raises"] == "TimeoutError"
-            else getattr(ss, step["raises"])
-        )
+        kind = TimeoutError if step["raises"] == "TimeoutError" else getattr(ss, step["raises"])
         with pytest.raises(kind) as caught:
             await self.act(step)
         if "errno" in step:

@@ -74,6 +74,7 @@ void Session::send(Step& step) {
     return;
   }
   step.pipes = pipes.take();
+  step.holder_lost = false;
   step.stage = Step::Stage::Sent;
   step.process = driver_->process();
   step.begun = runner_->overseer().begin();
@@ -94,7 +95,8 @@ void Session::on_step_frame(Step& step, Frame frame) {
   const bool running = step.stage == Step::Stage::Running;
   switch (frame.type) {
     case Frame::Type::Started:
-      if (running) break;
+      // Only once for each sending, or forged frames could restart a timeout for ever.
+      if (running || step.holder_lost) break;
       step.stage = Step::Stage::Running;
       step.since.last_pid = driver_->newest_pid();
       jobs_killed_ = false;

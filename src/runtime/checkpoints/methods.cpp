@@ -91,7 +91,14 @@ Result<store::Checkpoint> save_sandbox(const Call& call, store::Store& store,
   return saved;
 }
 
+// A host directory is read with the runtime's rights, which may be more than the sandbox's.
+Status admit_to_host_directory(const Call& call) {
+  if (!call.sandbox->trees.front().borrowed) return {};
+  return call.runtime.gate().admit(call, control::Scope::Host);
+}
+
 Status checkpoint_sandbox(const Call& call, Fields& arguments) {
+  SBX_TRY(admit_to_host_directory(call));
   store::SaveOptions options;
   if (std::string label; arguments.text("label", label)) options.label = label;
   arguments.texts("exclude", options.exclude);
@@ -148,6 +155,7 @@ Status restore_sandbox(const Call& call, Fields& arguments) {
 }
 
 Status diff_sandbox(const Call& call, Fields& arguments) {
+  SBX_TRY(admit_to_host_directory(call));
   const std::string id = required_text(arguments, "checkpoint");
   return long_call(call, arguments, [id](const Call& running, store::Store& store) -> Result<Json> {
     std::vector<store::Change> changes;
@@ -189,6 +197,7 @@ struct ForkInWaiting {
 };
 
 Status fork_sandbox(const Call& call, Fields& arguments) {
+  SBX_TRY(admit_to_host_directory(call));
   const auto files = std::make_shared<SandboxFiles>();
   files->parent = call.sandbox;
   arguments.flag("home", files->with_home);

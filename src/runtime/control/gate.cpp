@@ -71,7 +71,7 @@ std::string_view command_kind(std::string_view operation) {
 Status check_tenant_bounds(const Claim& claim) {
   const control::Principal& caller = *claim.call.caller;
   const control::Tenant& tenant = caller.tenant();
-  if (tenant.name() == control::kDefaultTenant) return {};
+  if (caller.is_operator()) return {};
   const auto forbidden = [&](const char* setting, const std::string& what) {
     return Error{Code::Forbidden,
                  "tenant " + quote(tenant.name()) + " may not use " + quote(what) +

@@ -1,0 +1,54 @@
+"""Trees and tokens that try to get more from a checkpoint than a command could."""
+
+import socket
+
+import pytest
+
+import statesandbox as ss
+
+DEEP_LINKS = """
+import os
+for _ in range(1000):
+    os.mkdir("d" * 255)
+    os.chdir("d" * 255)
+open("0", "w").close()
+for n in range(1, 1100):
+    os.link("0", str(n))
+"""
+
+
+def test_a_small_tree_with_huge_paths_is_refused(sb):
+    empty = sb.checkpoint()
+    sb.run(["python3", "-c", DEEP_LINKS], check=True)
+    with pytest.raises(ss.InvalidArgument, match="256 MiB"):
+        sb.checkpoint()
+    sb.run("rm -rf d*", check=True)
+    assert sb.diff(empty) == []
+
+
+def test_copying_a_host_directory_needs_the_host_scope(rt, tmp_path):
+    sb = rt.sandbox(directory=tmp_path)
+    saved = sb.checkpoint()
+    limited = rt.client(rt.tokens.issue("default", scopes=["run", "checkpoints"])).get(sb.id)
+    assert limited.run("true").ok
+    for call in (limited.checkpoint, limited.fork, lambda: limited.diff(saved)):
+        with pytest.raises(ss.Forbidden):
+            call()
+
+
+def test_a_token_of_the_default_tenant_gets_only_web_ports(rt):
+    client = rt.client(rt.tokens.issue("default", scopes=["run", "network"]))
+    client.sandbox(allow=["example.com"]).close()
+    with pytest.raises(ss.Forbidden):
+        client.sandbox(allow=["example.com:5432"])
+
+
+def test_restore_spares_a_socket_in_a_new_host_directory(rt, tmp_path, monkeypatch):
+    sb = rt.sandbox(directory=tmp_path)
+    saved = sb.checkpoint()
+    sb.run("mkdir run; touch run/log", check=True)
+    monkeypatch.chdir(tmp_path)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("run/socket")
+        sb.restore(saved, overwrite_host=True)
+    assert [path.name for path in (tmp_path / "run").iterdir()] == ["socket"]
