@@ -21,7 +21,7 @@ from .display import note
     examples="""
         statesandbox doctor
         statesandbox run -- python3 -c 'print(6 * 7)'
-        statesandbox run --directory . --allow pypi.org 'make test'
+        statesandbox run --directory . --allow example.com 'make test'
         statesandbox shell --workspace scratch
     """,
 )

@@ -85,7 +85,7 @@ def tenant() -> None:
     """Manage tenants and their quotas."""
 
 
-@tenant.command(examples="statesandbox tenant create acme --sandboxes 5 --allow pypi.org")
+@tenant.command(examples="statesandbox tenant create acme --sandboxes 5 --allow example.com")
 @click.argument("name")
 @_quota_flags
 def create(name: str, **flags: Any) -> None:

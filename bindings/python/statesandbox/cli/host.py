@@ -48,7 +48,7 @@ def doctor(as_json: bool) -> int:
     cls=Command,
     examples="""
         statesandbox mcp
-        statesandbox mcp --directory ~/project --tool python --allow pypi.org
+        statesandbox mcp --directory ~/project --tool python --allow example.com
     """,
 )
 @sandbox_flags

@@ -52,7 +52,7 @@ def _execute(
         statesandbox run python3 -c 'print(6 * 7)'
         statesandbox run 'ls /usr/bin | wc -l'
         statesandbox run -d . --memory 512M --timeout 5m make test
-        statesandbox run -w tools -a pypi.org -a files.pythonhosted.org pip install ruff
+        statesandbox run -w tools -a example.com curl -O https://example.com/data.csv
     """,
 )
 @sandbox_flags
@@ -79,7 +79,7 @@ def run(command: tuple[str, ...], timeout: float | None, tty: bool | None, **fla
     cls=Command,
     examples="""
         statesandbox shell
-        statesandbox shell --directory . --tool node --allow registry.npmjs.org
+        statesandbox shell --directory . --tool node --allow example.com
     """,
 )
 @sandbox_flags
