@@ -21,7 +21,8 @@ TEST_CASE("the file API follows links only within the sandbox") {
   const TempDir shared;
   Bench bench;
   auto box = bench.claim({{"directory", shared.path()}});
-  output_of(box, "ln -s " + canary.path + " absolute; ln -s ../../../.." + canary.path +
+  const std::string climb = std::filesystem::relative("/", shared.path());
+  output_of(box, "ln -s " + canary.path + " absolute; ln -s " + climb + canary.path +
                      " relative; ln -s " + canary.host.path() +
                      " directory; ln -s /proc/1/fd daemon; ln -s /proc/self/maps maps; echo own "
                      ">own; ln -s own honest");
