@@ -140,12 +140,12 @@ void Pool::refill() {
 
 void Pool::start_one() {
   ++stats_.starting;
-  provider_([self = shared_from_this()](Result<std::shared_ptr<Member>> member) {
-    self->on_provided(std::move(member));
+  provider_([self = shared_from_this(), claims = claims_](Result<std::shared_ptr<Member>> member) {
+    self->on_provided(std::move(member), claims);
   });
 }
 
-void Pool::on_provided(Result<std::shared_ptr<Member>> member) {
+void Pool::on_provided(Result<std::shared_ptr<Member>> member, std::uint64_t claims_then) {
   --stats_.starting;
   if (closed_) return member ? (*member)->discard() : void();
   if (member) {
@@ -159,7 +159,8 @@ void Pool::on_provided(Result<std::shared_ptr<Member>> member) {
     backoff_timer_.start(loop_, backoff_, [this] { refill(); });
   }
 
-  if (!cold_.empty()) {
+  // A start that began before a claim came says nothing of its chances: it gets one of its own.
+  if (!cold_.empty() && (member || cold_.front().number <= claims_then)) {
     const Claim claim = std::move(cold_.front());
     cold_.pop_front();
     claim.granted(member ? Result(Grant{member.take(), false}) : *failure_);

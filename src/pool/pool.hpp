@@ -101,7 +101,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   void admit_waiting();
   std::optional<Claim> take_waiting(std::uint64_t number);
   void start_one();
-  void on_provided(Result<std::shared_ptr<Member>> member);
+  void on_provided(Result<std::shared_ptr<Member>> member, std::uint64_t claims_then);
   void recycle_oldest(const char* reason);
   void watch_age();
   void grow();

@@ -133,7 +133,10 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
   }
 
   void replace_or_fail(const Error& error) {
-    if (!sandbox_->warm || runtime_.closing()) return fail(error);
+    // Any number of ready members may have died together, but a new one that dies gets one more
+    // try.
+    if (runtime_.closing() || (!sandbox_->warm && std::exchange(retried_, true)))
+      return fail(error);
     std::exchange(sandbox_, nullptr)->disown();
     hold_.reset();
     claim_->profile->pool->replace(granter());
@@ -222,6 +225,7 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
   wire::Bind rules_;
   std::shared_ptr<Sandbox> sandbox_;
   Hold hold_;
+  bool retried_ = false;
 };
 
 Result<std::shared_ptr<Profile>> choose_pool(const Call& call, const ClaimOptions& options) {

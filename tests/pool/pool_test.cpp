@@ -94,6 +94,17 @@ TEST_CASE("tenants take turns at the limit, and a withdrawn claim takes none") {
   });
 }
 
+TEST_CASE("a claim does not fail with a start that began before it") {
+  with_pool({.min = 1, .max = 1}, [](Rig& rig) {
+    rig.claim("a");
+    const auto earlier = std::move(rig.starting.front());
+    rig.starting.pop_front();
+    earlier(Error{Code::Closed, "the launcher ended"});
+    rig.finish_starts();
+    CHECK(rig.log == "a1c ");
+  });
+}
+
 TEST_CASE("a failing start backs off, shows its reason, and gives the place back") {
   with_pool({.min = 4, .max = 4}, [](Rig& rig) {
     rig.finish_starts(Error{Code::System, "no room", ENOSPC, "mkdir"});
