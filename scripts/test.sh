@@ -36,6 +36,8 @@ test_user() {
   tar -c --exclude={.git,./build,./.venv,./node_modules} . | tar -x -C "$copy"
   tar -c --exclude='*.a' build/test/{bin,lib,python} | tar -x -C "$copy"
   cp -al .venv "$copy" 2>/dev/null || cp -a .venv "$copy"
+  # A script names its interpreter by its whole path. sed replaces the file, so the link breaks.
+  find "$copy/.venv/bin" -type f -size -8 -exec sed -i "1,2s|$PWD/.venv/|$copy/.venv/|" {} +
   chmod -R a+rX "$copy"
   cd "$copy" || exit
   as_user() {
