@@ -89,7 +89,7 @@ run_guest() (
   make_initramfs "$kernel"
   make_disk "${2:-$commands}"
   options="console=ttyS0 quiet panic=-1 mitigations=off cgroup_no_v1=all guest_init=$init"
-  timeout --foreground 900 qemu-system-x86_64 \
+  timeout --foreground 1800 qemu-system-x86_64 \
     -accel tcg -M pc -cpu Nehalem -smp 1 -m 2048 -nodefaults -display none -nic none -no-reboot \
     -kernel "$kernel/vmlinuz" -initrd initramfs.cpio -append "$options systemd.unit=tests.service" \
     -drive file=disk.img,if=virtio,format=raw,cache=unsafe \

@@ -3,7 +3,7 @@
 
 # run_ctest FLAVOUR [OPTION...]
 run_ctest() {
-  ctest --test-dir "build/$1" --output-on-failure --no-tests=error --timeout 900 -j "$(nproc)" "${@:2}"
+  ctest --test-dir "build/$1" --output-on-failure --no-tests=error --timeout 1500 -j "$(nproc)" "${@:2}"
 }
 
 test_cpp() {
