@@ -186,7 +186,8 @@ Result<bool> Model::look(std::unique_ptr<Node>& node, int dir) {
   }
   if (!target && (has_vanished(target.error()) || target.error().number == EINVAL)) return false;
   node->entry.target = SBX_TRY(std::move(target));
-  if ((target_bytes_ += node->entry.target.size()) > kMostLinkText) return too_much_link_text();
+  target_bytes_ += node->entry.target.size();
+  if (target_bytes_ > kMostLinkText) return too_much_link_text();
   return true;
 }
 
