@@ -124,7 +124,16 @@ void at_each_write_point(const std::function<bool(store::Store&, const History&)
   }
 }
 
-TEST_CASE("a fault at any write of a checkpoint loses none that was returned") {
+// These three fork at every write, which under ThreadSanitizer takes longer than all other tests
+// together. Every other build runs them.
+#ifdef __SANITIZE_THREAD__
+constexpr bool kForksCrawl = true;
+#else
+constexpr bool kForksCrawl = false;
+#endif
+
+TEST_CASE("a fault at any write of a checkpoint loses none that was returned" *
+          doctest::skip(kForksCrawl)) {
   at_each_write_point([](store::Store& store,
                          const History& history) { return bool(store.save(history.files, {})); },
                       [](const History& history, bool succeeded) {
@@ -135,13 +144,15 @@ TEST_CASE("a fault at any write of a checkpoint loses none that was returned") {
                       });
 }
 
-TEST_CASE("after a fault at any write of a restore, the same call finishes it") {
+TEST_CASE("after a fault at any write of a restore, the same call finishes it" *
+          doctest::skip(kForksCrawl)) {
   at_each_write_point([](store::Store& store, const History& history) {
     return bool(store.restore(history.kept.id, history.files, {}));
   });
 }
 
-TEST_CASE("a fault at any write of gc loses no checkpoint, and the next gc frees the rest") {
+TEST_CASE("a fault at any write of gc loses no checkpoint, and the next gc frees the rest" *
+          doctest::skip(kForksCrawl)) {
   at_each_write_point([](store::Store& store, const History&) { return bool(store.collect()); },
                       [](const History& history, bool) {
                         must(history.store->collect());
