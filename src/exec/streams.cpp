@@ -5,12 +5,13 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "base/thread.hpp"
 
 namespace sbx::exec {
 namespace {
 
 constexpr std::size_t kDefaultPipe = 65536;
-constexpr std::size_t kWidePipe = 262144;
+constexpr std::size_t kWidePipe = link::Loop::kBufferSize;
 constexpr std::size_t kBatch = 196608;
 // The most that a pipe holds, by the kernel's default ceiling; a terminal holds less.
 constexpr std::size_t kWidestPipe = 1 << 20;
@@ -33,8 +34,8 @@ Status Inlet::open(link::Loop& loop, Fd fd, Sink sink) {
 
 std::size_t Inlet::read_once() {
   if (!fd_) return 0;
-  thread_local const std::unique_ptr<char[]> buffer(new char[kWidePipe]);
-  const ssize_t size = ::read(fd_.get(), buffer.get(), kWidePipe);
+  const std::span<char> buffer = loop_->buffer();
+  const ssize_t size = ::read(fd_.get(), buffer.data(), buffer.size());
   if (size <= 0) {
     // A terminal ends with EIO.
     if (size == 0 || errno != EAGAIN) close();
@@ -44,7 +45,7 @@ std::size_t Inlet::read_once() {
   // A writer with much to say goes faster with a wider pipe.
   const std::uint64_t before = std::exchange(total_, total_ + got);
   if (before < kWidePipe && total_ >= kWidePipe) ::fcntl(fd_.get(), F_SETPIPE_SZ, kWidePipe);
-  if (sink_) sink_({buffer.get(), got});
+  if (sink_) sink_({buffer.data(), got});
   return got;
 }
 
@@ -96,7 +97,10 @@ void Outlet::flush() {
     const std::string_view rest = std::string_view(pending_.front().data).substr(written_);
     const ssize_t size =
         rest.empty() ? 0 : ::write(fd_.get(), rest.data(), std::min(rest.size(), kWidestPipe));
-    if (size < 0 && errno != EAGAIN) return close();
+    if (size < 0 && errno != EAGAIN) {
+      if (errno == EPIPE) forget_broken_pipe();
+      return close();
+    }
     written_ += static_cast<std::size_t>(std::max<ssize_t>(size, 0));
     if (written_ < pending_.front().data.size()) break;
     written_ = 0;

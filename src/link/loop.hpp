@@ -1,17 +1,21 @@
 // link owns the runtime's threads, its operations, and the connections to the launcher and to each
 // daemon. It may include wire, isolation and base.
 //
-// One thread runs the loop. A Watch or a Timer, and whatever holds one, is made, used and destroyed
-// on that thread only; any of them may be destroyed inside its own callback.
+// One thread at a time runs the loop: its own, or a caller that has borrowed it while it was idle.
+// Waking another thread costs more than most of what the loop does, and a caller that starts its
+// own command and waits for it there saves two such wake-ups. A Watch or a Timer, and whatever
+// holds one, is made, used and destroyed on the loop only; any of them may be destroyed inside its
+// own callback.
 #pragma once
 
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <thread>
 #include <vector>
 
-#include "base/result.hpp"
+#include "base/fd.hpp"
 
 struct uv_loop_s;
 struct uv_async_s;
@@ -39,23 +43,50 @@ class Loop {
 
   // From any thread. Tasks run in order. False, and dropped, once the loop has stopped.
   bool post(Task task);
-  // Runs `task` on the loop and waits for it. Not from the loop's own thread.
+  // The same, but at once and on this thread if the loop is idle. The caller must hold no lock that
+  // the loop's work takes.
+  bool dispatch(Task task);
+  // Runs `task` on the loop and waits for it. Not from the loop.
   bool call(const Task& task);
+  // In place of the first part of a wait, if the loop is idle: runs it on this thread, until
+  // `ready` or for part of the time. Whoever makes `ready` true then calls `nudge`.
+  void run_until(const std::function<bool()>& ready, double seconds);
+  void nudge();
   // Runs what is posted, then joins the thread. Every Watch and Timer must be gone by then.
   void stop();
+
+  // On the loop: room to read into, for the length of one callback.
+  static constexpr std::size_t kBufferSize = 256 << 10;
+  std::span<char> buffer();
 
  private:
   friend class Watch;
   friend class Timer;
+  class Loan;
   Loop();
+  void serve();
+  void work();
   void run_posted();
+  double idle_time();
+  void set_alarm();
+  Status listen(int operation, std::uint32_t events);
+  bool close_if_drained();
+  void close();
 
   std::unique_ptr<uv_loop_s> loop_;
   std::unique_ptr<uv_async_s> wake_;
+  Fd bell_;   // what its own thread sleeps on: libuv's events, and the alarm
+  Fd alarm_;  // for libuv's next timer
   std::thread thread_;
+
+  std::mutex turn_;  // held by whoever runs the loop
+  double alarm_at_ = 0;
+  bool watches_changed_ = false;
+  bool stopping_ = false;
+  std::unique_ptr<char[]> buffer_;
+
   std::mutex mutex_;
   std::vector<Task> posted_;
-  bool stopping_ = false;
   bool stopped_ = false;
 };
 

@@ -14,6 +14,8 @@ namespace {
 constexpr std::size_t kMostBacklog = 1 << 20;
 std::size_t weight_of(const Event& event) { return event.data.capacity() + sizeof event; }
 
+constexpr double kLongestWait = 1e9;
+
 Error no_event() { return {Code::Timeout, "no event came in time"}; }
 
 }  // namespace
@@ -34,11 +36,22 @@ Result<Event> Operation::next(double seconds) {
   std::unique_lock lock(mutex_);
   if (routed_) return invalid("the operation's events go to a queue");
   const auto ready = [this] { return !events_.empty() || delivered_; };
-  if (seconds < 0 || seconds > 1e9) {
-    arrived_.wait(lock, ready);
-  } else if (!arrived_.wait_for(lock, std::chrono::duration<double>(seconds), ready)) {
-    return no_event();
+  const double deadline =
+      monotonic_now() + (seconds < 0 ? kLongestWait : std::min(seconds, kLongestWait));
+  if (!ready() && seconds != 0) {
+    ++borrowers_;
+    lock.unlock();
+    loop_->run_until(
+        [&] {
+          const std::lock_guard relocked(mutex_);
+          return ready();
+        },
+        deadline - monotonic_now());
+    lock.lock();
+    --borrowers_;
   }
+  const std::chrono::duration<double> left(deadline - monotonic_now());
+  if (!arrived_.wait_for(lock, left, ready)) return no_event();
   if (auto event = pop_locked()) return std::move(*event);
   return invalid("the operation's last event was taken already");
 }
@@ -68,6 +81,7 @@ void Operation::push(Event event) {
     backlog_ += weight_of(event);
     events_.push_back(std::move(event));
     queue = queue_.lock();
+    if (borrowers_ != 0) loop_->nudge();
   }
   if (queue) queue->announce(shared_from_this());
   arrived_.notify_all();

@@ -102,6 +102,7 @@ class Operation : public std::enable_shared_from_this<Operation> {
   std::condition_variable arrived_;
   std::deque<Event> events_;
   std::size_t backlog_ = 0;
+  int borrowers_ = 0;  // callers that may be running the loop while they wait
   std::atomic<bool> cancelled_ = false;
   bool finished_ = false;
   bool delivered_ = false;

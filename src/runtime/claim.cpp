@@ -271,7 +271,7 @@ Result<std::shared_ptr<Claim>> read_claim(const Call& call, Json options) {
 Status start_claim(const std::shared_ptr<Claim>& claim) {
   Runtime& runtime = claim->call.runtime;
   SBX_TRY(runtime.gate().admit_claim(*claim));
-  runtime.loop().post([claiming = std::make_shared<Claiming>(claim)] { claiming->begin(); });
+  runtime.loop().dispatch([claiming = std::make_shared<Claiming>(claim)] { claiming->begin(); });
   return {};
 }
 

@@ -99,24 +99,25 @@ void Sandbox::take_turns() {
 }
 
 void Sandbox::submit(const link::Reply& reply, Turn turn, std::function<void(Hold)> work) {
-  runtime.loop().post([self = shared_from_this(), reply, turn, work = std::move(work)]() mutable {
-    if (self->close_reason_ != nullptr) return reply.fail(self->closed_error());
-    self->note_activity(reply);
-    if (turn == Turn::Now) return work(nullptr);
-    if (self->exclusive_ || turn == Turn::Exclusive || !self->waiting_.empty()) {
-      reply.on_cancel([weak = self->weak_from_this()] {
-        const auto sandbox = weak.lock();
-        if (!sandbox) return;
-        sandbox->waiting_.remove_if([](const Waiting& waiting) {
-          if (waiting.reply.cancelled()) waiting.reply.fail(link::cancelled_error());
-          return waiting.reply.cancelled();
-        });
-        sandbox->take_turns();
+  runtime.loop().dispatch(
+      [self = shared_from_this(), reply, turn, work = std::move(work)]() mutable {
+        if (self->close_reason_ != nullptr) return reply.fail(self->closed_error());
+        self->note_activity(reply);
+        if (turn == Turn::Now) return work(nullptr);
+        if (self->exclusive_ || turn == Turn::Exclusive || !self->waiting_.empty()) {
+          reply.on_cancel([weak = self->weak_from_this()] {
+            const auto sandbox = weak.lock();
+            if (!sandbox) return;
+            sandbox->waiting_.remove_if([](const Waiting& waiting) {
+              if (waiting.reply.cancelled()) waiting.reply.fail(link::cancelled_error());
+              return waiting.reply.cancelled();
+            });
+            sandbox->take_turns();
+          });
+        }
+        self->waiting_.push_back({reply, turn, std::move(work)});
+        self->take_turns();
       });
-    }
-    self->waiting_.push_back({reply, turn, std::move(work)});
-    self->take_turns();
-  });
 }
 
 void Sandbox::submit(const link::Reply& reply, Turn turn, link::Workers& workers,
