@@ -58,10 +58,8 @@ Result<exec::Command> read_command(const sbx_command* from, Use use) {
 
   if (given.input != nullptr && !run)
     return invalid("input is for run: write to a spawned process instead");
-  if (given.input == nullptr && given.input_size != 0)
-    return invalid("input is NULL, and input_size is not 0");
-  if (given.input != nullptr)
-    command.input.emplace(static_cast<const char*>(given.input), given.input_size);
+  if (given.input != nullptr || given.input_size != 0)
+    command.input = SBX_TRY(bytes_of(given.input, given.input_size, "input"));
   if ((given.pty_rows == 0) != (given.pty_cols == 0))
     return invalid("pty: give both rows and columns");
   if (given.pty_rows != 0 && run) return invalid("pty is for spawn");
@@ -97,9 +95,8 @@ Result<runtime::FileRequest> read_file_request(const sbx_file_request& given) {
   if ((given.flags & SBX_FILE_SET_SIZE) != 0) request.size = given.size;
   if (given.mode > 07777) return invalid("mode: expected 0 to 0o7777");
   if ((given.flags & SBX_FILE_SET_MODE) != 0) request.mode = static_cast<mode_t>(given.mode);
-  if (given.action != SBX_FILE_WRITE || given.size == 0) return request;
-  if (given.data == nullptr) return invalid("data is NULL");
-  request.data.assign(static_cast<const char*>(given.data), given.size);
+  if (given.action == SBX_FILE_WRITE)
+    request.data = SBX_TRY(bytes_of(given.data, given.size, "data"));
   return request;
 }
 
@@ -187,8 +184,7 @@ sbx_code sbx_process_wait_start(sbx_process* process, double timeout, sbx_op** o
 sbx_code sbx_process_write_start(sbx_process* process, const void* data, size_t size, sbx_op** op,
                                  sbx_error** error) {
   return start(process, operations::kProcessWrite, op, error, [&](const Call& call) -> Status {
-    if (data == nullptr && size != 0) return invalid("data is NULL");
-    std::string bytes(size == 0 ? "" : static_cast<const char*>(data), size);
+    std::string bytes = SBX_TRY(bytes_of(data, size, "data"));
     return on_job(call, process, [bytes = std::move(bytes)](exec::Job& job, Reply reply) mutable {
       job.write(std::move(bytes), reply);
     });

@@ -28,6 +28,7 @@ struct OwnedEvent : sbx_event, Origin {
   std::string out_text;
   std::string err_text;
   std::string details;
+  std::atomic<bool> taken = false;  // several threads may take at once
 
   void view_outcome(const link::Outcome& from) {
     details = from.json.empty() ? "{}" : from.json;
@@ -60,7 +61,7 @@ Handle* take_delivery(sbx_event* given, link::Delivery::Kind kind, Fill fill) no
   auto* handle = new (std::nothrow) Handle{*owned->context};
   if (handle == nullptr) return nullptr;
   fill(*handle, owned->event.delivery->object);
-  owned->event.delivery->unwanted = nullptr;
+  if (!owned->taken.exchange(true)) owned->event.delivery->unwanted = nullptr;
   return handle;
 }
 
@@ -110,14 +111,19 @@ sbx_code start_closing(const Context* handle, const runtime::Operation& operatio
   return produce(op, error, [&]() -> Result<sbx_op*> {
     SBX_TRY(usable(handle));
     auto entered = enter(handle, operation, body);
-    if (entered ||
-        (entered.error().code != Code::Closed && handle->sandbox->close_reason() == nullptr))
+    if (entered || (!handle->runtime->closing() && handle->sandbox->close_reason() == nullptr))
       return entered;
-    auto finished = std::make_unique<sbx_op>();
-    finished->context = std::make_shared<Context>(*handle);
-    finished->operation = std::make_shared<link::Operation>(handle->runtime->shared_loop());
-    link::Reply(finished->operation).done();
-    return finished.release();
+    // Something else is ending the sandbox, and may not have finished.
+    const auto loop = handle->runtime->shared_loop();
+    auto joining = std::make_unique<sbx_op>();
+    joining->context = std::make_shared<Context>(*handle);
+    joining->operation = std::make_shared<link::Operation>(loop);
+    const link::Reply reply(joining->operation);
+    const bool posted = loop->post([sandbox = handle->sandbox, reply] {
+      sandbox->close("requested", [reply] { reply.done(); });
+    });
+    if (!posted) reply.done();
+    return joining.release();
   });
 }
 

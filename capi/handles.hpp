@@ -93,6 +93,14 @@ inline Result<std::string> text_of(const char* text, const char* name) {
   return std::string(text);
 }
 
+inline Result<std::string> bytes_of(const void* data, std::uint64_t size, const char* name) {
+  if (size == 0) return std::string();
+  if (data == nullptr) return invalid(std::string(name) + " is NULL, and its size is not 0");
+  if (size > std::string().max_size())
+    return invalid(std::string(name) + " cannot be " + std::to_string(size) + " bytes long");
+  return std::string(static_cast<const char*>(data), size);
+}
+
 inline Result<std::optional<double>> read_wait(double timeout) {
   if (timeout == SBX_NO_TIMEOUT) return std::optional<double>();
   if (timeout >= 0) return std::optional(timeout);
