@@ -1,40 +1,50 @@
-/* libsandbox: warm, isolated Linux sandboxes. C99.
+/* libsandbox: warm, isolated Linux sandboxes. C99. The manual is docs/c-api.md.
  *
  * Ownership
  *   - Whatever arrives through an out parameter or a `take` function is yours. Release it once,
- *     with its `free` function. Every `free` function accepts NULL.
+ *     with its `free` function, in any order. Every `free` function accepts NULL.
  *   - `close` ends a thing and may be repeated; `free` only drops a handle. A sandbox whose handles
  *     were all freed runs on until it is closed, or its runtime is.
- *   - Every handle, operation and event keeps its runtime open. The last one to go closes it.
- *   - Arguments are copied before a call returns. A returned `const` pointer lives as long as the
- *     object it came from.
+ *   - Every handle, operation and event keeps its runtime open. The last one to go closes it, and
+ *     that `free` blocks as sbx_runtime_close does.
+ *   - Arguments are copied before a call returns. A `const` pointer that is returned, or is in an
+ *     event, lives as long as the object it came from.
  *
  * Threads
  *   - Any function may be called from any thread, on one handle from several at once, except that
  *     nothing may use a handle while or after it is freed. The library never calls back.
- *   - Handles do not cross fork(). In the child, calls on them fail with SBX_UNSUPPORTED and
- *     freeing them does nothing. The child may open a runtime of its own.
+ *   - A `_start` or waiting call may do the library's event-loop work on the calling thread, for at
+ *     most about 10 ms a call, with that thread's signals blocked meanwhile. It does so only if the
+ *     thread has 256 KiB of its own stack left.
+ *   - A signal does not end a wait. Do not call from a signal handler, or leave a call by longjmp
+ *     or pthread_cancel.
+ *   - Handles do not cross fork(). In the child, calls on them that return a code fail with
+ *     SBX_UNSUPPORTED, and freeing them does nothing. The child may open a runtime of its own.
  *
  * Errors
- *   - A call returns SBX_OK or a code. On failure its out parameters are NULL, and `*error`, if
- *     `error` is not NULL, describes the cause.
- *   - What a command did, dying or timing out included, is a result and never an error.
+ *   - A call returns SBX_OK or a code. On failure the pointers that it would give are NULL.
+ *   - `error` may be NULL. If not, `*error` is always overwritten: with the cause, or with NULL on
+ *     success or if no memory is left. NULL for anything that a call needs makes it fail.
+ *   - What a command did, dying or timing out included, is a result and never an error. Failing to
+ *     start it, for want of its argv[0] or its `cwd`, is an error.
  *
  * Operations
- *   - A function named `_start` does not block. It gives an operation, which yields any number of
- *     OUTPUT and PROGRESS events, then exactly one DONE event. Take them with sbx_op_next or
- *     sbx_op_wait, or route them to a queue. A failure may come from the call or in the DONE event.
+ *   - A function named `_start` does not wait for the work. It gives an operation, which yields any
+ *     number of OUTPUT and PROGRESS events, then exactly one DONE event. Take them in one way: with
+ *     sbx_op_next, sbx_op_wait or a queue. A failure may come from the call or in the DONE event.
  *
  * Growth
  *   - A struct that you fill starts with `struct_size`: zero the struct, then set that to its
  *     sizeof. Zero is each field's default. A non-zero field, a flag or a JSON key that this
  *     library does not know is refused, never ignored.
  *   - A struct that the library fills only gains fields at its end, which its `struct_size` covers.
- *   - Sets of constants grow. Treat an unknown code as a failure, and skip an unknown event.
+ *     Hand back the library's own pointer, never a copy.
+ *   - Sets of constants, names and JSON keys grow. Treat an unknown code as a failure, and skip an
+ *     unknown event or key.
  *
  * JSON
- *   - Configuration, claim options and reports are UTF-8 JSON objects; NULL stands for "{}". Bytes
- *     that are not UTF-8, in a path or an image, are written {"base64": "..."}.
+ *   - All of it is UTF-8. You give an object, and NULL stands for "{}"; an answer may be any value.
+ *     Bytes that are not UTF-8, in a path or an image, are written {"base64": "..."}.
  */
 #ifndef SANDBOX_SANDBOX_H
 #define SANDBOX_SANDBOX_H
@@ -48,7 +58,8 @@ extern "C" {
 
 #define SBX_API __attribute__((visibility("default")))
 
-/* Times are seconds, and sizes are bytes. These two mean "no bound". */
+/* Times are seconds, and sizes are bytes. These two mean "no bound". Any other negative time, or
+ * NaN, is refused. */
 #define SBX_NO_TIMEOUT (-1.0)
 #define SBX_NO_LIMIT UINT64_MAX
 
@@ -75,7 +86,7 @@ enum {
   SBX_UNSUPPORTED = 5, /* this host cannot do it; the message gives the cure */
   SBX_CLOSED = 6,      /* the sandbox, session or runtime has ended */
   SBX_BUSY = 7,
-  SBX_TIMEOUT = 8, /* a wait ran out, and changed nothing */
+  SBX_TIMEOUT = 8, /* a wait ran out, and ended nothing */
   SBX_CANCELLED = 9,
   SBX_UNAUTHENTICATED = 10,
   SBX_FORBIDDEN = 11,
@@ -84,6 +95,7 @@ enum {
   SBX_CORRUPT = 14
 };
 
+/* Given NULL, these four return 0 or "". */
 SBX_API sbx_code sbx_error_code(const sbx_error* error);
 /* The errno behind the failure, or 0. */
 SBX_API int sbx_error_errno(const sbx_error* error);
@@ -111,7 +123,7 @@ typedef struct sbx_result {
   const char* reason;
   int32_t exit_code; /* 128 + n when signal n ended it */
   int32_t signal;    /* or 0 */
-  int32_t truncated; /* a stream was cut */
+  int32_t truncated; /* a stream, or a part of a cell's `json`, was cut */
   int32_t restarted; /* the session lost its process, and has a new one */
   sbx_output out;
   sbx_output err;
@@ -130,7 +142,7 @@ enum {
 };
 enum { SBX_STDOUT = 1, SBX_STDERR = 2 };
 
-/* Fields that do not apply are zero. */
+/* Fields that do not apply are zero, except that `data` is then "". */
 typedef struct sbx_event {
   size_t struct_size;
   uint64_t tag; /* as given to sbx_queue_add */
@@ -141,12 +153,12 @@ typedef struct sbx_event {
   uint64_t skipped; /* bytes dropped just before `data` */
   const char* json;
   const sbx_result* result;
-  const sbx_error* error;
+  const sbx_error* error; /* the event's: do not free it */
 } sbx_event;
 
 /* Each gives a new handle on what a DONE event delivers, or NULL if it delivers no such thing.
- * Freeing the event of a claim or a fork without taking its sandbox closes that sandbox, and
- * likewise a spawned process is killed. */
+ * If the event is freed or dropped with nothing taken, a claimed or forked sandbox is closed, as is
+ * a session, and a spawned process is killed. */
 SBX_API sbx_sandbox* sbx_event_take_sandbox(sbx_event* event);
 SBX_API sbx_process* sbx_event_take_process(sbx_event* event);
 SBX_API sbx_session* sbx_event_take_session(sbx_event* event);
@@ -154,10 +166,12 @@ SBX_API void sbx_event_free(sbx_event* event);
 
 /* ---- Operations and queues ------------------------------------------------------------------ */
 
-/* Waits for the next event. A timeout of 0 polls; SBX_TIMEOUT means that none came. */
+/* Waits for the next event. A timeout of 0 polls; SBX_TIMEOUT means that none came. A failed
+ * operation gives SBX_OK, and a DONE event with an `error`. */
 SBX_API sbx_code sbx_op_next(sbx_op* op, double timeout, sbx_event** event, sbx_error** error);
-/* Waits for the DONE event, dropping those before it, and frees `op`. A failed operation is
- * returned as this call's failure. `event` may be NULL. */
+/* Waits for the DONE event, dropping those before it, and frees `op` whatever it returns: to
+ * cancel from another thread, wait with sbx_op_next instead. A failed operation is returned as this
+ * call's failure. If `event` is NULL, the DONE event is dropped too. */
 SBX_API sbx_code sbx_op_wait(sbx_op* op, sbx_event** event, sbx_error** error);
 /* Asks the operation to stop; a running command is killed. The DONE event still comes, with
  * SBX_CANCELLED unless the work had finished. */
@@ -167,7 +181,8 @@ SBX_API void sbx_op_free(sbx_op* op);
 
 /* A queue gathers the events of many operations, of any runtimes, for an event loop. */
 SBX_API sbx_code sbx_queue_new(sbx_queue** queue, sbx_error** error);
-/* Readable while an event waits. Only poll it: do not read or close it. */
+/* Readable while an event waits, and at times when none does. Only poll it: do not read or close
+ * it. */
 SBX_API int sbx_queue_fd(const sbx_queue* queue);
 /* Routes all of the operation's undelivered events to the queue, marked with `tag`. An operation
  * joins one queue, once. It is still yours to free, after its DONE event. */
@@ -175,6 +190,7 @@ SBX_API sbx_code sbx_queue_add(sbx_queue* queue, sbx_op* op, uint64_t tag, sbx_e
 /* As sbx_op_next. */
 SBX_API sbx_code sbx_queue_next(sbx_queue* queue, double timeout, sbx_event** event,
                                 sbx_error** error);
+/* Neither cancels nor frees its operations, whose events can no longer be taken. */
 SBX_API void sbx_queue_free(sbx_queue* queue);
 
 /* ---- Runtimes ------------------------------------------------------------------------------- */
@@ -245,7 +261,7 @@ enum {
   SBX_STREAM_STDERR = 1 << 2, /* run: the same for stderr */
   SBX_OPEN_STDIN = 1 << 3,    /* spawn: stdin is a pipe, fed by sbx_process_write_start */
   SBX_BLOCK_WRITER = 1 << 4   /* spawn: past max_output unread bytes, slow the writer and drop
-                                 nothing */
+                                 nothing, except while an expect or a wait is pending */
 };
 
 typedef struct sbx_command {
@@ -256,20 +272,21 @@ typedef struct sbx_command {
   const char* const* env;  /* "NAME=value" entries to add, ended by NULL */
   const void* input;       /* run: the whole of stdin; NULL gives /dev/null */
   size_t input_size;
-  double timeout;      /* default: 120 for run, none for spawn */
+  double timeout;      /* 0 is the default: 120 for run, none for spawn */
   uint64_t max_output; /* for each stream; default 10 MiB */
   uint32_t flags;
   uint16_t pty_rows; /* spawn: set both to run on a terminal */
   uint16_t pty_cols;
 } sbx_command;
 
-/* Reads a size as people type it: "512M", "512 MB", "1.5GiB". Units are powers of 1024. */
+/* Reads a size as people type it: "512M", "512 MB", "1.5GiB". Units are powers of 1024. A
+ * failure leaves `*bytes` alone. */
 SBX_API sbx_code sbx_parse_size(const char* text, uint64_t* bytes, sbx_error** error);
 
 /* Runs a command to its end. DONE: `result`. */
 SBX_API sbx_code sbx_run_start(sbx_sandbox* sandbox, const sbx_command* command, sbx_op** op,
                                sbx_error** error);
-/* The same, blocking: `*done` is the DONE event. */
+/* The same, by sbx_op_wait: `*done` is the DONE event. */
 SBX_API sbx_code sbx_run(sbx_sandbox* sandbox, const sbx_command* command, sbx_event** done,
                          sbx_error** error);
 
@@ -287,8 +304,8 @@ SBX_API const char* sbx_process_id(const sbx_process* process);
  */
 SBX_API sbx_code sbx_process_read_start(sbx_process* process, double timeout, sbx_op** op,
                                         sbx_error** error);
-/* Takes output up to the end of the first match of an RE2 pattern. DONE: `data`, as valid UTF-8;
- * SBX_NOT_FOUND if the output ends first. */
+/* Takes output up to the end of the first match of an RE2 pattern. DONE: `data`, as valid UTF-8,
+ * and `skipped`; SBX_NOT_FOUND if the output ends first. */
 SBX_API sbx_code sbx_process_expect_start(sbx_process* process, const char* pattern, double timeout,
                                           sbx_op** op, sbx_error** error);
 /* Waits for the process to end. DONE: `result`, with its output from the start, read or not. Unless
@@ -317,7 +334,8 @@ SBX_API void sbx_process_free(sbx_process* process);
 /* `kind` is "shell", "python" or "javascript". DONE: a session. */
 SBX_API sbx_code sbx_session_open_start(sbx_sandbox* sandbox, const char* kind, sbx_op** op,
                                         sbx_error** error);
-/* Runs `command->script` as the next step or cell. Steps take turns. DONE: `result`. */
+/* Runs `command->script` as the next step or cell; `argv`, `cwd` and `env` are refused. Steps take
+ * turns. DONE: `result`. */
 SBX_API sbx_code sbx_session_run_start(sbx_session* session, const sbx_command* command,
                                        sbx_op** op, sbx_error** error);
 /* As sbx_spawn_start, from a shell's directory and exported variables. */
@@ -326,15 +344,17 @@ SBX_API sbx_code sbx_session_spawn_start(sbx_session* session, const sbx_command
 /* Interrupts the running step, and keeps the state. */
 SBX_API sbx_code sbx_session_interrupt_start(sbx_session* session, sbx_op** op, sbx_error** error);
 SBX_API sbx_code sbx_session_close_start(sbx_session* session, sbx_op** op, sbx_error** error);
+/* The session lasts until its sandbox is closed. */
 SBX_API void sbx_session_free(sbx_session* session);
 
-/* Runs a cell in the sandbox's default interpreter for `language`. DONE: `result`. */
+/* Runs a cell in the sandbox's default interpreter for "python" or "javascript". DONE: `result`. */
 SBX_API sbx_code sbx_run_code_start(sbx_sandbox* sandbox, const char* language,
                                     const sbx_command* command, sbx_op** op, sbx_error** error);
 
 /* ---- Files ---------------------------------------------------------------------------------- */
 
-/* An entry, in JSON, is {"name", "type", "size", "mode", "mtime"}. */
+/* An entry, in JSON, is {"name", "type", "size", "mode", "mtime"}. Each action takes `path`, and
+ * the fields that it names. */
 enum {
   SBX_FILE_READ = 1,     /* `offset`, `size`. DONE: `data` */
   SBX_FILE_WRITE = 2,    /* `data`, `size`, `mode`; makes parents */
@@ -349,8 +369,8 @@ enum {
 };
 enum {
   SBX_FILE_RECURSIVE = 1 << 0, /* remove a directory with all that it holds */
-  SBX_FILE_SET_MODE = 1 << 1,  /* write: apply `mode` */
-  SBX_FILE_SET_SIZE = 1 << 2   /* read: at most `size` bytes, and not to the end */
+  SBX_FILE_SET_MODE = 1 << 1,  /* write: apply `mode`, which is otherwise ignored */
+  SBX_FILE_SET_SIZE = 1 << 2   /* read: at most `size` bytes, and otherwise to the end */
 };
 
 typedef struct sbx_file_request {

@@ -117,6 +117,7 @@ class Event : public detail::Handle<sbx_event> {
 
 class Result {
  public:
+  // `done` must hold a result: call check() first on an event from a Queue or from next().
   explicit Result(Event done) : done_(std::move(done)) {}
   const sbx_result* operator->() const noexcept { return done_->result; }
   [[nodiscard]] std::string_view reason() const { return (*this)->reason; }
