@@ -43,6 +43,9 @@ struct Method {
   Status (*handler)(const Call& call, Fields& arguments);
 };
 
+// For a handler. If the key is missing, it is `arguments.finish()` that fails.
+std::string required_text(Fields& arguments, const std::string& key);
+
 // The operations that have a function of their own in the C ABI.
 namespace operations {
 using control::Scope;

@@ -53,8 +53,7 @@ Status list_sandboxes(const Call& call, Fields& arguments) {
 
 Status add_pool(const Call& call, Fields& arguments) {
   PoolConfig config;
-  arguments.require("name");
-  arguments.text("name", config.name);
+  config.name = required_text(arguments, "name");
   config.read(arguments);
   SBX_TRY(arguments.finish());
   return call.runtime.starters().post(
@@ -62,9 +61,7 @@ Status add_pool(const Call& call, Fields& arguments) {
 }
 
 Status remove_pool(const Call& call, Fields& arguments) {
-  std::string name;
-  arguments.require("name");
-  arguments.text("name", name);
+  const std::string name = required_text(arguments, "name");
   SBX_TRY(arguments.finish());
   call.runtime.loop().post([call, name] { call.reply.settle(call.runtime.remove_pool(name)); });
   return {};
@@ -128,6 +125,13 @@ Status list_processes(const Call& call, Fields& arguments) {
 bool Call::abandoned() const {
   return reply.cancelled() || caller->revoked() || runtime.closing() ||
          (sandbox && sandbox->close_reason() != nullptr);
+}
+
+std::string required_text(Fields& arguments, const std::string& key) {
+  std::string value;
+  arguments.require(key);
+  arguments.text(key, value);
+  return value;
 }
 
 const std::vector<Method>& all_methods() {

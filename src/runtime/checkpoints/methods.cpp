@@ -32,13 +32,6 @@ Json describe_changes(const std::vector<store::Change>& changes) {
   return list;
 }
 
-std::string required_text(Fields& arguments, const std::string& key) {
-  std::string value;
-  arguments.require(key);
-  arguments.text(key, value);
-  return value;
-}
-
 // A sandbox's checkpoints are its owner's, even when the operator asks for them.
 const control::Tenant& tenant_of(const Call& call) {
   return (call.sandbox ? call.sandbox->owner : call.caller)->tenant();
@@ -91,7 +84,7 @@ Result<store::Checkpoint> save_sandbox(const Call& call, store::Store& store,
   return saved;
 }
 
-// A host directory is read with the runtime's rights, which may be more than the sandbox's.
+// A host directory is reached with the runtime's rights, which may be more than the sandbox's.
 Status admit_to_host_directory(const Call& call) {
   if (!call.sandbox->trees.front().borrowed) return {};
   return call.runtime.gate().admit(call, control::Scope::Host);
@@ -142,12 +135,10 @@ Status restore_sandbox(const Call& call, Fields& arguments) {
   arguments.flag("touch", touch);
   arguments.flag("overwrite_host", overwrite_host);
   SBX_TRY(arguments.finish());
-  if (const Tree& workspace = call.sandbox->trees.front(); workspace.borrowed) {
-    SBX_TRY(call.runtime.gate().admit(call, control::Scope::Host));
-    if (!overwrite_host) {
-      return invalid("restore would replace the files in the host's " + quote(workspace.path) +
-                     ": pass overwrite_host to allow it");
-    }
+  SBX_TRY(admit_to_host_directory(call));
+  if (const Tree& workspace = call.sandbox->trees.front(); workspace.borrowed && !overwrite_host) {
+    return invalid("restore would replace the files in the host's " + quote(workspace.path) +
+                   ": pass overwrite_host to allow it");
   }
   return long_call(call, arguments, [id, touch](const Call& running, store::Store& store) {
     return put_back(running, store, id, touch);

@@ -67,9 +67,7 @@ void answer_tenant(const Call& call, const control::Tenant& tenant) {
 }
 
 Result<std::string> read_tenant(Fields& arguments, control::TenantSettings& settings) {
-  std::string name;
-  arguments.require("name");
-  arguments.text("name", name);
+  std::string name = required_text(arguments, "name");
   settings.read(arguments);
   if (const auto parsed = net::Allowlist::parse(settings.allow); !parsed) {
     arguments.fail("allow", parsed.error().message);
@@ -130,9 +128,7 @@ Status list_tenants(const Call& call, Fields& arguments) {
 }
 
 Status delete_tenant(const Call& call, Fields& arguments) {
-  std::string name;
-  arguments.require("name");
-  arguments.text("name", name);
+  const std::string name = required_text(arguments, "name");
   SBX_TRY(arguments.finish());
   const auto remove = [call, name]() -> Status {
     SBX_TRY(control_of(call).registry().remove(name));
@@ -153,11 +149,9 @@ Status delete_tenant(const Call& call, Fields& arguments) {
 // ---- Tokens
 
 Status issue_token(const Call& call, Fields& arguments) {
-  std::string tenant;
+  const std::string tenant = required_text(arguments, "tenant");
   std::vector<std::string> scopes = {"run", "files"};
   std::optional<double> ttl = 86400;
-  arguments.require("tenant");
-  arguments.text("tenant", tenant);
   arguments.texts("scopes", scopes);
   arguments.amount("ttl", ttl);
   SBX_TRY(arguments.finish());
@@ -173,9 +167,7 @@ Status issue_token(const Call& call, Fields& arguments) {
 }
 
 Status revoke_token(const Call& call, Fields& arguments) {
-  std::string token;
-  arguments.require("token");
-  arguments.text("token", token);
+  const std::string token = required_text(arguments, "token");
   SBX_TRY(arguments.finish());
   const auto revoke = [call, token]() -> Status {
     const control::TokenInfo info = SBX_TRY(control_of(call).registry().revoke(token));
