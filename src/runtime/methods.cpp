@@ -1,8 +1,9 @@
 // The named methods on pools, sandboxes and the host, and the list of all.
+#include "runtime/checkpoints/methods.hpp"
+
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "runtime/checkpoints/checkpoints.hpp"
 #include "runtime/control/gate.hpp"
 #include "runtime/doctor.hpp"
 #include "runtime/network/network.hpp"
@@ -148,7 +149,8 @@ const std::vector<Method>& all_methods() {
         {On::Sandbox, {"info", Scope::Any}, describe_sandbox},
         {On::Sandbox, {"processes", Scope::Run}, list_processes},
     };
-    for (const auto& more : {control_methods(), checkpoint_methods(), network_methods()})
+    for (const auto& more :
+         {control_methods(), checkpoint_methods(), store_methods(), network_methods()})
       all.insert(all.end(), more.begin(), more.end());
     return all;
   }();

@@ -11,8 +11,6 @@
 
 namespace sbx::runtime {
 
-std::vector<Method> checkpoint_methods();
-
 // Used by one call at a time: the claim, and then whichever has the sandbox's exclusive turn.
 class SandboxFiles {
  public:
