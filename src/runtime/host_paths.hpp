@@ -8,6 +8,9 @@
 
 namespace sbx::runtime {
 
+// Empty if it is not set.
+std::string host_variable(const char* name);
+
 // NotFound for a path that does not exist, and otherwise the system's error.
 Error host_path_error(std::string_view what, const std::string& path, int number);
 // Absolute, and without links. A leading "~/" is the caller's home.
@@ -23,7 +26,8 @@ struct Toolset {
   std::vector<isolation::Mount> mounts;
   std::vector<std::string> directories;  // to put first on PATH
 };
-// Generated files go into `scratch`. With `own_root`, the host's system directories are not there.
+// Generated files go into `scratch`. With `own_root`, the host's system directories are not there
+// (tools.cpp).
 Result<Toolset> resolve_tools(const std::vector<Tool>& tools, const std::string& scratch,
                               bool own_root);
 

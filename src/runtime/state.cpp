@@ -2,8 +2,6 @@
 
 #include <sys/file.h>
 
-#include <cstdlib>
-
 #include "base/text.hpp"
 #include "base/tree.hpp"
 #include "runtime/host_paths.hpp"
@@ -15,8 +13,7 @@ Result<std::string> default_state_path() {
   for (const auto& [name, suffix] : {std::pair{"STATESANDBOX_HOME", ""},
                                      {"XDG_STATE_HOME", "/statesandbox"},
                                      {"HOME", "/.local/state/statesandbox"}}) {
-    const char* value = ::secure_getenv(name);
-    if (value != nullptr && *value != 0) return std::string(value) + suffix;
+    if (const std::string value = host_variable(name); !value.empty()) return value + suffix;
   }
   return invalid("no state directory: set STATESANDBOX_HOME or HOME");
 }
