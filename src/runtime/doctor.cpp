@@ -62,6 +62,38 @@ std::string choose_helper(const Config& config, bool privileged) {
              : config.helper_path;
 }
 
+// A launcher, or else why there is none. Only a fault of the host's set-up has a cure.
+struct Trial {
+  Result<std::unique_ptr<link::Launcher>> launcher;
+  std::string cure;
+};
+
+Trial try_launcher(const Config& config, const link::Identity& identity,
+                   const Result<std::string>& filter) {
+  auto launcher = filter ? link::Launcher::start({choose_helper(config, identity.privileged),
+                                                  config.cgroup_parent, *filter, identity})
+                         : filter.error();
+  if (!launcher) {
+    const Error& failure = launcher.error();
+    const int number = failure.number;
+    if (number == EMFILE || number == ENFILE || number == ENOMEM || number == EAGAIN)
+      return {failure};
+    return {Error{Code::Unsupported, "this host cannot make a sandbox: " + failure.message, number,
+                  failure.step},
+            cure_for(failure, identity.privileged)};
+  }
+  // Whoever names a cgroup is counting on it.
+  const std::string& problem = (*launcher)->abilities().cgroup_problem;
+  if (config.cgroup_parent.empty() || problem.empty()) return {std::move(launcher)};
+  return {Error{Code::Unsupported, "cgroup_parent cannot be used: " + problem, 0, "cgroup"},
+          kCgroupCure};
+}
+
+Error with_cure(Error error, const std::string& cure) {
+  error.message += ". Cure: " + cure;
+  return error;
+}
+
 Json layer(const char* state, const std::string& detail, const std::string& cure = {}) {
   return {{"state", state}, {"detail", detail}, {"cure", cure.empty() ? Json() : Json(cure)}};
 }
@@ -77,24 +109,9 @@ const std::vector<std::string>& layer_names() {
 Result<std::unique_ptr<link::Launcher>> start_launcher(const Config& config,
                                                        const link::Identity& identity,
                                                        const Result<std::string>& filter) {
-  auto launcher = filter ? link::Launcher::start({choose_helper(config, identity.privileged),
-                                                  config.cgroup_parent, *filter, identity})
-                         : filter.error();
-  if (!launcher) {
-    const Error& failure = launcher.error();
-    const int number = failure.number;
-    if (number == EMFILE || number == ENFILE || number == ENOMEM || number == EAGAIN)
-      return failure;
-    return Error{Code::Unsupported,
-                 "this host cannot make a sandbox: " + failure.message +
-                     ". Cure: " + cure_for(failure, identity.privileged),
-                 number, failure.step};
-  }
-  // Whoever names a cgroup is counting on it.
-  const std::string& problem = (*launcher)->abilities().cgroup_problem;
-  if (config.cgroup_parent.empty() || problem.empty()) return launcher;
-  return Error{Code::Unsupported,
-               "cgroup_parent cannot be used: " + problem + ". Cure: " + kCgroupCure, 0, "cgroup"};
+  Trial trial = try_launcher(config, identity, filter);
+  if (trial.cure.empty()) return std::move(trial.launcher);
+  return with_cure(trial.launcher.error(), trial.cure);
 }
 
 Json report_layers(const wire::Hello::Reply& abilities) {
@@ -129,10 +146,9 @@ Status require_layers(const wire::Hello::Reply& abilities,
   for (const std::string& name : required) {
     const auto text = [&](const char* key) { return layers.at(name).at(key).get<std::string>(); };
     if (text("state") == "hard") continue;
-    return Error{Code::Unsupported,
-                 "the configuration requires " + name + " to be hard, and it is " + text("state") +
-                     ": " + text("detail") + ". Cure: " + text("cure"),
-                 0, name};
+    const std::string problem = "the configuration requires " + name + " to be hard, and it is " +
+                                text("state") + ": " + text("detail");
+    return with_cure({Code::Unsupported, problem, 0, name}, text("cure"));
   }
   return {};
 }
@@ -140,22 +156,20 @@ Status require_layers(const wire::Hello::Reply& abilities,
 Result<Json> examine_host(const Config& config) {
   const auto filter = isolation::compile_filter(false);
   const auto identity = link::choose_identity();
-  const auto launcher = identity ? start_launcher(config, *identity, filter) : identity.error();
+  const auto [launcher, cure] =
+      identity ? try_launcher(config, *identity, filter) : Trial{identity.error()};
   if (launcher) {
     Json report = report_layers((*launcher)->abilities());
     report["ok"] = static_cast<bool>(require_layers((*launcher)->abilities(), config.require));
     return report;
   }
-  const std::string& message = launcher.error().message;
-  const std::size_t cure = std::min(message.find(". Cure: "), message.size());
   Json layers;
   for (const std::string& name : layer_names())
     layers[name] = layer("off", "not tried, since no sandbox could be made");
   const std::string& step = launcher.error().step;
   layers[step == "seccomp"  ? "seccomp"
          : step == "cgroup" ? "memory"
-                            : "namespaces"] =
-      layer("off", message.substr(0, cure), message.substr(std::min(cure + 8, message.size())));
+                            : "namespaces"] = layer("off", launcher.error().message, cure);
   return Json{{"ok", false}, {"layers", layers}};
 }
 
