@@ -96,16 +96,11 @@ Result<Config> read_document(const Json& json, const KeyLines* lines) {
 
 }  // namespace
 
-Status check_variable_name(std::string_view name) {
-  if (!name.empty() && name.find('=') == std::string_view::npos) return {};
-  return invalid(quote(name) + " cannot be the name of an environment variable");
-}
-
 void Furnishing::read(Fields& fields) {
   fields.text_map("env", env);
   for (const auto& [name, value] : env) {
-    if (const Status named = check_variable_name(name); !named)
-      fields.fail("env", named.error().message);
+    if (name.empty() || name.find('=') != std::string::npos)
+      fields.fail("env", quote(name) + " cannot be the name of an environment variable");
   }
   if (fields.text("workdir", workdir)) {
     tidy_target(fields, "workdir", workdir);

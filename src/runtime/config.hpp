@@ -82,7 +82,4 @@ struct ClaimOptions {
   void read(Fields& fields, const PoolConfig& defaults);
 };
 
-// Refuses a name that cannot be an environment variable's.
-Status check_variable_name(std::string_view name);
-
 }  // namespace sbx::runtime

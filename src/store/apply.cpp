@@ -231,7 +231,7 @@ Status Restorer::set_metadata(int fd, const Entry& entry, bool created, bool by_
     SBX_TRY(check(::fchmod(fd, mode), "chmod"));
     return check(::futimens(fd, times.data()), "set the time");
   }
-  const std::string path = "/proc/self/fd/" + std::to_string(fd);
+  const std::string path = path_of_fd(fd);
   if (entry.type != Type::Symlink) SBX_TRY(check(::chmod(path.c_str(), mode), "chmod"));
   return check(::utimensat(AT_FDCWD, path.c_str(), times.data(), 0), "set the time");
 }

@@ -27,8 +27,8 @@ class BundleChecker {
   struct Known {
     Kind kind;
     Totals totals;  // for a file's content, `size` is where it ends
-    std::uint64_t targets =
-        0;  // bytes of link targets at any depth, which a restore holds in memory
+    // Bytes of link targets at any depth, which a restore holds in memory.
+    std::uint64_t targets = 0;
   };
   Status check_expansion(const Totals& totals) const;
   Result<Totals> totals_of(Kind kind, const Digest& address) const;

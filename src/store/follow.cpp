@@ -50,7 +50,7 @@ Status Model::watch(const std::vector<Node*>& nodes) {
     const Node* parent = nodes[runs[run]]->parent;
     const auto dir = open_directory(parent != nullptr ? *parent : *top_);
     if (!dir) continue;
-    const std::string prefix = "/proc/self/fd/" + std::to_string(dir->get()) + "/";
+    const std::string prefix = path_of_fd(dir->get()) + "/";
     for (std::size_t at = runs[run]; at < runs[run + 1]; ++at) {
       Node& node = *nodes[at];
       const std::string name = parent != nullptr ? node.entry.name : ".";

@@ -38,8 +38,6 @@ struct Change {
 // The place that exclude patterns apply to.
 constexpr const char* kWorkspace = "workspace";
 
-std::vector<std::string> names_of(const Files& files);
-
 struct SaveOptions {
   std::optional<std::string> label;
   std::vector<std::string> exclude;

@@ -6,12 +6,14 @@ import contextlib
 import inspect
 import os
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import click
 
 import statesandbox as ss
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 # As in env(1) and timeout(1), so that a script can tell our failures from its command's.
 TIMED_OUT = 124
@@ -113,6 +115,17 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
         for name, value in options.items()
         if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
     }
+
+
+def flag_group(*flags: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    """One decorator for several options, which the help lists in this order."""
+
+    def decorate(function: Function) -> Function:
+        for flag in reversed(flags):
+            function = flag(function)
+        return function
+
+    return decorate
 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

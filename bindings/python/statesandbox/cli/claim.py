@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 import statesandbox as ss
 
-from .base import given, limit
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from .base import flag_group, given, limit
 
 
 def variable(text: str) -> tuple[str, str]:
@@ -40,7 +37,7 @@ def mount(text: str) -> ss.Mount:
     return ss.Mount(source, parts[1] if len(parts) == 2 else source, writable=mode == "rw")
 
 
-_FLAGS = (
+sandbox_flags = flag_group(
     click.option(
         "-d",
         "--directory",
@@ -96,12 +93,6 @@ _FLAGS = (
     click.option("--disk", metavar="SIZE", type=limit, help="Disk limit."),
     click.option("--pool", metavar="NAME", help="A pool of the configuration."),
 )
-
-
-def sandbox_flags(function: Function) -> Function:
-    for flag in reversed(_FLAGS):
-        function = flag(function)
-    return function
 
 
 def claim_options(flags: dict[str, Any]) -> dict[str, Any]:

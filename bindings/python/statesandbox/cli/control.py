@@ -9,8 +9,7 @@ from typing import Any
 
 import click
 
-from .base import Group, connect, duration, given, json_option, limit, operate
-from .claim import Function
+from .base import Group, connect, duration, flag_group, given, json_option, limit, operate
 from .display import Columns, as_size, as_text, as_time, print_records, report_problems
 
 _TENANT: Columns = {
@@ -34,7 +33,7 @@ _EVENT: Columns = {
     "detail": as_text,
 }
 
-_QUOTAS = (
+_quota_flags = flag_group(
     click.option("--sandboxes", metavar="N", type=limit, help="Sandboxes at once, or none."),
     click.option("--commands", metavar="N", type=limit, help="Commands at once, or none."),
     click.option("--commands-per-second", metavar="N", type=limit, help="A rate, or none."),
@@ -45,12 +44,6 @@ _QUOTAS = (
     click.option("--pool", "pools", metavar="NAME", multiple=True, help="A pool that it may use."),
     click.option("--tier", metavar="NAME", help="Its tier."),
 )
-
-
-def _quota_flags(function: Function) -> Function:
-    for flag in reversed(_QUOTAS):
-        function = flag(function)
-    return function
 
 
 def _quotas(flags: dict[str, Any]) -> dict[str, Any]:
