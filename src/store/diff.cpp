@@ -132,9 +132,9 @@ Result<std::vector<Change>> Store::diff(const std::string& id, const Files& now,
     Turn turn(*place.tree);
     SBX_TRY(turn->survey(tree->exclude, now.writers, comparison.meter));
     SBX_TRY(turn->digest(nullptr, comparison.meter));
-    turn.succeed();
     const Source before(*reader, *tree);
-    const Source after(*turn);
+    const Source after = SBX_TRY(Source::of(*turn));
+    turn.succeed();
     SBX_TRY(comparison.add(place.path, &before, &after, {turn->filter()}));
   }
   return comparison.finish();

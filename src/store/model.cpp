@@ -157,6 +157,7 @@ Result<std::uint64_t> Tree::retire(std::uint64_t room, const std::function<bool(
   if (totals.data > room || (totals.entries < kSmallTree && totals.data < kLargeFile)) {
     return invalid("the tree is not worth keeping");
   }
+  SBX_TRY(link_groups(turn->top()));  // or the restore of its next user would be refused
   SBX_TRY(turn->digest(nullptr, meter));
   if (turn->saw_attributes()) return invalid("the tree holds extended attributes");
   turn->follow();

@@ -20,6 +20,11 @@ std::uint64_t size_of(const struct stat& status) {
   return S_ISREG(status.st_mode) ? static_cast<std::uint64_t>(status.st_size) : 0;
 }
 
+// Whether its inode has another name.
+bool is_linked(const Node& node) {
+  return !node.is_directory() && node.entry.type != Type::Stray && node.stamp.links > 1;
+}
+
 }  // namespace
 
 Type type_of(const struct stat& status) {
@@ -114,15 +119,21 @@ Node* Node::find(std::string_view path) {
   return node;
 }
 
-bool is_linked(const Node& node) {
-  return !node.is_directory() && node.entry.type != Type::Stray && node.stamp.links > 1;
+Error too_much_link_text() {
+  return invalid(
+      "the paths of its hard links, or the targets of its links, take more than 256 MiB");
 }
 
-LinkGroups link_groups(Node& top) {
+Result<LinkGroups> link_groups(Node& top) {
   std::map<std::pair<dev_t, ino_t>, std::vector<const Node*>> inodes;
+  std::uint64_t path_bytes = 0;
   for (const Node* node :
        gather(top, [](const Node& n) { return n.holds_links || is_linked(n); })) {
-    if (is_linked(*node)) inodes[{node->stamp.device, node->stamp.inode}].push_back(node);
+    if (!is_linked(*node)) continue;
+    for (const Node* at = node; at != nullptr; at = at->parent)
+      path_bytes += at->entry.name.size() + 1;
+    if (path_bytes > kMostLinkText) return too_much_link_text();
+    inodes[{node->stamp.device, node->stamp.inode}].push_back(node);
   }
   LinkGroups groups;
   for (const auto& [inode, nodes] : inodes) {

@@ -77,9 +77,12 @@ inline std::vector<Node*> gather_all(Node& top) {
   return gather(top, [](const Node&) { return true; });
 }
 
-// Whether its inode has another name.
-bool is_linked(const Node& node);
-LinkGroups link_groups(Node& top);
+// Links cost a sandbox far less than their text costs the host, which holds all of it in memory.
+constexpr std::uint64_t kMostLinkText = 256 << 20;
+Error too_much_link_text();
+
+// Fails, before it makes any path, if they would pass kMostLinkText.
+Result<LinkGroups> link_groups(Node& top);
 
 // Cuts a list in which siblings are adjacent into runs that each need one open directory. Returns
 // where each run starts, and then the list's size.

@@ -23,7 +23,7 @@ Error in_the_way(const Node& node) {
 
 Status Restorer::plan() {
   constexpr std::size_t kDirectoriesPerThread = 8;
-  plan_links();
+  SBX_TRY(plan_links());
   steps_.push_back({&model_.top(), source_.top()});
   for (std::size_t level = 0; level < steps_.size();) {
     const std::size_t end = steps_.size();
@@ -42,7 +42,7 @@ Status Restorer::plan() {
 }
 
 // Where the names of an inode are not the wanted ones, all of them are written anew.
-void Restorer::plan_links() {
+Status Restorer::plan_links() {
   links_ = source_.links();
   if (!model_.filter().empty()) {
     for (auto& group : links_) {
@@ -51,9 +51,9 @@ void Restorer::plan_links() {
     std::erase_if(links_, [](const auto& group) { return group.size() < 2; });
     std::ranges::sort(links_);
   }
+  const LinkGroups present = SBX_TRY(link_groups(model_.top()));
   LinkGroups changed;
-  std::ranges::set_symmetric_difference(link_groups(model_.top()), links_,
-                                        std::back_inserter(changed));
+  std::ranges::set_symmetric_difference(present, links_, std::back_inserter(changed));
   for (const auto& group : changed) {
     for (const std::string& path : group) {
       Node* node = model_.top().find(path);
@@ -62,6 +62,7 @@ void Restorer::plan_links() {
       node->parent->unhash();
     }
   }
+  return {};
 }
 
 bool Restorer::must_enter(const Node& directory) const {

@@ -39,7 +39,7 @@ class Restorer {
     [[nodiscard]] bool writes() const;
   };
 
-  void plan_links();
+  Status plan_links();
   Status plan_directory(Step& step);
   Status plan_entry(Step& step, std::unique_ptr<Node> node, Item item);
   void plan_removal(Step& step, std::unique_ptr<Node> node);

@@ -17,8 +17,9 @@ class Source {
   Source(Reader& reader, const SavedTree& tree)
       : reader_(&reader), top_{tree.top}, links_(tree.links) {}
   // Of a tree that has been surveyed.
-  explicit Source(Model& model)
-      : model_(&model), top_{model.top().entry, &model.top()}, links_(link_groups(model.top())) {}
+  static Result<Source> of(Model& model) {
+    return Source(model, SBX_TRY(link_groups(model.top())));
+  }
 
   [[nodiscard]] const Item& top() const { return top_; }
   [[nodiscard]] const LinkGroups& links() const { return links_; }
@@ -28,6 +29,8 @@ class Source {
   Result<bool> fill(int fd, const Item& file, Fd& dir, Meter& meter) const;
 
  private:
+  Source(Model& model, LinkGroups links)
+      : model_(&model), top_{model.top().entry, &model.top()}, links_(std::move(links)) {}
   Status fill_from_store(int fd, const Entry& file, Meter& meter) const;
 
   Reader* reader_ = nullptr;

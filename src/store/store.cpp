@@ -29,7 +29,8 @@ const Place* find_place(const Files& files, const std::string& name) {
   return found == files.places.end() ? nullptr : &*found;
 }
 
-Status within_place(const Place& place, const Status& outcome) {
+template <class T>
+Result<T> within_place(const Place& place, Result<T> outcome) {
   if (outcome || outcome.error().code == Code::Cancelled) return outcome;
   return outcome.error().within(place.path);
 }
@@ -88,7 +89,7 @@ Result<Checkpoint> Store::save(const Files& files, const SaveOptions& options, c
     SBX_TRY(within_place(place, model.survey(tree.exclude, files.writers, meter)));
     SBX_TRY(within_place(place, model.digest(writer.get(), meter)));
     tree.top = model.top().entry;
-    tree.links = link_groups(model.top());
+    tree.links = SBX_TRY(within_place(place, link_groups(model.top())));
     manifest.totals.merge(model.top().totals);
     manifest.trees.push_back(std::move(tree));
   }
@@ -143,7 +144,7 @@ Status copy_files(const Files& from, const Files& to, std::optional<std::uint64_
     }
     data += source->top().totals.data;
     SBX_TRY(check_room(data, room));
-    Restorer restorer(*target, Source(*source), false, meter);
+    Restorer restorer(*target, SBX_TRY(within_place(*original, Source::of(*source))), false, meter);
     SBX_TRY(within_place(place, restorer.plan()));
     SBX_TRY(within_place(place, restorer.apply()));
     source.succeed();

@@ -5,17 +5,6 @@
 
 namespace sbx::store {
 
-namespace {
-
-constexpr std::uint64_t kMostLinkText = 256 << 20;
-
-Error too_much_link_text() {
-  return invalid(
-      "the paths of its hard links, or the targets of its links, take more than 256 MiB");
-}
-
-}  // namespace
-
 Status Model::survey(const std::vector<std::string>& exclude, const Writers& writers,
                      Meter& meter) {
   Filter filter = SBX_TRY(Filter::make(exclude, access.untouched));
@@ -34,16 +23,7 @@ Status Model::survey(const std::vector<std::string>& exclude, const Writers& wri
     for (const ino_t inode : writers.open) tracker_->remove_inode(inode);
   }
   target_bytes_ = 0;
-  SBX_TRY(walk(meter));
-  // Each hard link is kept by its whole path, and a small, deep tree can make those add up.
-  std::uint64_t path_bytes = 0;
-  for (const Node* node :
-       gather(*top_, [](const Node& n) { return n.holds_links || is_linked(n); })) {
-    for (const Node* at = node; is_linked(*node) && at != nullptr; at = at->parent)
-      path_bytes += at->entry.name.size() + 1;
-    if (path_bytes > kMostLinkText) return too_much_link_text();
-  }
-  return {};
+  return walk(meter);
 }
 
 Status Model::walk(Meter& meter) {
