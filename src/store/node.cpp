@@ -76,11 +76,13 @@ void Node::take_status(const struct stat& status) {
 
 void Node::summarize() {
   totals = {};
+  target_bytes = 0;
   holds_hidden = hides;
   holds_links = holds_strays = false;
   for (const auto& child : children) {
     const bool stray = child->entry.type == Type::Stray;
     if (!stray) totals.add(child->entry, child->totals);
+    target_bytes += child->entry.target.size() + child->target_bytes;
     hashed = hashed && child->hashed;
     holds_hidden = holds_hidden || child->holds_hidden;
     holds_links = holds_links || child->holds_links || is_linked(*child);

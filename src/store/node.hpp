@@ -45,7 +45,8 @@ struct Node {
   Node* parent;
   std::vector<std::unique_ptr<Node>> children;  // by name
   Totals totals;
-  std::int64_t stored = 0;  // the epoch in which the store was known to hold its address
+  std::uint64_t target_bytes = 0;  // of the symbolic links at any depth below
+  std::int64_t stored = 0;         // the epoch in which the store was known to hold its address
   int watch = -1;
 
   bool hashed = false;   // its address is that of the content which its stamp goes with

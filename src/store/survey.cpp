@@ -53,6 +53,8 @@ Status Model::walk(Meter& meter) {
     directory.hashed = true;
     directory.parent->unhash();
   }
+  // `look` has counted only the links that are new since the last survey.
+  if (top_->target_bytes > kMostLinkText) return too_much_link_text();
   return check_limits(top_->totals);
 }
 
