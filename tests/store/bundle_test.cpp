@@ -18,8 +18,9 @@ struct Forger {
     return add(store::Kind::Listing, bytes);
   }
   // `levels` directories, each of which holds the next under every one of `names`.
-  Digest tower(int levels, const std::vector<std::string>& names) {
-    Digest address = listing({});
+  Digest tower(int levels, const std::vector<std::string>& names,
+               const std::vector<store::Entry>& bottom = {}) {
+    Digest address = listing(bottom);
     for (; levels > 0; --levels) {
       std::vector<store::Entry> entries;
       entries.reserve(names.size());
@@ -128,6 +129,42 @@ TEST_CASE_FIXTURE(Rig, "a bundle past the limits is refused, whatever its manife
   REQUIRE(::ftruncate(huge.get(), off_t{1} << 39) == 0);
   CHECK(contains(failure(store->import_from(huge.get(), {})).message, "at most 256"));
   CHECK(must(store->list()).empty());
+}
+
+TEST_CASE_FIXTURE(Rig, "a bundle whose links' targets multiply past the bound is refused") {
+  Forger forger;
+  const store::Entry link{
+      .name = "l", .type = store::Type::Symlink, .target = std::string(4000, 't')};
+  const auto doubled = [&](int times) {
+    const std::uint64_t links = std::uint64_t{1} << times;
+    const store::Totals totals{.entries = 3 * links - 2, .files = links, .depth = times + 1U};
+    return forger.import(*this, forger.tower(times, {"a", "b"}, {link}), totals);
+  };
+  CHECK(doubled(16));  // 250 MiB
+  CHECK(contains(failure(doubled(17)).message, "its links expand"));
+}
+
+TEST_CASE_FIXTURE(Rig, "a diff whose answer would pass the bound is refused") {
+  Forger forger;
+  const auto empty = save();
+  // Each level is a change, with a path as long as all above it: 275 MiB.
+  const auto deep = must(forger.import(*this, forger.tower(1500, {std::string(255, 'd')}),
+                                       {.entries = 1500, .depth = 1500}));
+  CHECK(contains(failure(store->diff(empty.id, deep.id)).message, "paths take more than 256"));
+}
+
+TEST_CASE_FIXTURE(Rig, "a diff is refused once the paths yet to compare pass the bound") {
+  Forger forger;
+  // 1,100 paths of 250 KiB in one directory. A new mtime is no change, so the answer stays empty.
+  const auto stamped = [&](std::int64_t time) {
+    std::vector<store::Entry> bottom;
+    for (int name = 1000; name < 2100; ++name) {
+      bottom.push_back({.name = std::to_string(name), .type = store::Type::File, .mtime = {time}});
+    }
+    const Digest top = forger.tower(1000, {std::string(255, 'd')}, bottom);
+    return must(forger.import(*this, top, {.entries = 2100, .files = 1100, .depth = 1001})).id;
+  };
+  CHECK(contains(failure(store->diff(stamped(1), stamped(2))).message, "paths take more than 256"));
 }
 
 }  // namespace
