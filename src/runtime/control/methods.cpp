@@ -221,6 +221,8 @@ Status list_audit_events(const Call& call, Fields& arguments) {
     filter.since = std::max(filter.since.value_or(0), tenant.created());
   }
   return control_work(call, call.runtime.long_workers(), [call, filter]() -> Status {
+    // The call may have waited, while its tenant's name passed to another.
+    if (call.caller->revoked()) return call.caller->check(control::Scope::Any);
     call.reply.done({.json = SBX_TRY(control_of(call).audit().events(filter))});
     return {};
   });
