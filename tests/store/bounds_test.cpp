@@ -11,15 +11,18 @@ void multiply(int dir, int count) {
   }
 }
 
-// Targets of just over 128 MiB in all, in directories of 4 MiB.
+// Targets of just over 128 MiB in all, in directories of 4 MB.
 void add_long_targets(const Rig& rig, const std::string& top) {
   for (int part = 0; part < 34; ++part) {
     const std::string path = top + "/" + std::to_string(part);
     must(make_directories(rig.dir.fd(), path));
     const Fd dir = must(open_at(rig.dir.fd(), path, O_PATH));
-    // XFS takes no longer target.
-    must(check(::symlinkat(std::string(1000, 't').c_str(), dir.get(), "0"), "symlink"));
-    multiply(dir.get(), 3999);
+    const auto link = [&](int length) {
+      return check(::symlinkat(std::string(length, 't').c_str(), dir.get(), "0"), "symlink");
+    };
+    const bool takes_long_targets = static_cast<bool>(link(4000));  // XFS does not
+    if (!takes_long_targets) must(link(1000));
+    multiply(dir.get(), takes_long_targets ? 999 : 3999);
   }
 }
 
