@@ -10,7 +10,7 @@ std::optional<ProcessInfo> parse_process_stat(std::string_view line) {
   const std::size_t name_end = line.rfind(')');
   if (name_end == std::string_view::npos) return std::nullopt;
   const auto fields = split(line.substr(name_end + 1), ' ');
-  if (fields.size() < 22) return std::nullopt;
+  if (fields.size() < 49) return std::nullopt;
   // By the numbers that proc(5) gives them.
   const auto field = [&](std::size_t n) {
     return parse_integer<std::uint64_t>(fields[n - 3]).value_or(0);
@@ -23,7 +23,9 @@ std::optional<ProcessInfo> parse_process_stat(std::string_view line) {
                      .cpu_ticks = field(14) + field(15) + field(16) + field(17),
                      .threads = field(20),
                      .start_ticks = field(22),
-                     .resident_pages = field(24)};
+                     .resident_pages = field(24),
+                     .strings_start = field(48),
+                     .strings_end = field(51)};
 }
 
 Result<ProcessTable> read_processes(int proc) {

@@ -22,6 +22,10 @@ struct ProcessInfo {
   std::uint64_t threads = 0;
   std::uint64_t start_ticks = 0;
   std::uint64_t resident_pages = 0;
+  // Where its arguments begin and its environment ends, in its memory; 0 to one who may not read
+  // it.
+  std::uint64_t strings_start = 0;
+  std::uint64_t strings_end = 0;
 
   // A process whose first thread has ended shows as a zombie while its others run on.
   [[nodiscard]] bool dead() const { return (state == 'Z' || state == 'X') && threads <= 1; }

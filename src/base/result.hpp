@@ -46,6 +46,7 @@ struct Error {
 Error system_error(std::string_view step, std::string_view subject = {}, int number = errno);
 
 inline Error invalid(std::string message) { return {Code::InvalidArgument, std::move(message)}; }
+inline Error runtime_closed() { return {Code::Closed, "the runtime is closed"}; }
 
 template <class T>
 class [[nodiscard]] Result {

@@ -30,6 +30,8 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
 std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
+// As exec takes them, ended by null.
+std::vector<char*> c_strings(std::vector<std::string>& strings);
 
 // The whole of `text`, or nothing.
 template <class Integer>

@@ -206,7 +206,7 @@ Result<Caller> Registry::authenticate(std::string_view token) {
   if (token.empty()) return Error{Code::Unauthenticated, "no token was given", 0, "missing"};
   const std::string hash = sha256(token).hex();
   const std::lock_guard lock(mutex_);
-  if (stopped_) return Error{Code::Closed, "the runtime is closed"};
+  if (stopped_) return runtime_closed();
   SBX_TRY(refresh());
   const auto known = live_.find(hash);
   std::shared_ptr<Principal> principal = known == live_.end() ? nullptr : known->second.lock();

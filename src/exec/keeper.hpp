@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "exec/standby.hpp"
 #include "link/daemon.hpp"
 
 namespace sbx::exec {
@@ -13,10 +14,14 @@ class Keeper : public std::enable_shared_from_this<Keeper> {
   using Handler = std::function<void(Result<wire::Received>)>;
 
   static Result<std::shared_ptr<Keeper>> request(link::Loop& loop, link::Daemon& daemon);
+  // One that has been requested already.
+  static Result<std::shared_ptr<Keeper>> adopt(link::Loop& loop, Fd socket);
   ~Keeper();
 
   // Gets each packet, and then an error when the connection ends.
   Handler handler;
+  // Only while it is idle.
+  std::unique_ptr<Standby> standby;
 
   [[nodiscard]] int socket() const { return socket_.get(); }
   // 0 until its first packet, Born.

@@ -41,6 +41,16 @@ Result<FdPair> make_guest_pipe() {
   return pipe;
 }
 
+Status send_launch(int socket, const Launch& launch, const wire::ProcessLimits& limits,
+                   bool announce) {
+  const wire::Start start{launch.argv, launch.env,  launch.cwd,  limits,      launch.null_stdin,
+                          announce,    launch.rows, launch.cols, launch.shell};
+  std::vector<int> fds;
+  fds.reserve(launch.descriptors.size());
+  for (const Fd& fd : launch.descriptors) fds.push_back(fd.get());
+  return wire::send(socket, 0, start, fds);
+}
+
 Process::Process(std::shared_ptr<Runner> runner, Launch launch, Callbacks callbacks)
     : runner_(std::move(runner)), launch_(std::move(launch)), callbacks_(std::move(callbacks)) {}
 
@@ -60,16 +70,11 @@ void Process::find_keeper() {
 }
 
 void Process::send_start() {
-  const wire::Start start{launch_.argv,       launch_.env,
-                          launch_.cwd,        runner_->overseer().limits(launch_.long_lived),
-                          launch_.null_stdin, callbacks_.on_started != nullptr,
-                          launch_.rows,       launch_.cols};
-  std::vector<int> fds;
-  fds.reserve(launch_.descriptors.size());
-  for (const Fd& fd : launch_.descriptors) fds.push_back(fd.get());
   mark_ = runner_->overseer().begin();
   began_ = monotonic_now();
-  const Status sent = wire::send(keeper_->socket(), 0, start, fds);
+  const Status sent =
+      send_launch(keeper_->socket(), launch_, runner_->overseer().limits(launch_.long_lived),
+                  callbacks_.on_started != nullptr);
   if (sent) {
     stage_ = Stage::Running;
     launch_ = {.rows = launch_.rows};

@@ -5,12 +5,6 @@
 
 namespace sbx::exec {
 
-// The host's ends of a command's standard streams. Those that it does not have are empty.
-struct StandardPipes {
-  Fd in;
-  Fd out;
-  Fd err;
-};
 // Makes the pipes that the command needs, and describes it, with their other ends, in `launch`.
 Result<StandardPipes> plumb(const Runner& runner, const Command& command, Launch& launch);
 

@@ -71,6 +71,7 @@ Result<std::shared_ptr<Keeper>> Runner::take_keeper() {
   if (idle_.empty()) return Keeper::request(loop_, *daemon_);
   auto keeper = std::move(idle_.back());
   idle_.pop_back();
+  keeper->standby.reset();
   return keeper;
 }
 
@@ -88,6 +89,21 @@ void Runner::give_back(const std::shared_ptr<Keeper>& keeper) {
 void Runner::prepare() {
   if (!idle_.empty()) return;
   if (const auto keeper = take_keeper()) give_back(*keeper);
+}
+
+Status Runner::adopt_keeper(Fd socket) {
+  give_back(SBX_TRY(Keeper::adopt(loop_, std::move(socket))));
+  return {};
+}
+
+void Runner::expect_script(const Command& like) {
+  if (busy() || idle_.empty() || idle_.back()->pid() == 0) return;
+  Standby::start(*this, *idle_.back(), like);
+}
+
+std::optional<StandardPipes> Runner::take_standby(const Command& command, Launch& launch) {
+  if (idle_.empty() || !idle_.back()->standby) return std::nullopt;
+  return idle_.back()->standby->take(command, launch);
 }
 
 void Runner::drop_keepers() { idle_.clear(); }

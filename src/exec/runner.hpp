@@ -59,6 +59,13 @@ struct Command {
   bool replace_env = false;  // `env` is the whole environment, and not an addition
 };
 
+// The host's ends of a command's standard streams. Those that it does not have are empty.
+struct StandardPipes {
+  Fd in;
+  Fd out;
+  Fd err;
+};
+
 // Starts one sandbox's processes, and knows all that are alive.
 class Runner : public std::enable_shared_from_this<Runner> {
  public:
@@ -75,6 +82,12 @@ class Runner : public std::enable_shared_from_this<Runner> {
   Status describe(const Command& command, Launch& launch) const;
   // Has a keeper ready for the next start.
   void prepare();
+  // The same, with one that has been requested already.
+  Status adopt_keeper(Fd socket);
+  // The script has ended. If nothing else runs, starts a shell for another like it.
+  void expect_script(const Command& like);
+  // The pipes of that shell, if it can run this command. The launch must then be the next start.
+  std::optional<StandardPipes> take_standby(const Command& command, Launch& launch);
 
   // Ends the command whose keeper has this pid. False if there is none.
   bool kill_command(int keeper, const std::string& reason);

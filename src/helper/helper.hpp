@@ -6,13 +6,16 @@
 //   daemon    Pid 1 of a sandbox. Builds the root, then gives up privilege. Opens files, and kills.
 //             Stays outside the cgroup that limits the commands.
 //   nursery   Inside that cgroup, and under Landlock. Forks keepers, as children of the daemon, so
-//             that all commands share one Landlock domain and can inspect each other.
+//             that all commands share one Landlock domain and can inspect each other. Many
+//             sandboxes need only one keeper, so it becomes the first itself, and forks its
+//             successor when a second is asked for.
 //   keeper    The subreaper of one command at a time. Talks straight to the host. A command can
-//   kill
-//             it; its processes then fall to the daemon, which kills them.
+//             kill it; its processes then fall to the daemon, which kills them.
 #pragma once
 
 #include <sys/resource.h>
+
+#include <functional>
 
 #include "base/fd.hpp"
 #include "isolation/recipe.hpp"
@@ -29,16 +32,22 @@ inline constexpr int kLeakedSocket = 99;
 // What a daemon starts with.
 struct Birthright {
   isolation::Recipe recipe;
-  std::vector<Fd> trees;  // one for each of the recipe's mounts
+  std::vector<Fd> trees;  // one for each of the recipe's sections and mounts
   Fd socket;
   Fd cgroup;  // both empty without cgroups
   Fd cgroup_procs;
   int launcher = -1;  // its pidfd
 };
 
+// What the first keeper still holds of the nursery that it was.
+struct Sideline {
+  Fd socket;
+  std::function<bool()> hand_over;  // for when that is readable; true once another process has it
+};
+
 [[noreturn]] void run_launcher(bool privileged);
 [[noreturn]] void run_daemon(Birthright birthright);
-[[noreturn]] void run_keeper(Fd socket);
+[[noreturn]] void run_keeper(Fd socket, Sideline sideline = {});
 
 // Closes every descriptor from 3 up, except these.
 void close_others(std::vector<int> kept);

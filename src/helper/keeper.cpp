@@ -1,147 +1,20 @@
 #include <poll.h>
-#include <sched.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
-#include <termios.h>
 
 #include <array>
 #include <csignal>
 
-#include "base/text.hpp"
-#include "helper/helper.hpp"
+#include "helper/gated_shell.hpp"
+#include "helper/launch.hpp"
 
 namespace sbx::helper {
 namespace {
 
-// Descriptors are parked from here up, clear of the numbers that a command's will take.
-constexpr int kParked = 32;
-
-Result<Fd> park(Fd fd) { return own(::fcntl(fd.get(), F_DUPFD_CLOEXEC, kParked), "dup"); }
-
-std::vector<char*> pointers_to(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (std::string& text : strings) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-// Where a program may be, by the command's own PATH.
-std::vector<std::string> candidates_for(const wire::Start& start) {
-  const std::string& name = start.argv[0];
-  if (name.empty() || name.find('/') != std::string::npos) return {name};
-  std::vector<std::string> paths;
-  for (const std::string_view entry : start.env) {
-    if (!entry.starts_with("PATH=")) continue;
-    for (const auto directory : split(entry.substr(5), ':')) {
-      paths.push_back(std::string(directory) + "/" + name);
-    }
-  }
-  return paths;
-}
-
-// Descriptors in flight are counted for the whole user, against the sender's own limit. A command's
-// is below the daemons', so that it cannot stop those of other sandboxes from answering.
-rlimit descriptor_limit() {
-  rlimit own{};
-  ::getrlimit(RLIMIT_NOFILE, &own);
-  const rlim_t hard =
-      std::min<rlim_t>(65536, own.rlim_max >= 2048 ? own.rlim_max - 1024 : own.rlim_max);
-  return {std::min<rlim_t>(1024, hard), hard};
-}
-
-// All that the child needs, made ahead: it shares the keeper's memory, and must not allocate.
-struct Plan {
-  const wire::Start& start;
-  std::vector<char*> argv;
-  std::vector<char*> env;
-  std::vector<std::string> candidates;
-  std::vector<int> descriptors;  // by the number that each is to get
-  rlimit most_descriptors = descriptor_limit();
-  cpu_set_t cpus{};
-  // The child's report.
-  const char* failed_step = nullptr;
-  int failure = 0;
-};
-
-bool set_limit(int resource, std::uint64_t value) {
-  if (value == wire::ProcessLimits::kNone) return true;
-  const rlimit limit{value, value};
-  // EPERM: the limit is lower already.
-  return ::syscall(SYS_prlimit64, 0, resource, &limit, nullptr) == 0 || errno == EPERM;
-}
-
-// Returns the step that failed, with errno set.
-const char* become_command(const Plan& plan) {
-  const wire::Start& start = plan.start;
-  if (::setsid() < 0) return "setsid";
-  for (std::size_t i = 0; i < plan.descriptors.size(); ++i) {
-    if (::dup2(plan.descriptors[i], static_cast<int>(i)) < 0) return "dup";
-  }
-  if (start.rows != 0 && ::ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) return "take terminal";
-  if (::chdir(start.cwd.c_str()) != 0) return "chdir";
-  if (::setrlimit(RLIMIT_NOFILE, &plan.most_descriptors) != 0) return "setrlimit";
-  if (!set_limit(RLIMIT_NPROC, start.limits.processes)) return "setrlimit";
-  if (!set_limit(RLIMIT_FSIZE, start.limits.file_size)) return "setrlimit";
-  // EINVAL: the host has since been confined to other processors.
-  if (!start.limits.cpus.empty() && ::sched_setaffinity(0, sizeof plan.cpus, &plan.cpus) != 0 &&
-      errno != EINVAL) {
-    return "set affinity";
-  }
-  sigset_t none;
-  ::sigemptyset(&none);
-  ::pthread_sigmask(SIG_SETMASK, &none, nullptr);
-
-  int failure = ENOENT;
-  for (const std::string& path : plan.candidates) {
-    ::execve(path.c_str(), plan.argv.data(), plan.env.data());
-    if (errno != ENOENT && (errno != ENOTDIR || plan.candidates.size() == 1)) failure = errno;
-    if (failure != ENOENT && failure != EACCES) break;
-  }
-  errno = failure;
-  return "start";
-}
-
-Result<pid_t> launch(Plan& plan) {
-  alignas(16) static std::array<char, 16384> stack;
-  const auto child = [](void* argument) -> int {
-    auto* shared = static_cast<Plan*>(argument);
-    shared->failed_step = become_command(*shared);
-    shared->failure = errno;
-    ::_exit(127);
-  };
-  const pid_t pid =
-      ::clone(child, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, &plan);
-  SBX_TRY(check(pid, "start a process"));
-  if (plan.failed_step == nullptr) return pid;
-  ::waitpid(pid, nullptr, 0);
-  const std::string_view step = plan.failed_step;
-  return system_error(step, quote(step == "chdir" ? plan.start.cwd : plan.start.argv[0]),
-                      plan.failure);
-}
-
-// The master, then the slave.
-Result<FdPair> open_terminal(const wire::Start& start) {
-  Fd master = SBX_TRY(open_at(AT_FDCWD, "/dev/pts/ptmx", O_RDWR | O_NOCTTY));
-  int locked = 0;
-  const winsize size{start.rows, start.cols, 0, 0};
-  SBX_TRY(check(::ioctl(master.get(), TIOCSPTLCK, &locked), "unlock terminal"));
-  SBX_TRY(check(::ioctl(master.get(), TIOCSWINSZ, &size), "size terminal"));
-  Fd slave = SBX_TRY(
-      own(::ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC), "open terminal"));
-  // So that erasing takes a whole character.
-  termios modes{};
-  ::tcgetattr(slave.get(), &modes);
-  modes.c_iflag |= IUTF8;
-  ::tcsetattr(slave.get(), TCSANOW, &modes);
-  return FdPair{std::move(master), std::move(slave)};
-}
-
 class Keeper {
  public:
-  explicit Keeper(Fd socket) : socket_(std::move(socket)) {}
+  Keeper(Fd socket, Sideline sideline)
+      : socket_(std::move(socket)), sideline_(std::move(sideline)) {}
 
   Status prepare() {
     ::prctl(PR_SET_NAME, "sbx-keeper");
@@ -156,8 +29,13 @@ class Keeper {
   // Returns when the host lets go, or the last process of a finished command is gone.
   void run() {
     for (;;) {
-      std::array<pollfd, 2> ready{{{socket_.get(), POLLIN, 0}, {children_.get(), POLLIN, 0}}};
+      std::array<pollfd, 4> ready{{{socket_.get(), POLLIN, 0},
+                                   {children_.get(), POLLIN, 0},
+                                   {shell_ ? shell_->awaited() : -1, POLLIN, 0},
+                                   {sideline_.socket.get(), POLLIN, 0}}};
       ::poll(ready.data(), ready.size(), -1);
+      if (ready[3].revents != 0 && sideline_.hand_over()) sideline_ = {};
+      if (ready[2].revents != 0 && !shell_->arrive()) give_up_gating();
       if (ready[1].revents != 0 && !reap()) return;
       if (ready[0].revents != 0 && !serve_one()) return;
     }
@@ -171,6 +49,7 @@ class Keeper {
     if (!packet || packet->lost) return false;
     if (const auto signal = packet->as<wire::Signal>()) {
       if (leader_ != 0) ::kill(-leader_, signal->number);
+      shell_.reset();
       return true;
     }
     auto request = packet->as<wire::Start>(packet->fds.size());
@@ -181,27 +60,34 @@ class Keeper {
   }
 
   Status start(wire::Start& request, std::vector<Fd> given) {
-    Plan plan{request, pointers_to(request.argv), pointers_to(request.env),
-              candidates_for(request)};
-    for (const std::uint16_t cpu : request.limits.cpus) CPU_SET(cpu, &plan.cpus);
-    FdPair terminal;
-    if (request.rows != 0) {
-      terminal = SBX_TRY(open_terminal(request));
-      terminal.second = SBX_TRY(park(std::move(terminal.second)));
-      plan.descriptors.assign(3, terminal.second.get());
-    } else if (request.null_stdin) {
-      plan.descriptors.push_back(null_.get());
+    using enum wire::Start::Shell;
+    // It is reaped on the way out, while the command starts.
+    const auto waiting = std::move(shell_);
+    if (const auto resumed =
+            waiting && request.shell == Resume ? waiting->resume(request) : Result<pid_t>(0);
+        resumed && *resumed != 0) {
+      leader_ = *resumed;
+      return {};
     }
-    // One that is above its own new number is copied before anything can take its place.
-    for (Fd& fd : given) {
-      if (fd.get() <= static_cast<int>(plan.descriptors.size())) fd = SBX_TRY(park(std::move(fd)));
-      plan.descriptors.push_back(fd.get());
+    if (waiting) waiting->kill();
+    if (request.shell == Ahead) {
+      if (!can_gate_) return {};
+      if (auto started = GatedShell::start(request, std::move(given), null_.get()))
+        shell_ = started.take();
+      return {};
     }
-    leader_ = SBX_TRY(launch(plan));
+    const Launched launched = SBX_TRY(launch(request, std::move(given), null_.get()));
+    leader_ = launched.pid;
     if (!request.announce) return {};
-    const int master = terminal.first.get();
+    const int master = launched.terminal.get();
     return wire::send(socket_.get(), 0, wire::Started{leader_},
                       std::span(&master, master < 0 ? 0 : 1));
+  }
+
+  // This kernel, or this bash, would fail the same way each time.
+  void give_up_gating() {
+    shell_.reset();
+    can_gate_ = false;
   }
 
   bool reap() {
@@ -214,6 +100,7 @@ class Keeper {
       rusage usage{};
       pid = ::wait4(-1, &status, WNOHANG | __WALL, &usage);
       if (pid <= 0) break;
+      if (shell_) shell_->note_reaped(pid);
       if (pid == leader_) exited = wire::Exited{status, usage_of(usage)};
     }
     const bool alone = pid < 0;
@@ -226,16 +113,19 @@ class Keeper {
   }
 
   Fd socket_;
+  Sideline sideline_;
   Fd null_;
   Fd children_;
   pid_t leader_ = 0;
   bool lingering_ = false;
+  std::unique_ptr<GatedShell> shell_;
+  bool can_gate_ = true;
 };
 
 }  // namespace
 
-void run_keeper(Fd socket) {
-  Keeper keeper(std::move(socket));
+void run_keeper(Fd socket, Sideline sideline) {
+  Keeper keeper(std::move(socket), std::move(sideline));
   if (const Status prepared = keeper.prepare(); !prepared) {
     keeper.fail(prepared.error());
   } else {

@@ -10,9 +10,13 @@
 
 #include "helper/trial.hpp"
 #include "isolation/cgroups.hpp"
+#include "isolation/lockdown.hpp"
 
 namespace sbx::helper {
 namespace {
+
+// Since the last request.
+constexpr int kKeepSectionsMillis = 60'000;
 
 Result<isolation::CgroupRoot> make_cgroup_root(const wire::Hello& hello) {
   using isolation::CgroupRoot;
@@ -39,7 +43,9 @@ class Launcher {
       // The host's pidfd too, since a child that the host forked may keep the socket open.
       std::array<pollfd, 3> ready{
           {{kHostSocket, POLLIN, 0}, {children->get(), POLLIN, 0}, {kHostProcess, POLLIN, 0}}};
-      ::poll(ready.data(), ready.size(), -1);
+      const bool keeping = namespaces_ && namespaces_->has_sections();
+      if (::poll(ready.data(), ready.size(), keeping ? kKeepSectionsMillis : -1) == 0)
+        namespaces_->drop_sections();
       if (ready[2].revents != 0) break;
       if (ready[1].revents != 0) {
         clear_signals(children->get());
@@ -79,7 +85,8 @@ class Launcher {
     self_ = SBX_TRY(own(::syscall(SYS_pidfd_open, ::getpid(), 0), "pidfd_open"));
     namespaces_ =
         SBX_TRY(Namespaces::prepare(privileged_, privileged_ ? hello.uid : isolation::kAgentId));
-    auto found = SBX_TRY(try_sandbox(*namespaces_, hello.filter));
+    SBX_TRY(isolation::install_common_filter(hello.common_filter, hello.switches));
+    auto found = SBX_TRY(try_sandbox(*namespaces_, hello));
     auto root = make_cgroup_root(hello);
     if (root) {
       cgroups_ = root.take();
@@ -96,8 +103,7 @@ class Launcher {
     if (!recipe) return system_error("read recipe", {}, EPROTO);
     Birthright birthright{
         .recipe = std::move(*recipe), .socket = std::move(socket), .launcher = self_.get()};
-    birthright.trees =
-        SBX_TRY(namespaces_->clone_mounts(birthright.recipe.mounts, birthright.recipe.switches));
+    birthright.trees = SBX_TRY(namespaces_->clone_root(birthright.recipe));
     if (!request.cgroup.empty()) {
       birthright.cgroup = SBX_TRY(open_at(AT_FDCWD, request.cgroup, O_RDONLY | O_DIRECTORY));
       birthright.cgroup_procs = SBX_TRY(open_at(birthright.cgroup.get(), "cgroup.procs", O_WRONLY));

@@ -110,16 +110,64 @@ Result<std::vector<Fd>> Namespaces::clone_mounts(const std::vector<isolation::Mo
   return trees;
 }
 
+// What the launcher creates in a root belongs to the sandbox's user, the only one that it knows.
+template <class Step>
+auto Namespaces::as_sandbox_user(Step step) const {
+  const int gid = ::setfsgid(uid_);
+  const int uid = ::setfsuid(uid_);
+  auto result = step();
+  ::setfsuid(static_cast<uid_t>(uid));
+  ::setfsgid(static_cast<gid_t>(gid));
+  return result;
+}
+
+Result<Fd> Namespaces::build_shelf(const std::vector<isolation::Section>& sections) {
+  std::vector<isolation::Mount> mounts;
+  for (const auto& section : sections)
+    mounts.insert(mounts.end(), section.mounts.begin(), section.mounts.end());
+  const auto trees = SBX_TRY(clone_mounts(mounts, 0));
+  const Fd spaces = SBX_TRY(open_at(AT_FDCWD, "/proc/self/ns", O_PATH));
+  return visiting(bare_mounts_.get(), host_mounts_.get(), CLONE_NEWNS, [&]() -> Result<Fd> {
+    SBX_TRY(as_sandbox_user([&] { return isolation::enter_sections(sections, trees); }));
+    return open_at(spaces.get(), "mnt", O_RDONLY);
+  });
+}
+
+Result<int> Namespaces::shelf_for(const std::vector<isolation::Section>& sections) {
+  // A source that the host has replaced, as ldconfig does its cache, is mounted as it is now.
+  std::vector<FileId> sources;
+  for (const auto& section : sections) {
+    for (const isolation::Mount& mount : section.mounts) {
+      struct stat status{};
+      SBX_TRY(check(::stat(mount.source.c_str(), &status), "mount", mount.source));
+      sources.emplace_back(status.st_dev, status.st_ino);
+    }
+  }
+  const std::string key = wire::encode(sections);
+  const auto known = shelves_.find(key);
+  if (known != shelves_.end() && known->second.sources == sources)
+    return known->second.mounts.get();
+  if (shelves_.size() >= 16) shelves_.clear();
+  Shelf built{SBX_TRY(build_shelf(sections)), std::move(sources)};
+  return (shelves_[key] = std::move(built)).mounts.get();
+}
+
+Result<std::vector<Fd>> Namespaces::clone_root(const isolation::Recipe& recipe) {
+  std::vector<Fd> trees;
+  if (!recipe.sections.empty()) {
+    const int shelf = SBX_TRY(shelf_for(recipe.sections));
+    trees = SBX_TRY(visiting(shelf, host_mounts_.get(), CLONE_NEWNS,
+                             [&] { return isolation::clone_sections(recipe.sections); }));
+  }
+  auto others = SBX_TRY(clone_mounts(recipe.mounts, recipe.switches));
+  std::ranges::move(others, std::back_inserter(trees));
+  return trees;
+}
+
 Status Namespaces::attach(int daemon, const isolation::Changes& changes) {
   const auto trees = SBX_TRY(clone_mounts(changes.mounts, changes.switches));
   return visiting(daemon, host_mounts_.get(), CLONE_NEWNS, [&] {
-    // Mount points belong to the sandbox's user, the only one that its file systems know.
-    const int gid = ::setfsgid(uid_);
-    const int uid = ::setfsuid(uid_);
-    Status applied = isolation::apply_changes(changes, trees);
-    ::setfsuid(static_cast<uid_t>(uid));
-    ::setfsgid(static_cast<gid_t>(gid));
-    return applied;
+    return as_sandbox_user([&] { return isolation::apply_changes(changes, trees); });
   });
 }
 

@@ -30,11 +30,27 @@ class Namespaces {
   Result<Child> spawn(const std::function<void()>& body);
   Result<std::vector<Fd>> clone_mounts(const std::vector<isolation::Mount>& mounts,
                                        std::uint8_t switches);
+  // The trees that a daemon needs for this recipe: its sections', and then its mounts'.
+  Result<std::vector<Fd>> clone_root(const isolation::Recipe& recipe);
+  // Sections keep their sources' file systems busy, so they are not kept for ever.
+  [[nodiscard]] bool has_sections() const { return !shelves_.empty(); }
+  void drop_sections() { shelves_.clear(); }
   Status attach(int daemon, const isolation::Changes& changes);
   Result<Fd> make_socket(int daemon, const wire::MakeSocket& request);
 
  private:
+  using FileId = std::pair<dev_t, ino_t>;
+  // A mount namespace that holds one recipe's sections.
+  struct Shelf {
+    Fd mounts;
+    std::vector<FileId> sources;
+  };
+
   Result<int> mapping_for(uid_t owner, gid_t group);
+  Result<int> shelf_for(const std::vector<isolation::Section>& sections);
+  Result<Fd> build_shelf(const std::vector<isolation::Section>& sections);
+  template <class Step>
+  auto as_sandbox_user(Step step) const;
 
   bool privileged_ = false;
   uid_t uid_ = 0;
@@ -42,6 +58,7 @@ class Namespaces {
   Fd bare_mounts_;
   Fd own_network_;
   std::map<std::pair<uid_t, gid_t>, Fd> mappings_;
+  std::map<std::string, Shelf> shelves_;  // by their encoded sections
 };
 
 }  // namespace sbx::helper

@@ -13,6 +13,51 @@
 
 namespace sbx::helper {
 
+namespace {
+
+// The socket of the next keeper to make. Exits when the daemon has let go.
+Fd next_request(int socket) {
+  for (;;) {
+    auto request = wire::receive(socket, wire::Sender::Host);
+    if (!request) ::_exit(0);
+    if (request->fds.size() == 1) return std::move(request->fds[0]);
+  }
+}
+
+pid_t fork_sibling() {
+  return static_cast<pid_t>(::syscall(SYS_clone, CLONE_PARENT | SIGCHLD, 0, 0, 0, 0));
+}
+
+[[noreturn]] void make_keepers(int socket) {
+  for (;;) {
+    Fd keeper = next_request(socket);
+    const pid_t pid = fork_sibling();
+    if (pid == 0) {
+      ::close(socket);
+      run_keeper(std::move(keeper));
+    }
+    if (pid < 0) (void)wire::send_failure(keeper.get(), 0, system_error("start a process"));
+  }
+}
+
+// In the first keeper. Its successor must be born in the daemon's process group: in the keeper's,
+// the daemon would take it for a command that has lost its keeper.
+bool hand_over(int socket, int leaked) {
+  ::setpgid(0, 1);
+  const pid_t pid = fork_sibling();
+  if (pid == 0) {
+    ::prctl(PR_SET_NAME, "sbx-nursery");
+    close_others({socket, leaked});
+    make_keepers(socket);
+  }
+  const Status forked = check(pid, "start a process");
+  ::setpgid(0, 0);
+  if (!forked) (void)wire::send_failure(next_request(socket).get(), 0, forked.error());
+  return static_cast<bool>(forked);
+}
+
+}  // namespace
+
 Nursery::Nursery(const isolation::Recipe& recipe, Fd cgroup_procs)
     : filters_(recipe.filters),
       writable_(isolation::writable_paths(recipe.mounts)),
@@ -70,25 +115,13 @@ void Nursery::run(int socket, bool privileged) const {
   const int leaked = isolation::switched(switches_, isolation::kLeakSocket) ? kLeakedSocket : -1;
   close_others({socket, leaked, cgroup_procs_.get()});
 
-  for (bool prepared = false;;) {
-    auto request = wire::receive(socket, wire::Sender::Host);
-    if (!request) ::_exit(0);
-    if (request->fds.size() != 1) continue;
-    Fd keeper = std::move(request->fds[0]);
-    if (!std::exchange(prepared, true)) {
-      if (const Status status = prepare(privileged); !status) {
-        (void)wire::send_failure(keeper.get(), 0, status.error());
-        ::_exit(1);
-      }
-      if (cgroup_procs_) ::close(cgroup_procs_.get());
-    }
-    const long pid = ::syscall(SYS_clone, CLONE_PARENT | SIGCHLD, 0, 0, 0, 0);
-    if (pid == 0) {
-      ::close(socket);
-      run_keeper(std::move(keeper));
-    }
-    if (pid < 0) (void)wire::send_failure(keeper.get(), 0, system_error("start a process"));
+  Fd keeper = next_request(socket);
+  if (const Status status = prepare(privileged); !status) {
+    (void)wire::send_failure(keeper.get(), 0, status.error());
+    ::_exit(1);
   }
+  if (cgroup_procs_) ::close(cgroup_procs_.get());
+  run_keeper(std::move(keeper), {Fd(socket), [=] { return hand_over(socket, leaked); }});
 }
 
 }  // namespace sbx::helper

@@ -22,7 +22,7 @@ Result<wire::Hello::Reply> try_inside(const isolation::Recipe& recipe,
   SBX_TRY(isolation::become_agent());
   SBX_TRY(isolation::enter_root(recipe, trees));
   SBX_TRY(isolation::limit_shared_resources());
-  SBX_TRY(isolation::lock_down(recipe.filters, 0));
+  SBX_TRY(isolation::lock_down(recipe.filters, recipe.switches));
   wire::Hello::Reply found;
   const auto abi = try_landlock();
   if (abi) {
@@ -35,7 +35,7 @@ Result<wire::Hello::Reply> try_inside(const isolation::Recipe& recipe,
 
 }  // namespace
 
-Result<wire::Hello::Reply> try_sandbox(Namespaces& namespaces, const std::string& filter) {
+Result<wire::Hello::Reply> try_sandbox(Namespaces& namespaces, const wire::Hello& hello) {
   using isolation::Entry;
   const isolation::Recipe recipe{
       .entries = {{Entry::Kind::Directory, "/proc"},
@@ -45,7 +45,8 @@ Result<wire::Hello::Reply> try_sandbox(Namespaces& namespaces, const std::string
       .shm_size = 1 << 20,
       .address = 0xC6120001,
       .prefix = 15,
-      .filters = {filter}};
+      .filters = {hello.sandbox_filter},
+      .switches = static_cast<std::uint8_t>(hello.switches & isolation::kNoFilter)};
   const auto trees = SBX_TRY(namespaces.clone_mounts(recipe.mounts, 0));
   FdPair sockets = SBX_TRY(make_socket_pair(SOCK_SEQPACKET));
   const Child child = SBX_TRY(namespaces.spawn([&] {

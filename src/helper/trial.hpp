@@ -7,6 +7,6 @@
 namespace sbx::helper {
 
 // Fails if the namespaces or the filter do not work. Otherwise fills in what it found of Landlock.
-Result<wire::Hello::Reply> try_sandbox(Namespaces& namespaces, const std::string& filter);
+Result<wire::Hello::Reply> try_sandbox(Namespaces& namespaces, const wire::Hello& hello);
 
 }  // namespace sbx::helper

@@ -20,6 +20,8 @@
 namespace sbx::isolation {
 namespace {
 
+constexpr std::uint32_t kRefuse = SCMP_ACT_ERRNO(EPERM);
+
 // The kernel reads an int argument from the low half of its register, so the high half must not
 // take part in a comparison.
 constexpr scmp_arg_cmp int_is(unsigned argument, std::uint32_t value) {
@@ -35,7 +37,9 @@ class Rules {
   explicit Rules(std::uint32_t otherwise) : context_(::seccomp_init(otherwise), ::seccomp_release) {
     if (!context_) return;
     failure_ = ::seccomp_attr_set(context_.get(), SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-    ::seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2);  // a tree, not a list
+    // A tree, for the one list that is long.
+    if (otherwise != SCMP_ACT_ALLOW)
+      ::seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2);
   }
 
   void add(std::uint32_t action, std::string_view names,
@@ -124,9 +128,6 @@ class Exceptions {
 
 std::string exceptions() {
   Exceptions code;
-  code.refuse_bits(SYS_clone, 0,
-                   CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC |
-                       CLONE_NEWUTS | CLONE_NEWCGROUP);
   // These type into a terminal, or load a line discipline.
   code.refuse_if(SYS_ioctl, 1, {TIOCSTI, TIOCLINUX, TIOCSETD});
   // Preallocating past a file's end escapes RLIMIT_FSIZE, and can fill the disk in one call. The
@@ -150,13 +151,14 @@ std::string exceptions() {
 
 }  // namespace
 
-Result<std::string> compile_filter(bool debug) {
-  constexpr std::uint32_t kRefuse = SCMP_ACT_ERRNO(EPERM);
+Result<std::string> compile_common_filter() {
   Rules rules(SCMP_ACT_ERRNO(ENOSYS));
   for (const SyscallGroup& group : kAllowed) rules.add(SCMP_ACT_ALLOW, group.names);
   for (const SyscallGroup& group : kDenied) rules.add(kRefuse, group.names);
-  rules.add(debug ? SCMP_ACT_ALLOW : kRefuse, kDebugging.names);
-  rules.add(SCMP_ACT_ALLOW, "clone socketpair personality");  // less the exceptions
+  for (const SyscallGroup& group : kBuilding) rules.add(SCMP_ACT_ALLOW, group.names);
+  rules.add(SCMP_ACT_ALLOW, kDebugging.names);
+  rules.add(SCMP_ACT_ALLOW, "clone clone3");            // less what a sandbox's own filter refuses
+  rules.add(SCMP_ACT_ALLOW, "socketpair personality");  // less the exceptions
   for (const std::uint32_t family : {AF_UNIX, AF_INET, AF_INET6}) {
     rules.add(SCMP_ACT_ALLOW, "socket", {int_is(0, family)});
   }
@@ -174,8 +176,20 @@ Result<std::string> compile_filter(bool debug) {
   return exceptions() + program;
 }
 
+Result<std::string> compile_sandbox_filter(bool debug) {
+  Rules rules(SCMP_ACT_ALLOW);
+  for (const SyscallGroup& group : kBuilding) rules.add(kRefuse, group.names);
+  if (!debug) rules.add(kRefuse, kDebugging.names);
+  rules.add(SCMP_ACT_ERRNO(ENOSYS), "clone3");
+  Exceptions code;
+  code.refuse_bits(SYS_clone, 0,
+                   CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC |
+                       CLONE_NEWUTS | CLONE_NEWCGROUP);
+  const std::string program = SBX_TRY(rules.program());
+  return code.program() + program;
+}
+
 Result<std::string> compile_set_id_filter() {
-  constexpr std::uint32_t kRefuse = SCMP_ACT_ERRNO(EPERM);
   Rules rules(SCMP_ACT_ALLOW);
   for (const std::uint64_t bit : {S_ISUID, S_ISGID}) {
     rules.add(kRefuse, "chmod fchmod creat mknod", {has_bits(1, bit)});

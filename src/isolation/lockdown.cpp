@@ -110,6 +110,11 @@ Status install_filter(const std::string& program) {
   return check(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &filter), "seccomp");
 }
 
+Status install_common_filter(const std::string& program, std::uint8_t switches) {
+  SBX_TRY(check(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "no_new_privs"));
+  return switched(switches, kNoFilter) ? Status() : install_filter(program);
+}
+
 Status lock_down(const std::vector<std::string>& filters, std::uint8_t switches) {
   SBX_TRY(check(::unshare(CLONE_NEWCGROUP), "create namespaces"));
   SBX_TRY(drop_capabilities());
@@ -117,8 +122,12 @@ Status lock_down(const std::vector<std::string>& filters, std::uint8_t switches)
   SBX_TRY(check(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "no_new_privs"));
   if (switched(switches, kNoFilter)) return {};
   for (const std::string& filter : filters) SBX_TRY(install_filter(filter));
-  // Proof that it took: unfiltered, this does nothing and succeeds.
-  if (::unshare(0) == 0) return system_error("seccomp", "filter has no effect", ENOTSUP);
+  // Proof that both took. Unfiltered, the first call does nothing and succeeds, and the second is
+  // EINVAL.
+  if (::unshare(0) == 0 || ::syscall(SYS_socketpair, AF_INET, -1, 0, nullptr) == 0 ||
+      errno != EPERM) {
+    return system_error("seccomp", "filter has no effect", ENOTSUP);
+  }
   return {};
 }
 

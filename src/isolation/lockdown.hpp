@@ -14,7 +14,9 @@ Status become_agent();
 Status enter_small_namespaces(std::uint32_t address, std::uint8_t prefix);
 // Caps what this user namespace may take from counts that it shares with the host's user.
 Status limit_shared_resources();
-// Gives up privilege for good, and installs the filters.
+// In the launcher, before it makes any sandbox.
+Status install_common_filter(const std::string& program, std::uint8_t switches);
+// Gives up privilege for good, and installs the sandbox's own filters.
 Status lock_down(const std::vector<std::string>& filters, std::uint8_t switches);
 Status install_filter(const std::string& program);
 

@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 
 #include <array>
+#include <span>
 
 #include "base/text.hpp"
 
@@ -63,6 +64,18 @@ Result<Fd> make_mount_point(int root, const std::string& target, bool directory)
   return open_resolving(dir, name, O_PATH, RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH);
 }
 
+// Makes the mount point, and follows no link: a workspace's contents are hostile, and must not
+// steer where a mount lands.
+Status place_mount(int tree, int root, const std::string& target) {
+  const bool directory = S_ISDIR(SBX_TRY(stat_of(tree)).st_mode);
+  const auto point = make_mount_point(root, target, directory);
+  if (point) return move_onto(tree, point->get(), "", target);
+  Error error = system_error("mount at", target, point.error().number);
+  if (error.number == ELOOP) error.message += "; a link is in its path, so give the real one";
+  if (error.number == EROFS) error.message += "; beneath a read-only mount it must exist already";
+  return error;
+}
+
 Status write_entry(int root, const Entry& entry) {
   const std::string path = entry.path.substr(1);
   switch (entry.kind) {
@@ -74,6 +87,17 @@ Status write_entry(int root, const Entry& entry) {
       break;
   }
   return check(::symlinkat(entry.content.c_str(), root, path.c_str()), "link", entry.path);
+}
+
+// Takes its mounts' trees from the front of `trees`.
+Status furnish(int root, const std::vector<Entry>& entries, const std::vector<Mount>& mounts,
+               std::span<const Fd>& trees) {
+  for (const Entry& entry : entries) SBX_TRY(write_entry(root, entry));
+  for (const Mount& mount : mounts) {
+    SBX_TRY(place_mount(trees.front().get(), root, mount.target));
+    trees = trees.subspan(1);
+  }
+  return {};
 }
 
 // Each file costs kernel memory beyond its size, so their number has a bound as well.
@@ -180,23 +204,41 @@ Result<Fd> clone_mount(const Mount& mount, const IdMapper& mapper, std::uint8_t 
   return tree;
 }
 
-Status place_mount(int tree, int root, const std::string& target) {
-  const bool directory = S_ISDIR(SBX_TRY(stat_of(tree)).st_mode);
-  const auto point = make_mount_point(root, target, directory);
-  if (point) return move_onto(tree, point->get(), "", target);
-  Error error = system_error("mount at", target, point.error().number);
-  if (error.number == ELOOP) error.message += "; a link is in its path, so give the real one";
-  if (error.number == EROFS) error.message += "; beneath a read-only mount it must exist already";
-  return error;
+Status enter_sections(const std::vector<Section>& sections, const std::vector<Fd>& trees) {
+  SBX_TRY(check(::unshare(CLONE_NEWNS), "create mount namespace"));
+  const Fd root = SBX_TRY(begin_root());
+  std::span rest(trees);
+  for (const Section& section : sections)
+    SBX_TRY(furnish(root.get(), section.entries, section.mounts, rest));
+  SBX_TRY(pivot_into(root.get()));
+  // The file system itself too, so that no mount of it can ever be written to.
+  const Fd context =
+      SBX_TRY(own(::syscall(SYS_fspick, AT_FDCWD, "/", FSPICK_CLOEXEC), "remount", "/"));
+  SBX_TRY(check(::syscall(SYS_fsconfig, context.get(), FSCONFIG_SET_FLAG, "ro", nullptr, 0),
+                "remount", "/"));
+  SBX_TRY(
+      check(::syscall(SYS_fsconfig, context.get(), FSCONFIG_CMD_RECONFIGURE, nullptr, nullptr, 0),
+            "remount", "/"));
+  return set_root_read_only(true);
+}
+
+Result<std::vector<Fd>> clone_sections(const std::vector<Section>& sections) {
+  std::vector<Fd> trees;
+  trees.reserve(sections.size());
+  for (const Section& section : sections)
+    trees.push_back(SBX_TRY(copy_tree(AT_FDCWD, section.path.c_str(), section.path)));
+  return trees;
 }
 
 Status enter_root(const Recipe& recipe, const std::vector<Fd>& trees) {
   const Fd root = SBX_TRY(begin_root());
-  for (const Entry& entry : recipe.entries) SBX_TRY(write_entry(root.get(), entry));
-  SBX_TRY(mount_kernel_file_systems(root.get(), recipe));
-  for (std::size_t i = 0; i < trees.size(); ++i) {
-    SBX_TRY(place_mount(trees[i].get(), root.get(), recipe.mounts[i].target));
+  std::span rest(trees);
+  for (const Section& section : recipe.sections) {
+    SBX_TRY(place_mount(rest.front().get(), root.get(), section.path));
+    rest = rest.subspan(1);
   }
+  SBX_TRY(furnish(root.get(), recipe.entries, recipe.mounts, rest));
+  SBX_TRY(mount_kernel_file_systems(root.get(), recipe));
   SBX_TRY(mask_proc_files(root.get()));
   SBX_TRY(pivot_into(root.get()));
   return set_root_read_only(!switched(recipe.switches, kNoReadOnly));
@@ -212,9 +254,8 @@ Status apply_changes(const Changes& changes, const std::vector<Fd>& trees) {
     if (target == kWorkspace) ::rmdir(kWorkspace);
   }
   const Fd root = SBX_TRY(open_at(AT_FDCWD, "/", O_PATH));
-  for (std::size_t i = 0; i < trees.size(); ++i) {
-    SBX_TRY(place_mount(trees[i].get(), root.get(), changes.mounts[i].target));
-  }
+  std::span rest(trees);
+  SBX_TRY(furnish(root.get(), changes.entries, changes.mounts, rest));
   return set_root_read_only(!switched(changes.switches, kNoReadOnly));
 }
 

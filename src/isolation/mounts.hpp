@@ -14,12 +14,14 @@ using IdMapper = std::function<Result<int>(uid_t, gid_t)>;
 
 // A detached copy of the mount's source, with its flags set.
 Result<Fd> clone_mount(const Mount& mount, const IdMapper& mapper, std::uint8_t switches);
-// Moves a detached mount to `target` beneath `root`, making the mount point. Follows no link: a
-// workspace's contents are hostile, and must not steer where a mount lands.
-Status place_mount(int tree, int root, const std::string& target);
+// Leaves this process in a new mount namespace whose root holds only the sections. `trees` are the
+// cloned mounts of each, in order.
+Status enter_sections(const std::vector<Section>& sections, const std::vector<Fd>& trees);
+// In that namespace: a detached copy of each section.
+Result<std::vector<Fd>> clone_sections(const std::vector<Section>& sections);
 
-// Builds the recipe's root from its cloned mounts, and pivots into it. Needs CAP_SYS_ADMIN in a
-// mount namespace of its own that has a whole /proc.
+// Builds the recipe's root from its cloned sections and mounts, and pivots into it. Needs
+// CAP_SYS_ADMIN in a mount namespace of its own that has a whole /proc.
 Status enter_root(const Recipe& recipe, const std::vector<Fd>& trees);
 // In a finished sandbox's mount namespace.
 Status apply_changes(const Changes& changes, const std::vector<Fd>& trees);

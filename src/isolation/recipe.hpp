@@ -45,6 +45,15 @@ struct Entry {
   SBX_FIELDS(kind, path, content)
 };
 
+// A directory of the root that is the same for a whole pool, and that nobody can write to. The
+// launcher builds it once, and each sandbox gets a mount of it.
+struct Section {
+  std::string path;
+  std::vector<Entry> entries;
+  std::vector<Mount> mounts;
+  SBX_FIELDS(path, entries, mounts)
+};
+
 // Layers to leave off. Only a build with SBX_TEST_SWITCHES heeds them.
 enum Switch : std::uint8_t {
   kNoLandlock = 1,
@@ -64,6 +73,7 @@ constexpr bool switched([[maybe_unused]] std::uint8_t switches, [[maybe_unused]]
 
 struct Recipe {
   std::vector<Entry> entries;
+  std::vector<Section> sections;
   std::vector<Mount> mounts;  // parents first
   std::uint64_t shm_size = 0;
   std::uint32_t address = 0;  // of lo, beside 127.0.0.1; in host order
@@ -71,7 +81,7 @@ struct Recipe {
   std::vector<std::string> filters;  // BPF programs
   bool landlock = false;
   std::uint8_t switches = 0;
-  SBX_FIELDS(entries, mounts, shm_size, address, prefix, filters, landlock, switches)
+  SBX_FIELDS(entries, sections, mounts, shm_size, address, prefix, filters, landlock, switches)
 };
 
 // The places that Landlock lets a sandbox with these mounts write to.
@@ -86,10 +96,11 @@ inline std::vector<std::string> writable_paths(const std::vector<Mount>& mounts)
 // What a claim changes in a warm sandbox.
 struct Changes {
   std::vector<std::string> unmount;
+  std::vector<Entry> entries;
   std::vector<Mount> mounts;
   std::uint64_t shm_size = 0;  // or 0, to keep it
   std::uint8_t switches = 0;
-  SBX_FIELDS(unmount, mounts, shm_size, switches)
+  SBX_FIELDS(unmount, entries, mounts, shm_size, switches)
 };
 
 }  // namespace sbx::isolation

@@ -129,6 +129,22 @@ Status take_around(const std::string& rootfs, const std::string& directory,
   return {};
 }
 
+bool any_beneath(const std::vector<Mount>& mounts, const std::string& directory) {
+  return std::ranges::any_of(
+      mounts, [&](const Mount& mount) { return is_beneath(mount.target, directory); });
+}
+
+template <class Item>
+std::vector<Item> extract_beneath(std::vector<Item>& items, std::string Item::* path,
+                                  const std::string& directory) {
+  const auto inside = std::stable_partition(items.begin(), items.end(), [&](const Item& item) {
+    return !is_beneath(item.*path, directory);
+  });
+  std::vector<Item> extracted(inside, items.end());
+  items.erase(inside, items.end());
+  return extracted;
+}
+
 bool exists_in(const std::string& rootfs, const std::string& path) {
   const auto root = open_at(AT_FDCWD, rootfs.empty() ? "/" : rootfs, O_PATH | O_DIRECTORY);
   return root && open_resolving(root->get(), path, O_PATH, RESOLVE_IN_ROOT);
@@ -172,6 +188,24 @@ Status describe_root(const std::string& rootfs, Recipe& recipe) {
     break;
   }
   return {};
+}
+
+void share_sections(Recipe& recipe, const std::vector<Mount>& further) {
+  if (switched(recipe.switches, kNoReadOnly)) return;
+  for (const std::string path : {"/etc", "/dev"}) {
+    if (any_beneath(further, path)) continue;
+    recipe.sections.push_back({path, extract_beneath(recipe.entries, &Entry::path, path),
+                               extract_beneath(recipe.mounts, &Mount::target, path)});
+  }
+}
+
+void unshare_sections(const Recipe& recipe, Changes& changes) {
+  for (const Section& section : recipe.sections) {
+    if (!any_beneath(changes.mounts, section.path)) continue;
+    changes.unmount.push_back(section.path);
+    changes.entries.insert(changes.entries.end(), section.entries.begin(), section.entries.end());
+    changes.mounts.insert(changes.mounts.begin(), section.mounts.begin(), section.mounts.end());
+  }
 }
 
 Result<std::string> find_shell(const std::string& rootfs) {

@@ -12,6 +12,11 @@ namespace sbx::isolation {
 // system directories if that is empty. Uses recipe.address.
 Status describe_root(const std::string& rootfs, Recipe& recipe);
 
+// Moves /etc and /dev into sections, unless one of these further mounts lies in them.
+void share_sections(Recipe& recipe, const std::vector<Mount>& further);
+// Where a change mounts something in a section, first replaces that with the sandbox's own copy.
+void unshare_sections(const Recipe& recipe, Changes& changes);
+
 // "bash", or "sh" where the root has no bash, as a path inside.
 Result<std::string> find_shell(const std::string& rootfs);
 

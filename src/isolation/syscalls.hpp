@@ -73,13 +73,19 @@ inline constexpr std::array kAllowed{
 inline constexpr SyscallGroup kDebugging{"reads and drives other processes",
                                          "ptrace process_vm_readv process_vm_writev kcmp"};
 
-// EPERM.
-inline constexpr std::array kDenied{
+// EPERM. The helper makes these calls while it builds a sandbox, so it is only that sandbox's own
+// filter that refuses them.
+inline constexpr std::array kBuilding{
     SyscallGroup{"would change what the root shows",
                  "mount umount2 pivot_root chroot open_tree move_mount fsopen fsconfig fsmount "
                  "fspick mount_setattr"},
     SyscallGroup{"a new user namespace gives capabilities over much of the kernel",
                  "unshare setns"},
+    SyscallGroup{"names the machine", "sethostname setdomainname"},
+};
+
+// EPERM, for the helper too.
+inline constexpr std::array kDenied{
     SyscallGroup{"keyrings are not namespaced", "add_key request_key keyctl"},
     SyscallGroup{"runs code in the kernel, or watches it",
                  "bpf perf_event_open init_module finit_module delete_module kexec_load "
@@ -90,7 +96,7 @@ inline constexpr std::array kDenied{
     SyscallGroup{"takes another process's descriptors or memory", "pidfd_getfd process_madvise"},
     SyscallGroup{"administers the machine",
                  "reboot swapon swapoff acct quotactl settimeofday clock_settime clock_adjtime "
-                 "adjtimex sethostname setdomainname iopl ioperm vhangup"},
+                 "adjtimex iopl ioperm vhangup"},
 };
 
 }  // namespace sbx::isolation

@@ -51,7 +51,7 @@ class Daemon : public std::enable_shared_from_this<Daemon> {
           self->call(request,
                      [promise](Answer<Request> answer) { promise->set_value(std::move(answer)); });
         });
-    if (!posted) return Error{Code::Closed, "the runtime is closed"};
+    if (!posted) return runtime_closed();
     return future.get();
   }
 

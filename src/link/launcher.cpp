@@ -65,6 +65,13 @@ std::vector<std::string> bus_environment() {
   return env;
 }
 
+// A peer that ends with a message unread shows first as a reset, and then as what it had sent.
+Result<wire::Received> last_words_or_next(int socket) {
+  auto packet = wire::receive_within(socket, kLauncherPatience);
+  return !packet && packet.error().code == Code::Closed ? wire::receive_within(socket, 0)
+                                                        : std::move(packet);
+}
+
 }  // namespace
 
 Result<Identity> choose_identity() {
@@ -117,9 +124,7 @@ Result<wire::Answer<typename Request::Reply>> Launcher::exchange(const Request& 
   const Status sent = wire::send(socket_.get(), 0, request, fds);
   if (!sent && sent.error().number != EPIPE && sent.error().number != ECONNRESET)
     return sent.error();
-  auto packet = wire::receive_within(socket_.get(), kLauncherPatience);
-  if (!packet && packet.error().code == Code::Closed)
-    packet = wire::receive_within(socket_.get(), 0);
+  auto packet = last_words_or_next(socket_.get());
   if (packet) return wire::to_answer<typename Request::Reply>(packet.take());
   kill_and_wait(process_.get(), 0);
   disconnect();
@@ -149,7 +154,9 @@ Result<wire::Hello::Reply> Launcher::connect(const std::vector<std::string>& wra
                           .cgroup_parent = options_.cgroup_parent,
                           .in_scope = !wrapper.empty(),
                           .cgroup_name = SBX_TRY(random_hex(6)),
-                          .filter = options_.filter};
+                          .common_filter = options_.common_filter,
+                          .sandbox_filter = options_.sandbox_filter,
+                          .switches = options_.switches};
   auto answer = exchange(hello, {});
   if (!answer) disconnect();
   cgroup_ = answer ? answer->value.cgroup : "";
@@ -188,7 +195,11 @@ Result<std::vector<Fd>> Launcher::call(const Request& request, int fd) {
 
 Result<Started> Launcher::create(const isolation::Recipe& recipe, const std::string& name) {
   FdPair sockets = SBX_TRY(make_socket_pair(SOCK_SEQPACKET));
-  Started started{.socket = std::move(sockets.first)};
+  FdPair keeper = SBX_TRY(make_socket_pair(SOCK_SEQPACKET));
+  Started started{.socket = std::move(sockets.first), .keeper = std::move(keeper.first)};
+  // It waits in the socket, so that the daemon goes straight on to it.
+  SBX_TRY(wire::send(started.socket.get(), 0, wire::NewKeeper{}, std::array{keeper.second.get()}));
+  keeper.second.reset();
   const auto begin = [&]() -> Status {
     const std::lock_guard lock(mutex_);
     SBX_TRY(ensure_running());
@@ -203,7 +214,7 @@ Result<Started> Launcher::create(const isolation::Recipe& recipe, const std::str
   const auto shake_hands = [&]() -> Status {
     SBX_TRY(begin());
     sockets.second.reset();
-    auto packet = SBX_TRY(wire::receive_within(started.socket.get(), kLauncherPatience));
+    auto packet = SBX_TRY(last_words_or_next(started.socket.get()));
     SBX_TRY(wire::to_answer<wire::Done<0>>(std::move(packet)));
     return {};
   };

@@ -25,6 +25,7 @@ Result<Identity> choose_identity();
 struct Started {
   Fd socket;
   Fd pidfd;
+  Fd keeper;           // the socket of one that has been asked for
   std::string cgroup;  // its directory, or empty
 };
 
@@ -33,7 +34,9 @@ class Launcher {
   struct Options {
     std::string helper_path;    // empty: the embedded one
     std::string cgroup_parent;  // empty: look for one
-    std::string filter;
+    std::string common_filter;
+    std::string sandbox_filter;
+    std::uint8_t switches = 0;
     Identity identity;
   };
 

@@ -122,6 +122,7 @@ struct Reply::Producer {
   }
   std::shared_ptr<Operation> operation;
   std::atomic<bool> answered = false;
+  std::function<Status()> condition;
 };
 
 Reply::Reply(std::shared_ptr<Operation> operation)
@@ -162,6 +163,15 @@ void Reply::progress(std::string_view phase, std::uint64_t done, std::uint64_t t
 }
 
 bool Reply::cancelled() const { return producer_->operation->cancelled_; }
+
+void Reply::require(std::function<Status()> condition) const {
+  producer_->condition = std::move(condition);
+}
+
+Status Reply::may_begin() const {
+  if (cancelled()) return cancelled_error();
+  return producer_->condition ? producer_->condition() : Status();
+}
 
 void Reply::on_cancel(Task task) const {
   Operation& operation = *producer_->operation;

@@ -130,6 +130,10 @@ class Reply {
   void progress(std::string_view phase, std::uint64_t done, std::uint64_t total) const;
 
   [[nodiscard]] bool cancelled() const;
+  // Before the call is handed on: what must still hold when it has had to wait.
+  void require(std::function<Status()> condition) const;
+  // Why work that has waited must not begin: it was cancelled, or the condition has failed.
+  [[nodiscard]] Status may_begin() const;
   // Runs on the loop, once, if the caller cancels or has cancelled. Replaces the one before. It may
   // be destroyed on any thread, so it should hold only weak pointers.
   void on_cancel(Task task) const;

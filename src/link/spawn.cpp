@@ -7,16 +7,9 @@
 #include <csignal>
 #include <cstring>
 
+#include "base/text.hpp"
+
 namespace sbx::link {
-namespace {
-
-std::vector<char*> c_strings(std::vector<std::string>& strings) {
-  std::vector<char*> pointers(strings.size() + 1);
-  for (std::size_t i = 0; i < strings.size(); ++i) pointers[i] = strings[i].data();
-  return pointers;
-}
-
-}  // namespace
 
 Result<Fd> spawn_program(const std::string& path, std::vector<std::string> argv,
                          std::vector<std::string> env, const std::vector<int>& fds) {

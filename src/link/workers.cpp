@@ -7,7 +7,7 @@ namespace sbx::link {
 Status Workers::post(Task task) {
   {
     const std::lock_guard lock(mutex_);
-    if (stopped_) return Error{Code::Closed, "the runtime is closed"};
+    if (stopped_) return runtime_closed();
     if (tasks_.size() >= idle_ && threads_.size() < most_) {
       auto thread = start_thread(name_, [this] { work(); });
       if (thread) threads_.push_back(thread.take());

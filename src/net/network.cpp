@@ -127,7 +127,7 @@ void Network::close() {
 
 Result<std::shared_ptr<Hub>> Service::hub() {
   const std::lock_guard lock(mutex_);
-  if (stopped_) return Error{Code::Closed, "the runtime is closed"};
+  if (stopped_) return runtime_closed();
   if (!hub_) {
     Conduit conduit = SBX_TRY(Conduit::make());
     std::shared_ptr<link::Loop> loop = SBX_TRY(link::Loop::start());

@@ -119,6 +119,8 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
     const bool plain = !has_stored_files() && !has_host_paths() && options_.access.empty() &&
                        wanted_.workdir == defaults().workdir && wanted_.limits == defaults().limits;
     hold_ = sandbox_->hold();
+    // One that was started for this claim has only just answered.
+    if (plain && !grant.warm) return open();
     // The round trip proves that it lives, before anything is put into it.
     sandbox_->daemon->call(wire::Bind{}, [self = shared_from_this(), plain](const auto& answer) {
       if (!answer) return self->replace_or_fail(answer.error());
@@ -159,6 +161,7 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
     further.insert(further.end(), tools.mounts.begin(), tools.mounts.end());
     auto mounts = arrange_mounts(runtime_, sandbox.scratch, sandbox.trees, std::move(further));
     isolation::Changes changes = changes_between(sandbox.mounts, mounts);
+    isolation::unshare_sections(claim_->profile->recipe, changes);
     changes.switches = runtime_.config().switches;
     if (wanted_.limits.shm_size() != defaults().limits.shm_size())
       changes.shm_size = wanted_.limits.shm_size();

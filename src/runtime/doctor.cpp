@@ -68,11 +68,16 @@ struct Trial {
   std::string cure;
 };
 
-Trial try_launcher(const Config& config, const link::Identity& identity,
-                   const Result<std::string>& filter) {
-  auto launcher = filter ? link::Launcher::start({choose_helper(config, identity.privileged),
-                                                  config.cgroup_parent, *filter, identity})
-                         : filter.error();
+Trial try_launcher(const Config& config, const link::Identity& identity) {
+  auto launcher = [&]() -> Result<std::unique_ptr<link::Launcher>> {
+    return link::Launcher::start(
+        {.helper_path = choose_helper(config, identity.privileged),
+         .cgroup_parent = config.cgroup_parent,
+         .common_filter = SBX_TRY(isolation::compile_common_filter()),
+         .sandbox_filter = SBX_TRY(isolation::compile_sandbox_filter(false)),
+         .switches = config.switches,
+         .identity = identity});
+  }();
   if (!launcher) {
     const Error& failure = launcher.error();
     const int number = failure.number;
@@ -107,9 +112,8 @@ const std::vector<std::string>& layer_names() {
 }
 
 Result<std::unique_ptr<link::Launcher>> start_launcher(const Config& config,
-                                                       const link::Identity& identity,
-                                                       const Result<std::string>& filter) {
-  Trial trial = try_launcher(config, identity, filter);
+                                                       const link::Identity& identity) {
+  Trial trial = try_launcher(config, identity);
   if (trial.cure.empty()) return std::move(trial.launcher);
   return with_cure(trial.launcher.error(), trial.cure);
 }
@@ -154,10 +158,9 @@ Status require_layers(const wire::Hello::Reply& abilities,
 }
 
 Result<Json> examine_host(const Config& config) {
-  const auto filter = isolation::compile_filter(false);
   const auto identity = link::choose_identity();
   const auto [launcher, cure] =
-      identity ? try_launcher(config, *identity, filter) : Trial{identity.error()};
+      identity ? try_launcher(config, *identity) : Trial{identity.error()};
   if (launcher) {
     Json report = report_layers((*launcher)->abilities());
     report["ok"] = static_cast<bool>(require_layers((*launcher)->abilities(), config.require));

@@ -16,8 +16,7 @@ const std::vector<std::string>& layer_names();
 // Starts the launcher, which tries each layer. A host that cannot make sandboxes is Unsupported,
 // with the cause and the cure.
 Result<std::unique_ptr<link::Launcher>> start_launcher(const Config& config,
-                                                       const link::Identity& identity,
-                                                       const Result<std::string>& filter);
+                                                       const link::Identity& identity);
 // {"ok", "layers": {name: {"state", "detail", "cure"}}}
 Json report_layers(const wire::Hello::Reply& abilities);
 // Unsupported unless each of these layers is hard.

@@ -39,7 +39,11 @@ Status resolve_profile(Runtime& runtime, Profile& profile) {
   recipe.switches = runtime.config().switches;
   recipe.filters = {SBX_TRY(runtime.filter(config.syscalls))};
   if (writes_to_host(profile.mounts)) recipe.filters.push_back(SBX_TRY(runtime.filter("set-id")));
-  return isolation::describe_root(config.rootfs, recipe);
+  SBX_TRY(isolation::describe_root(config.rootfs, recipe));
+  std::vector<Tree> trees{{.inside = config.furnishing.workdir}};
+  for (const std::string& path : config.writable) trees.push_back({.inside = path});
+  isolation::share_sections(recipe, arrange_mounts(runtime, {}, trees, profile.mounts));
+  return {};
 }
 
 }  // namespace

@@ -87,6 +87,7 @@ Status Sandbox::make() {
 
   link::Launcher& launcher = runtime.launcher();
   link::Started started = SBX_TRY(launcher.create(recipe, id));
+  first_keeper_ = std::move(started.keeper);
   daemon =
       std::make_shared<link::Daemon>(runtime.loop(), std::move(started.socket),
                                      std::move(started.pidfd), runtime.config().daemon_patience);
@@ -109,6 +110,7 @@ Status Sandbox::connect() {
                                           std::make_shared<LimitOverseer>(limiter));
   const Furnishing& defaults = profile->config.furnishing;
   runner->setting = {compose_environment(*profile, defaults, {}), defaults.workdir, profile->shell};
+  SBX_TRY(runner->adopt_keeper(std::move(first_keeper_)));
   return daemon->listen([this](const Error& why) {
     crash_ = why.message;
     if (stage_ == Stage::Ready) profile->pool->forget(*this);

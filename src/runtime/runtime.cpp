@@ -24,12 +24,12 @@ Result<std::shared_ptr<Runtime>> Runtime::open(const char* state_dir, Config con
 Status Runtime::start(const char* state_dir) {
   identity_ = SBX_TRY(link::choose_identity());
   loop_ = SBX_TRY(link::Loop::start());
-  launcher_ = SBX_TRY(start_launcher(config_, identity_, filter("default")));
+  launcher_ = SBX_TRY(start_launcher(config_, identity_));
   SBX_TRY(require_layers(launcher_->abilities(), config_.require));
   state_ = SBX_TRY(State::open(state_dir));
   watcher_ = SBX_TRY(limits::Watcher::start());
   network_ = std::make_unique<net::Service>(config_.network);
-  checkpoints_ = SBX_TRY(Checkpoints::open(*this));
+  checkpoints_ = std::make_unique<Checkpoints>(*this);
   gate_ = SBX_TRY(Gate::open(*this));
   for (const auto& [name, pool] : config_.pools) SBX_TRY(add_pool(pool));
   return {};
@@ -77,6 +77,7 @@ Result<std::shared_ptr<link::Operation>> Runtime::enter(
   if (closing_) return closed();
   auto started = std::make_shared<link::Operation>(loop_);
   const Call call{*this, caller, operation.name, std::move(sandbox), link::Reply(started)};
+  gate_->check_again_later(call);
   Status status = gate_->admit(call, operation.scope);
   if (status) status = start(call);
   if (status) return started;
@@ -196,8 +197,9 @@ Result<std::string> Runtime::filter(const std::string& name) {
     const std::lock_guard lock(mutex_);
     if (const auto known = filters_.find(name); known != filters_.end()) return known->second;
   }
-  std::string program = SBX_TRY(name == "set-id" ? isolation::compile_set_id_filter()
-                                                 : isolation::compile_filter(name == "debug"));
+  std::string program =
+      SBX_TRY(name == "set-id" ? isolation::compile_set_id_filter()
+                               : isolation::compile_sandbox_filter(name == "debug"));
   const std::lock_guard lock(mutex_);
   return filters_[name] = std::move(program);
 }

@@ -26,8 +26,6 @@ namespace sbx::runtime {
 class Checkpoints;
 class Gate;
 
-inline Error runtime_closed() { return {Code::Closed, "the runtime is closed"}; }
-
 // For any thread, except where it says otherwise. Only handles own it, so it is never closed or
 // destroyed on one of its own threads.
 class Runtime {

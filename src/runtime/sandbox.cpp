@@ -88,8 +88,9 @@ void Sandbox::take_turns() {
     if (!closed && !cancelled && blocked) return;
     const Waiting next = std::move(waiting_.front());
     waiting_.pop_front();
-    if (closed || cancelled) {
-      next.reply.fail(closed ? closed_error() : link::cancelled_error());
+    const Status wanted = closed ? closed_error() : next.reply.may_begin();
+    if (!wanted) {
+      next.reply.fail(wanted.error());
     } else {
       exclusive_ = next.turn == Turn::Exclusive;
       next.work(hold());
@@ -125,7 +126,8 @@ void Sandbox::submit(const link::Reply& reply, Turn turn, link::Workers& workers
   submit(reply, turn, [this, reply, &workers, work = std::move(work)](Hold held) mutable {
     const Status posted =
         workers.post([this, reply, held = held ? std::move(held) : hold(), work = std::move(work)] {
-          const Status status = work();
+          Status status = reply.may_begin();
+          if (status) status = work();
           if (!status) reply.fail(close_reason_ != nullptr ? closed_error() : status.error());
         });
     if (!posted) reply.fail(posted.error());

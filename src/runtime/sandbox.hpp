@@ -61,7 +61,7 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
     Exclusive,  // waits for all other holds
   };
   // From any thread. Runs `work` on the loop when its turn comes, which lasts as long as the Hold.
-  // Fails `reply` if the sandbox is closed, or the caller cancels, before then.
+  // Fails `reply` if the sandbox is closed, or the caller cancels or is revoked, before then.
   void submit(const link::Reply& reply, Turn turn, std::function<void(Hold)> work);
   // The same, on one of these workers. An error that `work` returns fails `reply`.
   void submit(const link::Reply& reply, Turn turn, link::Workers& workers,
@@ -99,6 +99,7 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   void tear_down();
 
   Stage stage_ = Stage::Ready;
+  Fd first_keeper_;  // from `make` to `connect`
   std::atomic<const char*> close_reason_ = nullptr;
   std::string crash_;  // set before close_reason_
   std::list<Waiting> waiting_;

@@ -13,7 +13,7 @@
 namespace sbx::wire {
 
 // Both ends must be the same build; this catches a stale file at helper_path.
-inline constexpr std::uint32_t kProtocol = 1;
+inline constexpr std::uint32_t kProtocol = 2;
 
 enum class Type : std::uint8_t {
   Failure = 1,
@@ -67,8 +67,11 @@ struct Hello {
   std::string cgroup_parent;  // to make this runtime's cgroup in; empty for the launcher's own
   bool in_scope = false;      // systemd delegated the launcher's own
   std::string cgroup_name;
-  std::string filter;  // to try
-  SBX_MESSAGE(Hello, protocol, uid, cgroup_parent, in_scope, cgroup_name, filter)
+  std::string common_filter;   // for itself, and so for every sandbox
+  std::string sandbox_filter;  // to try
+  std::uint8_t switches = 0;
+  SBX_MESSAGE(Hello, protocol, uid, cgroup_parent, in_scope, cgroup_name, common_filter,
+              sandbox_filter, switches)
 
   // What the launcher found by trying it. An empty problem means that it works.
   struct Reply {
@@ -244,7 +247,18 @@ struct Start {
   bool announce = false;
   std::uint16_t rows = 0;  // not 0: on a terminal
   std::uint16_t cols = 0;
-  SBX_MESSAGE(Start, argv, env, cwd, limits, null_stdin, announce, rows, cols)
+  // For an argv of `bash -c -- SCRIPT NAME`. Any Start, or a Signal, ends a shell that was started
+  // ahead and is not resumed.
+  enum class Shell : std::uint8_t {
+    Fresh,
+    Ahead,   // start it with no script yet, and answer nothing
+    Resume,  // these are that shell's descriptors: give it the script, if it is as a fresh one
+             // would be
+  };
+  Shell shell = Shell::Fresh;
+  static constexpr std::size_t kScriptAt = 3;
+  static constexpr std::size_t kLongestResumed = 8192;
+  SBX_MESSAGE(Start, argv, env, cwd, limits, null_stdin, announce, rows, cols, shell)
 };
 
 // With the terminal's master, if there is one.

@@ -51,6 +51,14 @@ std::uint32_t verdict_of(const std::string& program, int call) {
   }
 }
 
+// Of two filters the stricter wins, and between two refusals the later.
+std::uint32_t verdict_in_sandbox(int call) {
+  static const std::string common = must(isolation::compile_common_filter());
+  static const std::string own = must(isolation::compile_sandbox_filter(false));
+  const std::uint32_t verdict = verdict_of(own, call);
+  return verdict == SECCOMP_RET_ALLOW ? verdict_of(common, call) : verdict;
+}
+
 int call_number(std::string_view name) {
   return ::seccomp_syscall_resolve_name(std::string(name).c_str());
 }
@@ -95,17 +103,19 @@ TEST_CASE("the filter refuses calls that would otherwise work") {
 TEST_CASE(
     "every denied call is refused by the filter alone, and by the kernel alone if it needs a "
     "capability") {
-  const std::string program = must(isolation::compile_filter(false));
-  CHECK(verdict_of(program, SYS_read) == SECCOMP_RET_ALLOW);
-  CHECK(verdict_of(program, 4000) == (SECCOMP_RET_ERRNO | ENOSYS));
+  CHECK(verdict_in_sandbox(SYS_read) == SECCOMP_RET_ALLOW);
+  CHECK(verdict_in_sandbox(4000) == (SECCOMP_RET_ERRNO | ENOSYS));
   std::string script = "for call in";
   std::string expected;
-  for (const isolation::SyscallGroup& group : isolation::kDenied) {
+  std::vector groups(isolation::kDenied.begin(), isolation::kDenied.end());
+  groups.insert(groups.end(), isolation::kBuilding.begin(), isolation::kBuilding.end());
+  groups.push_back(isolation::kDebugging);
+  for (const isolation::SyscallGroup& group : groups) {
     for (const std::string_view name : split(group.names, ' ')) {
       INFO(std::string(name));
       REQUIRE(call_number(name) != __NR_SCMP_ERROR);
       if (call_number(name) < 0) continue;  // not on this architecture
-      CHECK(verdict_of(program, call_number(name)) == (SECCOMP_RET_ERRNO | EPERM));
+      CHECK(verdict_in_sandbox(call_number(name)) == (SECCOMP_RET_ERRNO | EPERM));
       script += " " + std::to_string(call_number(name));
       expected += "1\n";
     }

@@ -57,7 +57,8 @@ void Session::advance() {
     patience_.stop();
     for (const auto& done : std::exchange(warming_, {})) done(ready ? Status() : ready.error());
     if (!step_waits()) continue;
-    ready ? send(*steps_.front()) : answer(std::shared_ptr(steps_.front()), ready.error());
+    const Status wanted = ready ? steps_.front()->reply.may_begin() : ready.error();
+    wanted ? send(*steps_.front()) : answer(std::shared_ptr(steps_.front()), wanted.error());
   }
 }
 

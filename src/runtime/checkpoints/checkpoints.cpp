@@ -33,10 +33,6 @@ store::Job job_for(const Call& call, const char* phase) {
 Checkpoints::Checkpoints(Runtime& runtime)
     : runtime_(runtime), spares_(runtime.state().scratch()) {}
 
-Result<std::unique_ptr<Checkpoints>> Checkpoints::open(Runtime& runtime) {
-  return std::make_unique<Checkpoints>(runtime);
-}
-
 Result<std::shared_ptr<store::Store>> Checkpoints::store_of(const control::Tenant& tenant) {
   const std::string key = tenant_key(tenant);
   const std::lock_guard lock(mutex_);

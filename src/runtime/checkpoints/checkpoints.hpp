@@ -31,7 +31,6 @@ store::Job job_for(const Call& call, const char* phase);
 // All of these block, on a worker.
 class Checkpoints {
  public:
-  static Result<std::unique_ptr<Checkpoints>> open(Runtime& runtime);
   explicit Checkpoints(Runtime& runtime);
 
   // For each new member: fills an empty tree with a copy of one of its pool's `writable` paths.

@@ -162,6 +162,14 @@ Status Gate::admit(const Call& call, control::Scope scope) {
   return control_->authorise(attempt_of(call), scope);
 }
 
+void Gate::check_again_later(const Call& call) {
+  if (call.caller->is_operator()) return;
+  call.reply.require([control = control_, caller = call.caller, operation = call.operation,
+                      sandbox = std::string(attempt_of(call).sandbox)] {
+    return control->authorise({*caller, operation, sandbox}, control::Scope::Any);
+  });
+}
+
 bool Gate::may_use_pool(const control::Principal& caller, const std::string& pool) {
   const auto settings = caller.tenant().settings();
   return std::ranges::any_of(settings->pools,

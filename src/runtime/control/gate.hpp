@@ -22,6 +22,8 @@ class Gate {
 
   // Every call, first. Again for each further scope that its arguments turn out to need.
   Status admit(const Call& call, control::Scope scope);
+  // Has an admitted call refused after all, if its token goes while it waits its turn.
+  void check_again_later(const Call& call);
   static bool may_use_pool(const control::Principal& caller, const std::string& pool);
   // Sets claim.record, which holds the sandbox's share of the quotas.
   Status admit_claim(Claim& claim);

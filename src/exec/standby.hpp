@@ -1,0 +1,30 @@
+// A bash that an idle keeper has started ahead, for the next script. helper/gated_shell.hpp says
+// how.
+//
+// It exists only while nothing else runs in the sandbox, and the next start uses it or kills it. So
+// no command sees it or can take it over, and it needs no watching and takes nobody's place under
+// the limits.
+#pragma once
+
+#include "exec/runner.hpp"
+
+namespace sbx::exec {
+
+class Standby {
+ public:
+  // What a later script must have in common with this command; nothing if none can be started
+  // ahead.
+  static std::optional<Command> pattern_of(const Command& command);
+  // Sets keeper.standby, unless that fails.
+  static void start(Runner& runner, Keeper& keeper, const Command& pattern);
+
+  std::optional<StandardPipes> take(const Command& command, Launch& launch);
+
+ private:
+  Command pattern_;
+  Launch launch_;
+  StandardPipes pipes_;
+  link::Timer expiry_;
+};
+
+}  // namespace sbx::exec
