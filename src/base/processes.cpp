@@ -10,10 +10,10 @@ std::optional<ProcessInfo> parse_process_stat(std::string_view line) {
   const std::size_t name_end = line.rfind(')');
   if (name_end == std::string_view::npos) return std::nullopt;
   const auto fields = split(line.substr(name_end + 1), ' ');
-  if (fields.size() < 49) return std::nullopt;
+  if (fields.size() < 22) return std::nullopt;
   // By the numbers that proc(5) gives them.
   const auto field = [&](std::size_t n) {
-    return parse_integer<std::uint64_t>(fields[n - 3]).value_or(0);
+    return n - 3 < fields.size() ? parse_integer<std::uint64_t>(fields[n - 3]).value_or(0) : 0;
   };
   return ProcessInfo{.pid = parse_integer<pid_t>(line.substr(0, line.find(' '))).value_or(0),
                      .state = fields[0][0],

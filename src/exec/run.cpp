@@ -61,9 +61,11 @@ Status start_run(Runner& runner, Command command, const link::Reply& reply) {
   }
   const auto capture = [&](Fd pipe, link::Stream which, bool stream) -> std::shared_ptr<Capture> {
     if (!pipe) return nullptr;
-    auto opened = Capture::open(runner.loop(), std::move(pipe), command.max_output, which,
-                                stream ? std::optional(reply) : std::nullopt);
-    if (opened) return opened.take();
+    auto opened = Capture::open(runner.loop(), std::move(pipe));
+    if (opened) {
+      (*opened)->begin(command.max_output, which, stream ? std::optional(reply) : std::nullopt);
+      return opened.take();
+    }
     reply.fail(opened.error());
     kill("killed");
     return nullptr;

@@ -98,7 +98,8 @@ Status Runner::adopt_keeper(Fd socket) {
 
 void Runner::expect_script(const Command& like) {
   if (busy() || idle_.empty() || idle_.back()->pid() == 0) return;
-  Standby::start(*this, *idle_.back(), like);
+  if (!setting.shell.ends_with("/bash")) return;
+  idle_.back()->standby = std::make_unique<Standby>(*this, idle_.back()->socket(), like);
 }
 
 std::optional<StandardPipes> Runner::take_standby(const Command& command, Launch& launch) {

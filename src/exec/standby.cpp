@@ -4,12 +4,13 @@
 #include <array>
 #include <csignal>
 
-#include "exec/keeper.hpp"
 #include "exec/run.hpp"
 
 namespace sbx::exec {
 namespace {
 
+// A script that follows at once is quicker in a fresh shell than in one that is still starting.
+constexpr double kStandbyDelay = 0.001;
 // Long enough for an agent's model to answer. After that, the memory is worth more.
 constexpr double kStandbySeconds = 60;
 
@@ -50,25 +51,30 @@ std::optional<Command> Standby::pattern_of(const Command& command) {
       .script = "", .cwd = command.cwd, .env = command.env, .merge_stderr = command.merge_stderr};
 }
 
-void Standby::start(Runner& runner, Keeper& keeper, const Command& pattern) {
-  if (!runner.setting.shell.ends_with("/bash")) return;
-  auto self = std::make_unique<Standby>();
-  auto pipes = plumb(runner, pattern, self->launch_);
-  if (!pipes || std::ranges::any_of(self->launch_.env, shapes_the_start)) return;
-  self->launch_.shell = wire::Start::Shell::Ahead;
-  if (!send_launch(keeper.socket(), self->launch_, runner.overseer().limits(false), false)) return;
-  self->pattern_ = pattern;
-  self->pipes_ = pipes.take();
-  self->expiry_.start(runner.loop(), kStandbySeconds, [&keeper] {
-    (void)wire::send(keeper.socket(), 0, wire::Signal{SIGKILL});
-    keeper.standby.reset();
-  });
-  keeper.standby = std::move(self);
+Standby::Standby(Runner& runner, int keeper_socket, Command pattern)
+    : runner_(runner), keeper_socket_(keeper_socket), pattern_(std::move(pattern)) {
+  timer_.start(runner.loop(), kStandbyDelay, [this] { start(); });
+}
+
+void Standby::start() {
+  Launch launch{.shell = wire::Start::Shell::Ahead};
+  auto pipes = plumb(runner_, pattern_, launch);
+  if (!pipes || std::ranges::any_of(launch.env, shapes_the_start)) return;
+  if (!send_launch(keeper_socket_, launch, runner_.overseer().limits(false), false)) return;
+  launch_ = std::move(launch);
+  pipes_ = pipes.take();
+  timer_.start(runner_.loop(), kStandbySeconds, [this] { expire(); });
+}
+
+void Standby::expire() {
+  (void)wire::send(keeper_socket_, 0, wire::Signal{SIGKILL});
+  launch_ = {};
+  pipes_ = {};
 }
 
 std::optional<StandardPipes> Standby::take(const Command& command, Launch& launch) {
-  if (!is_plain_script(command) || command.cwd != pattern_.cwd || command.env != pattern_.env ||
-      command.merge_stderr != pattern_.merge_stderr) {
+  if (!pipes_.out || !is_plain_script(command) || command.cwd != pattern_.cwd ||
+      command.env != pattern_.env || command.merge_stderr != pattern_.merge_stderr) {
     return std::nullopt;
   }
   // It has complained, of a missing locale perhaps, and one that took its place would do so again.

@@ -15,16 +15,20 @@ class Standby {
   // What a later script must have in common with this command; nothing if none can be started
   // ahead.
   static std::optional<Command> pattern_of(const Command& command);
-  // Sets keeper.standby, unless that fails.
-  static void start(Runner& runner, Keeper& keeper, const Command& pattern);
+  Standby(Runner& runner, int keeper_socket, Command pattern);
 
   std::optional<StandardPipes> take(const Command& command, Launch& launch);
 
  private:
+  void start();
+  void expire();
+
+  Runner& runner_;
+  int keeper_socket_;
   Command pattern_;
   Launch launch_;
-  StandardPipes pipes_;
-  link::Timer expiry_;
+  StandardPipes pipes_;  // empty while there is no shell
+  link::Timer timer_;
 };
 
 }  // namespace sbx::exec

@@ -35,22 +35,42 @@ Status Inlet::open(link::Loop& loop, Fd fd, Sink sink) {
 std::size_t Inlet::read_once() {
   if (!fd_) return 0;
   const std::span<char> buffer = loop_->buffer();
-  const ssize_t size = ::read(fd_.get(), buffer.data(), buffer.size());
+  const ssize_t size = receive(buffer);
   if (size <= 0) {
     // A terminal ends with EIO.
     if (size == 0 || errno != EAGAIN) close();
     return 0;
   }
   const auto got = static_cast<std::size_t>(size);
-  // A writer with much to say goes faster with a wider pipe.
   const std::uint64_t before = std::exchange(total_, total_ + got);
-  if (before < kWidePipe && total_ >= kWidePipe) ::fcntl(fd_.get(), F_SETPIPE_SZ, kWidePipe);
+  if (before < kWidePipe && total_ >= kWidePipe) widen();
   if (sink_) sink_({buffer.data(), got});
   return got;
 }
 
+// A read keeps the writer out of the pipe for as long as it copies. Moving the pages aside first
+// takes no time, and leaves the copy to run beside the writer.
+ssize_t Inlet::receive(std::span<char> buffer) {
+  if (!siding_.first) return ::read(fd_.get(), buffer.data(), buffer.size());
+  const ssize_t moved =
+      ::splice(fd_.get(), nullptr, siding_.second.get(), nullptr, buffer.size(), SPLICE_F_NONBLOCK);
+  // One read stops at the end of a packet.
+  for (ssize_t done = 0, got = 0; done < moved; done += got) {
+    got = ::read(siding_.first.get(), buffer.data() + done, static_cast<std::size_t>(moved - done));
+    if (got <= 0) return got;
+  }
+  return moved;
+}
+
+// A writer with much to say goes faster with a wider pipe. A terminal refuses.
+void Inlet::widen() {
+  if (::fcntl(fd_.get(), F_SETPIPE_SZ, kWidePipe) < 0) return;
+  auto siding = make_pipe();
+  if (siding && ::fcntl(siding->first.get(), F_SETPIPE_SZ, kWidePipe) > 0) siding_ = siding.take();
+}
+
 void Inlet::drain() {
-  if (!fd_) return;
+  if (read_once() == 0) return;
   const int capacity = ::fcntl(fd_.get(), F_GETPIPE_SZ);
   const std::size_t most = capacity > 0 ? static_cast<std::size_t>(capacity) : kWidestPipe;
   for (std::size_t total = 0, got = 1; got > 0 && total < most; total += got) got = read_once();
@@ -58,12 +78,20 @@ void Inlet::drain() {
 
 void Inlet::discard() {
   sink_ = nullptr;
+  siding_ = {};
+  pause(false);
+}
+
+void Inlet::deliver(Sink sink) {
+  sink_ = std::move(sink);
+  rest_.stop();
   pause(false);
 }
 
 void Inlet::close() {
   rest_.stop();
   watch_.reset();
+  siding_ = {};
   fd_.reset();
 }
 
@@ -146,17 +174,18 @@ link::Output OutputBuffer::take() {
   return output;
 }
 
-Result<std::shared_ptr<Capture>> Capture::open(link::Loop& loop, Fd pipe, std::uint64_t limit,
-                                               link::Stream which,
-                                               std::optional<link::Reply> stream) {
+Result<std::shared_ptr<Capture>> Capture::open(link::Loop& loop, Fd pipe) {
   auto self = std::make_shared<Capture>();
-  self->buffer_ = OutputBuffer(limit);
   self->loop_ = &loop;
-  self->which_ = which;
-  self->stream_ = std::move(stream);
-  SBX_TRY(self->inlet_.open(loop, std::move(pipe),
-                            [raw = self.get()](std::string_view data) { raw->accept(data); }));
+  SBX_TRY(self->inlet_.open(loop, std::move(pipe), {}));
   return self;
+}
+
+void Capture::begin(std::uint64_t limit, link::Stream which, std::optional<link::Reply> stream) {
+  buffer_ = OutputBuffer(limit);
+  which_ = which;
+  stream_ = std::move(stream);
+  inlet_.deliver([this](std::string_view data) { accept(data); });
 }
 
 void Capture::accept(std::string_view data) {

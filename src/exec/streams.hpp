@@ -21,13 +21,18 @@ class Inlet {
   void drain();
   // From now on drops what comes, at a pace that leaves the loop free.
   void discard();
+  // The opposite.
+  void deliver(Sink sink);
   void close();
 
  private:
   std::size_t read_once();
+  ssize_t receive(std::span<char> buffer);
+  void widen();
 
   link::Loop* loop_ = nullptr;
   Fd fd_;
+  FdPair siding_;  // a pipe of its own, once there is much to read
   link::Watch watch_;
   link::Timer rest_;
   Sink sink_;
@@ -81,10 +86,10 @@ class OutputBuffer {
 // One stream of a command that someone waits for: kept within bounds, and streamed if asked.
 class Capture : public std::enable_shared_from_this<Capture> {
  public:
+  // It drops what comes until `begin`.
+  static Result<std::shared_ptr<Capture>> open(link::Loop& loop, Fd pipe);
   // With `stream`, all of it also goes to the caller, in whole characters and at the caller's pace.
-  static Result<std::shared_ptr<Capture>> open(link::Loop& loop, Fd pipe, std::uint64_t limit,
-                                               link::Stream which,
-                                               std::optional<link::Reply> stream);
+  void begin(std::uint64_t limit, link::Stream which, std::optional<link::Reply> stream);
   // All that was written before now. What background writers add later is dropped, for as long as
   // this object is kept.
   link::Output finish();

@@ -61,7 +61,7 @@ Result<std::unique_ptr<GatedShell>> GatedShell::start(wire::Start request, std::
   given.push_back(SBX_TRY(duplicate(self->file_.get())));
   request.argv[kScriptAt] = blank_script();
   request.env.emplace_back(kStartUpVariable);
-  self->pid_ = SBX_TRY(launch(request, std::move(given), null)).pid;
+  self->pid_ = SBX_TRY(launch(request, given, null)).pid;
   return self;
 }
 
@@ -103,7 +103,11 @@ Status GatedShell::arrive() {
   return check(::lseek(file_.get(), 0, SEEK_SET), "seek");
 }
 
-Result<pid_t> GatedShell::resume(const wire::Start& request) {
+pid_t GatedShell::resume(const wire::Start& request) {
+  return open_gate(request) ? std::exchange(pid_, 0) : 0;
+}
+
+Status GatedShell::open_gate(const wire::Start& request) {
   if (request.argv.size() != started_.argv.size() || request.env != started_.env ||
       request.limits != started_.limits || SBX_TRY(find(request.cwd)) != directory_) {
     return unfit();
@@ -118,8 +122,7 @@ Result<pid_t> GatedShell::resume(const wire::Start& request) {
   // $0 follows, so that `ps` shows what it would for a fresh one.
   SBX_TRY(write_memory(script + request.argv.back(), script_address_));
   if (::pwrite(file_.get(), script.data(), script.size(), 0) != std::ssize(script)) return unfit();
-  SBX_TRY(check(::send(gate_.get(), "\n", 1, MSG_NOSIGNAL | MSG_DONTWAIT), "resume", "a shell"));
-  return std::exchange(pid_, 0);
+  return check(::send(gate_.get(), "\n", 1, MSG_NOSIGNAL | MSG_DONTWAIT), "resume", "a shell");
 }
 
 }  // namespace sbx::helper

@@ -25,9 +25,9 @@ class GatedShell {
   // Readable once it has reached the gate, or ended; then call `arrive`. -1 after that.
   [[nodiscard]] int awaited() const { return memory_ ? -1 : gate_.get(); }
   Status arrive();
-  // Gives it the script, and gives it up to the caller. Fails, with nothing run, unless it is what
+  // Gives it the script, and gives up its pid to the caller. 0, with nothing run, unless it is what
   // `request` would start now.
-  Result<pid_t> resume(const wire::Start& request);
+  pid_t resume(const wire::Start& request);
   // From here on it runs nothing.
   void kill() const;
   // For each child that the keeper reaps.
@@ -42,6 +42,7 @@ class GatedShell {
     bool operator==(const Place&) const = default;
   };
   static Result<Place> find(const std::string& directory);
+  Status open_gate(const wire::Start& request);
   [[nodiscard]] Status write_memory(std::string_view bytes, std::uint64_t address) const;
 
   wire::Start started_;

@@ -60,28 +60,35 @@ class Keeper {
   }
 
   Status start(wire::Start& request, std::vector<Fd> given) {
-    using enum wire::Start::Shell;
-    // It is reaped on the way out, while the command starts.
+    // The limit has a place in it for the nursery.
+    std::uint64_t& processes = request.limits.processes;
+    if (sideline_.socket && processes != wire::ProcessLimits::kNone) --processes;
+
+    // One that is not resumed is reaped on the way out, while the command starts.
     const auto waiting = std::move(shell_);
-    if (const auto resumed =
-            waiting && request.shell == Resume ? waiting->resume(request) : Result<pid_t>(0);
-        resumed && *resumed != 0) {
-      leader_ = *resumed;
-      return {};
-    }
+    const bool resuming = waiting && request.shell == wire::Start::Shell::Resume;
+    Launched launched{resuming ? waiting->resume(request) : 0};
     if (waiting) waiting->kill();
-    if (request.shell == Ahead) {
-      if (!can_gate_) return {};
-      if (auto started = GatedShell::start(request, std::move(given), null_.get()))
-        shell_ = started.take();
+    if (request.shell == wire::Start::Shell::Ahead) {
+      start_ahead(request, std::move(given));
       return {};
     }
-    const Launched launched = SBX_TRY(launch(request, std::move(given), null_.get()));
+    if (launched.pid == 0) launched = SBX_TRY(launch(request, given, null_.get()));
     leader_ = launched.pid;
-    if (!request.announce) return {};
-    const int master = launched.terminal.get();
-    return wire::send(socket_.get(), 0, wire::Started{leader_},
-                      std::span(&master, master < 0 ? 0 : 1));
+    if (request.announce) {
+      const int master = launched.terminal.get();
+      return wire::send(socket_.get(), 0, wire::Started{leader_},
+                        std::span(&master, master < 0 ? 0 : 1));
+    }
+    if (request.null_stdin) outputs_ = std::move(given);
+    return {};
+  }
+
+  // If it fails, the script gets a fresh shell, and any error then.
+  void start_ahead(const wire::Start& request, std::vector<Fd> given) {
+    if (!can_gate_) return;
+    if (auto started = GatedShell::start(request, std::move(given), null_.get()))
+      shell_ = started.take();
   }
 
   // This kernel, or this bash, would fail the same way each time.
@@ -109,6 +116,7 @@ class Keeper {
     lingering_ = !alone;
     exited->alone = alone;
     (void)wire::send(socket_.get(), 0, *exited);
+    outputs_.clear();
     return pid <= 0 || reap();
   }
 
@@ -116,6 +124,8 @@ class Keeper {
   Sideline sideline_;
   Fd null_;
   Fd children_;
+  // Kept until the exit is told, or the end of each would wake the host just before that does.
+  std::vector<Fd> outputs_;
   pid_t leader_ = 0;
   bool lingering_ = false;
   std::unique_ptr<GatedShell> shell_;

@@ -47,7 +47,7 @@ struct Plan {
   std::vector<char*> env;
   std::vector<std::string> candidates;
   std::vector<int> descriptors;  // by the number that each is to get
-  rlimit most_descriptors = descriptor_limit();
+  rlimit most_descriptors;
   cpu_set_t cpus{};
   // The child's report.
   const char* failed_step = nullptr;
@@ -131,8 +131,10 @@ Result<FdPair> open_terminal(const wire::Start& start) {
 
 Result<Fd> park(Fd fd) { return own(::fcntl(fd.get(), F_DUPFD_CLOEXEC, kParked), "dup"); }
 
-Result<Launched> launch(wire::Start& start, std::vector<Fd> given, int null) {
-  Plan plan{start, c_strings(start.argv), c_strings(start.env), candidates_for(start)};
+Result<Launched> launch(wire::Start& start, std::vector<Fd>& given, int null) {
+  static const rlimit most_descriptors = descriptor_limit();
+  Plan plan{start, c_strings(start.argv), c_strings(start.env), candidates_for(start),
+            {},    most_descriptors};
   for (const std::uint16_t cpu : start.limits.cpus) CPU_SET(cpu, &plan.cpus);
   FdPair terminal;
   if (start.rows != 0) {

@@ -31,6 +31,7 @@ void Limiter::watch(const std::vector<Territory>& territories) {
 
 void Limiter::stop() {
   watching_ = false;
+  first_sample_.stop();
   disk_.stop();
   keep_census(nullptr);
 }
@@ -58,8 +59,16 @@ void Limiter::notice_change() {
   if (!begun_.exchange(true)) schedule(kBusyInterval);
 }
 
+// The same, but the watcher's thread is not woken just as a command starts or ends.
+void Limiter::notice_work() {
+  if (!watching_) return;
+  disk_.note_change();
+  if (begun_.exchange(true) || first_sample_.pending()) return;
+  first_sample_.start(parts_.loop, kBusyInterval, [this] { schedule(0); });
+}
+
 std::uint64_t Limiter::begin() {
-  notice_change();
+  notice_work();
   return std::uint64_t{parts_.cgroup.memory_kills()} << 32 | disk_.overflows();
 }
 
@@ -69,7 +78,7 @@ void Limiter::judge(std::uint64_t begun, link::Ending ending,
   // What it wrote between the last survey and its death must not be blamed on the next command.
   const bool punished = ending.reason == "disk_full";
   if (!watching_ || !(by_itself || punished)) return done(std::move(ending));
-  notice_change();
+  notice_work();
   if (by_itself && ending.exit_code != 0 && parts_.cgroup.memory_kills() > begun >> 32) {
     ending.reason = "out_of_memory";
     parts_.daemon->call(wire::Sweep{.scope = wire::Sweep::Scope::Segments}, [](const auto&) {});

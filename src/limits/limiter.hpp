@@ -54,6 +54,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   void schedule(double seconds);
   void keep_census(std::shared_ptr<Census> census);
   // On the loop.
+  void notice_work();
   void request_census();
   bool kill_largest(const Shares& shares, const char* reason);
   // On the watcher's thread, which serves every sandbox, and so waits for none.
@@ -75,6 +76,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   std::atomic<bool> pinning_ = false;
   std::atomic<bool> surveying_ = false;
   std::uint32_t overflows_told_ = 0;  // on the loop
+  link::Timer first_sample_;          // on the loop, and only while it is watching
   std::mutex census_mutex_;
   std::shared_ptr<Census> census_;  // only while it works, since it holds descriptors
 

@@ -104,7 +104,7 @@ Status Driver::send(StepRequest request, std::uint64_t frame_limit) {
   request.first = !used_;
   reader_.set_limit(frame_limit);
   watch_.want(link::Watch::kRead);
-  return say(channel_.get(), encode_request(kind_, request));
+  return say(channel_.get(), writer_.encode(kind_, request));
 }
 
 // False when there is nothing more for now.

@@ -56,6 +56,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
   Callbacks callbacks_;
   Fd channel_;
   link::Watch watch_;
+  RequestWriter writer_;
   FrameReader reader_;
   std::weak_ptr<Process> process_;
   std::string complaint_;

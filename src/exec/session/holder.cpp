@@ -57,42 +57,65 @@ Result<Fd> Holder::open(int slot, int access) const {
   return reopen_pipe(anchors_.at(slot - kCodeSlot).get(), access | O_NONBLOCK);
 }
 
-bool Holder::unshared(const Command& command) const {
+bool Holder::outputs_unshared() const {
   for (const Drain& drain : drains_) {
     if (drain.has_writer()) return false;
     (void)drain.capture->finish();  // drops what the last writer left
   }
+  return true;
+}
+
+bool Holder::unshared(const Command& command) const {
+  if (!prepared_ && !outputs_unshared()) return false;
   if (!command.input) return true;
   const auto input = open(kInputSlot, O_WRONLY);
   return input && !has_peer(input->get());
 }
 
+Status Holder::open_outlet(link::Loop& loop, StepPipes& pipes, Outlet& outlet, int slot) const {
+  pipes.stand_ins.push_back(SBX_TRY(open(slot, O_RDONLY)));
+  outlet.open(loop, SBX_TRY(open(slot, O_WRONLY)));
+  return {};
+}
+
+// All but the input, which few steps have.
+Result<std::unique_ptr<StepPipes>> Holder::open_pipes(link::Loop& loop) {
+  auto pipes = std::make_unique<StepPipes>();
+  SBX_TRY(open_outlet(loop, *pipes, pipes->code, kCodeSlot));
+  std::vector<Drain> drains;
+  for (const Slot slot : {kOutSlot, kErrSlot}) {
+    pipes->stand_ins.push_back(SBX_TRY(open(slot, O_WRONLY)));
+    Fd probe = SBX_TRY(open(slot, O_RDONLY));
+    auto capture = SBX_TRY(Capture::open(loop, SBX_TRY(duplicate(probe.get()))));
+    (slot == kOutSlot ? pipes->out : pipes->err) = capture;
+    drains.push_back({std::move(capture), std::move(probe)});
+  }
+  drains_ = std::move(drains);
+  return pipes;
+}
+
+void Holder::prepare(link::Loop& loop) {
+  if (prepared_ || !outputs_unshared()) return;
+  // If it fails, so will `connect`, which has someone to tell.
+  if (auto pipes = open_pipes(loop)) prepared_ = pipes.take();
+}
+
 Result<std::unique_ptr<StepPipes>> Holder::connect(link::Loop& loop, std::string code,
                                                    const Command& command,
                                                    const link::Reply& reply) {
-  auto pipes = std::make_unique<StepPipes>();
-  const auto feed = [&](Outlet& outlet, int slot, std::string data) -> Status {
-    pipes->stand_ins.push_back(SBX_TRY(open(slot, O_RDONLY)));
-    outlet.open(loop, SBX_TRY(open(slot, O_WRONLY)));
+  auto pipes = prepared_ ? std::move(prepared_) : SBX_TRY(open_pipes(loop));
+  const auto feed = [](Outlet& outlet, std::string data) {
     outlet.write(std::move(data), {});
     outlet.finish();
-    return {};
   };
-  std::vector<Drain> drains;
-  const auto capture = [&](int slot, link::Stream which,
-                           bool stream) -> Result<std::shared_ptr<Capture>> {
-    pipes->stand_ins.push_back(SBX_TRY(open(slot, O_WRONLY)));
-    Fd probe = SBX_TRY(open(slot, O_RDONLY));
-    auto opened = SBX_TRY(Capture::open(loop, SBX_TRY(duplicate(probe.get())), command.max_output,
-                                        which, stream ? std::optional(reply) : std::nullopt));
-    drains.push_back({opened, std::move(probe)});
-    return opened;
-  };
-  SBX_TRY(feed(pipes->code, kCodeSlot, std::move(code)));
-  if (command.input) SBX_TRY(feed(pipes->input, kInputSlot, *command.input));
-  pipes->out = SBX_TRY(capture(kOutSlot, link::Stream::Out, command.stream_out));
-  pipes->err = SBX_TRY(capture(kErrSlot, link::Stream::Err, command.stream_err));
-  drains_ = std::move(drains);
+  if (command.input) {
+    SBX_TRY(open_outlet(loop, *pipes, pipes->input, kInputSlot));
+    feed(pipes->input, *command.input);
+  }
+  feed(pipes->code, std::move(code));
+  const auto streaming = [&](bool wanted) { return wanted ? std::optional(reply) : std::nullopt; };
+  pipes->out->begin(command.max_output, link::Stream::Out, streaming(command.stream_out));
+  pipes->err->begin(command.max_output, link::Stream::Err, streaming(command.stream_err));
   return pipes;
 }
 

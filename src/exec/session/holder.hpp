@@ -40,6 +40,8 @@ class Holder {
   [[nodiscard]] const std::optional<Error>& failure() const { return failure_; }
   // Whether nothing that an earlier step started has a pipe that `command` needs.
   [[nodiscard]] bool unshared(const Command& command) const;
+  // Between steps: opens what the next will need, unless a job still has the pipes.
+  void prepare(link::Loop& loop);
   Result<std::unique_ptr<StepPipes>> connect(link::Loop& loop, std::string code,
                                              const Command& command, const link::Reply& reply);
   // Hands over the last step's streams.
@@ -48,11 +50,15 @@ class Holder {
 
  private:
   [[nodiscard]] Result<Fd> open(int slot, int access) const;
+  [[nodiscard]] bool outputs_unshared() const;
+  Status open_outlet(link::Loop& loop, StepPipes& pipes, Outlet& outlet, int slot) const;
+  Result<std::unique_ptr<StepPipes>> open_pipes(link::Loop& loop);
 
   std::array<Fd, 4> anchors_;  // from kCodeSlot on
   Fd lifeline_;
   std::weak_ptr<Process> process_;
   std::vector<Drain> drains_;
+  std::unique_ptr<StepPipes> prepared_;
   int pid_ = 0;
   std::optional<Error> failure_;
 };

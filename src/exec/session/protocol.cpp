@@ -85,6 +85,25 @@ void skip_declaration(std::string_view& text) {
   }
 }
 
+std::string slot_path(const StepRequest& request, Slot slot) {
+  return "/proc/" + std::to_string(request.holder) + "/fd/" + std::to_string(slot);
+}
+
+std::string stream_paths(const StepRequest& request) {
+  return (request.has_input ? slot_path(request, kInputSlot) : "/dev/null") + ' ' +
+         slot_path(request, kOutSlot) + ' ' +
+         slot_path(request, request.merge_stderr ? kOutSlot : kErrSlot);
+}
+
+// Of the three that drivers/shell.bash describes, without its end. A backslash keeps aliases away.
+// The empty substring of $- makes the script's first line number 1. The braces keep the streams in
+// place for an EXIT trap. It holds no newline, so bash parses none of it early.
+std::string first_line(const StepRequest& request) {
+  return R"({ \builtin eval "\__sbx_begin )" + stream_paths(request) +
+         (request.jobs_killed ? " 1" : "") + R"sh(${-:LINENO=0,0:0}"$'\n'"$(<)sh" +
+         slot_path(request, kCodeSlot) + R"sh()";}<&40 >&40 2>&40 )sh";
+}
+
 }  // namespace
 
 Result<Kind> parse_kind(std::string_view name) {
@@ -149,23 +168,21 @@ std::vector<std::string> driver_argv(Kind kind, const std::string& bash,
   return argv;
 }
 
-std::string encode_request(Kind kind, const StepRequest& request) {
-  const auto path = [&](Slot slot) {
-    return "/proc/" + std::to_string(request.holder) + "/fd/" + std::to_string(slot);
-  };
-  const std::string streams = (request.has_input ? path(kInputSlot) : "/dev/null") + ' ' +
-                              path(kOutSlot) + ' ' +
-                              path(request.merge_stderr ? kOutSlot : kErrSlot);
+std::string RequestWriter::encode(Kind kind, const StepRequest& request) {
   if (kind != Kind::Shell) {
-    return (request.first ? "1 " : "0 ") + path(kCodeSlot) + ' ' + streams + '\n';
+    return (request.first ? "1 " : "0 ") + slot_path(request, kCodeSlot) + ' ' +
+           stream_paths(request) + '\n';
   }
-  // The three lines that drivers/shell.bash describes. A backslash keeps aliases away. The empty
-  // substring of $- makes the script's first line number 1. After `builtin`, && leaves `set -e`
-  // in force inside the script, and only stops its last status from ending the shell. The braces
-  // keep the streams in place for an EXIT trap.
-  return R"({ \builtin eval "\__sbx_begin )" + streams + (request.jobs_killed ? " 1" : "") +
-         "${-:LINENO=0,0:0}\n$(<" + path(kCodeSlot) + ")\";}<&40 >&40 2>&40&&((1))\n" +
-         R"(\__sbx_end "$?"&&((1)))" + "\n)\n";
+  const std::string line = first_line(request);
+  std::string text;
+  if (line != sent_ahead_) {
+    // A redirection that fails keeps a wrong guess from running.
+    text = sent_ahead_.empty() ? line : "<''&&((1))\n" + line;
+  }
+  sent_ahead_ = first_line({.holder = request.holder, .merge_stderr = request.merge_stderr});
+  // After `builtin`, && leaves `set -e` in force inside the script, and only stops its last status
+  // from ending the shell.
+  return text + "&&((1))\n" + R"(\__sbx_end "$?"&&((1)))" + "\n)\n" + sent_ahead_;
 }
 
 std::map<std::string, std::string> parse_exports(std::string_view text) {

@@ -81,7 +81,16 @@ struct StepRequest {
   bool jobs_killed = false;  // since the last step: the shell is not to report them in this one
   bool first = false;        // the code is preceded by the surroundings
 };
-std::string encode_request(Kind kind, const StepRequest& request);
+// Bash reads its channel a byte at a time, which takes longer than most steps. So each request ends
+// with most of the next one's first line, as far as that can be guessed, for bash to read while
+// idle.
+class RequestWriter {
+ public:
+  std::string encode(Kind kind, const StepRequest& request);
+
+ private:
+  std::string sent_ahead_;
+};
 
 // The variables in an Exports frame that another process should inherit.
 std::map<std::string, std::string> parse_exports(std::string_view text);

@@ -127,7 +127,9 @@ void Session::on_frame(Frame frame) {
     return on_step_frame(*std::shared_ptr(steps_.front()), std::move(frame));
   }
   driver_->rest();
-  if (frame.type == Frame::Type::Ready) advance();
+  if (frame.type != Frame::Type::Ready) return;
+  if (steps_.empty() && driver_->used() && holder_) holder_->prepare(runner_->loop());
+  advance();
 }
 
 void Session::on_driver_ended(Result<link::Ending> ending) {
