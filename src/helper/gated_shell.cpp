@@ -61,7 +61,7 @@ Result<std::unique_ptr<GatedShell>> GatedShell::start(wire::Start request, std::
   given.push_back(SBX_TRY(duplicate(self->file_.get())));
   request.argv[kScriptAt] = blank_script();
   request.env.emplace_back(kStartUpVariable);
-  self->pid_ = SBX_TRY(launch(request, given, null)).pid;
+  self->pid_ = SBX_TRY(launch(request, std::move(given), null)).pid;
   return self;
 }
 

@@ -73,15 +73,12 @@ class Keeper {
       start_ahead(request, std::move(given));
       return {};
     }
-    if (launched.pid == 0) launched = SBX_TRY(launch(request, given, null_.get()));
+    if (launched.pid == 0) launched = SBX_TRY(launch(request, std::move(given), null_.get()));
     leader_ = launched.pid;
-    if (request.announce) {
-      const int master = launched.terminal.get();
-      return wire::send(socket_.get(), 0, wire::Started{leader_},
-                        std::span(&master, master < 0 ? 0 : 1));
-    }
-    if (request.null_stdin) outputs_ = std::move(given);
-    return {};
+    if (!request.announce) return {};
+    const int master = launched.terminal.get();
+    return wire::send(socket_.get(), 0, wire::Started{leader_},
+                      std::span(&master, master < 0 ? 0 : 1));
   }
 
   // If it fails, the script gets a fresh shell, and any error then.
@@ -116,7 +113,6 @@ class Keeper {
     lingering_ = !alone;
     exited->alone = alone;
     (void)wire::send(socket_.get(), 0, *exited);
-    outputs_.clear();
     return pid <= 0 || reap();
   }
 
@@ -124,8 +120,6 @@ class Keeper {
   Sideline sideline_;
   Fd null_;
   Fd children_;
-  // Kept until the exit is told, or the end of each would wake the host just before that does.
-  std::vector<Fd> outputs_;
   pid_t leader_ = 0;
   bool lingering_ = false;
   std::unique_ptr<GatedShell> shell_;

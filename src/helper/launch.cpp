@@ -131,7 +131,7 @@ Result<FdPair> open_terminal(const wire::Start& start) {
 
 Result<Fd> park(Fd fd) { return own(::fcntl(fd.get(), F_DUPFD_CLOEXEC, kParked), "dup"); }
 
-Result<Launched> launch(wire::Start& start, std::vector<Fd>& given, int null) {
+Result<Launched> launch(wire::Start& start, std::vector<Fd> given, int null) {
   static const rlimit most_descriptors = descriptor_limit();
   Plan plan{start, c_strings(start.argv), c_strings(start.env), candidates_for(start),
             {},    most_descriptors};

@@ -10,9 +10,9 @@ struct Launched {
   Fd terminal;  // its master, if it has one
 };
 
-// Copies of `given` become its descriptors, after those that `start` asks for. `null` is /dev/null,
+// `given` become its descriptors, after those that `start` asks for. `null` is /dev/null,
 // parked.
-Result<Launched> launch(wire::Start& start, std::vector<Fd>& given, int null);
+Result<Launched> launch(wire::Start& start, std::vector<Fd> given, int null);
 // Moves a descriptor clear of the numbers that a command's will take.
 Result<Fd> park(Fd fd);
 

@@ -64,7 +64,7 @@ void Limiter::notice_work() {
   if (!watching_) return;
   disk_.note_change();
   if (begun_.exchange(true) || first_sample_.pending()) return;
-  first_sample_.start(parts_.loop, kBusyInterval, [this] { schedule(0); });
+  first_sample_.start(parts_.loop, kBusyInterval / 2, [this] { schedule(kBusyInterval / 2); });
 }
 
 std::uint64_t Limiter::begin() {
