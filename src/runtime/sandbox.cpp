@@ -80,11 +80,23 @@ Hold Sandbox::hold() {
           }};
 }
 
+Hold Sandbox::pause() {
+  ++pauses_;
+  return {this, [self = shared_from_this()](void*) mutable {
+            link::Loop& loop = self->runtime.loop();
+            loop.post([sandbox = std::move(self)] {
+              --sandbox->pauses_;
+              sandbox->take_turns();
+            });
+          }};
+}
+
 void Sandbox::take_turns() {
   while (!waiting_.empty()) {
     const bool closed = close_reason_ != nullptr;
     const bool cancelled = waiting_.front().reply.cancelled();
-    const bool blocked = exclusive_ || (waiting_.front().turn == Turn::Exclusive && holds_ > 0);
+    const bool blocked =
+        exclusive_ || pauses_ > 0 || (waiting_.front().turn == Turn::Exclusive && holds_ > 0);
     if (!closed && !cancelled && blocked) return;
     const Waiting next = std::move(waiting_.front());
     waiting_.pop_front();
@@ -105,7 +117,8 @@ void Sandbox::submit(const link::Reply& reply, Turn turn, std::function<void(Hol
         if (self->close_reason_ != nullptr) return reply.fail(self->closed_error());
         self->note_activity(reply);
         if (turn == Turn::Now) return work(nullptr);
-        if (self->exclusive_ || turn == Turn::Exclusive || !self->waiting_.empty()) {
+        if (self->exclusive_ || self->pauses_ > 0 || turn == Turn::Exclusive ||
+            !self->waiting_.empty()) {
           reply.on_cancel([weak = self->weak_from_this()] {
             const auto sandbox = weak.lock();
             if (!sandbox) return;

@@ -67,6 +67,8 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   void submit(const link::Reply& reply, Turn turn, link::Workers& workers,
               std::function<Status()> work);
   Hold hold();
+  // While it lasts, no further turn begins.
+  Hold pause();
 
   // It has left the pool, and holds a place under the pool's limit until it closes.
   void leave_pool() { stage_ = Stage::Binding; }
@@ -104,6 +106,7 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   std::string crash_;  // set before close_reason_
   std::list<Waiting> waiting_;
   std::size_t holds_ = 0;
+  std::size_t pauses_ = 0;
   bool exclusive_ = false;
   bool tearing_down_ = false;
   bool gone_ = false;

@@ -57,7 +57,8 @@ Result<Fd> Holder::open(int slot, int access) const {
   return reopen_pipe(anchors_.at(slot - kCodeSlot).get(), access | O_NONBLOCK);
 }
 
-bool Holder::outputs_unshared() const {
+bool Holder::outputs_unshared() {
+  spent_.clear();
   for (const Drain& drain : drains_) {
     if (drain.has_writer()) return false;
     (void)drain.capture->finish();  // drops what the last writer left
@@ -65,7 +66,7 @@ bool Holder::outputs_unshared() const {
   return true;
 }
 
-bool Holder::unshared(const Command& command) const {
+bool Holder::unshared(const Command& command) {
   if (!prepared_ && !outputs_unshared()) return false;
   if (!command.input) return true;
   const auto input = open(kInputSlot, O_WRONLY);

@@ -39,7 +39,9 @@ class Holder {
   [[nodiscard]] int pid() const { return pid_; }
   [[nodiscard]] const std::optional<Error>& failure() const { return failure_; }
   // Whether nothing that an earlier step started has a pipe that `command` needs.
-  [[nodiscard]] bool unshared(const Command& command) const;
+  [[nodiscard]] bool unshared(const Command& command);
+  // A finished step's stand-ins, so that its caller does not wait while its pipes are shut.
+  void close_later(std::vector<Fd> stand_ins) { spent_ = std::move(stand_ins); }
   // Between steps: opens what the next will need, unless a job still has the pipes.
   void prepare(link::Loop& loop);
   Result<std::unique_ptr<StepPipes>> connect(link::Loop& loop, std::string code,
@@ -50,7 +52,7 @@ class Holder {
 
  private:
   [[nodiscard]] Result<Fd> open(int slot, int access) const;
-  [[nodiscard]] bool outputs_unshared() const;
+  [[nodiscard]] bool outputs_unshared();
   Status open_outlet(link::Loop& loop, StepPipes& pipes, Outlet& outlet, int slot) const;
   Result<std::unique_ptr<StepPipes>> open_pipes(link::Loop& loop);
 
@@ -58,6 +60,7 @@ class Holder {
   Fd lifeline_;
   std::weak_ptr<Process> process_;
   std::vector<Drain> drains_;
+  std::vector<Fd> spent_;
   std::unique_ptr<StepPipes> prepared_;
   int pid_ = 0;
   std::optional<Error> failure_;

@@ -95,13 +95,18 @@ std::string stream_paths(const StepRequest& request) {
          slot_path(request, request.merge_stderr ? kOutSlot : kErrSlot);
 }
 
-// Of the three that drivers/shell.bash describes, without its end. A backslash keeps aliases away.
-// The empty substring of $- makes the script's first line number 1. The braces keep the streams in
-// place for an EXIT trap. It holds no newline, so bash parses none of it early.
+constexpr const char* kCallEnd = R"(\__sbx_end "$?"&&((1)))";
+
+constexpr const char* kCallRest = "\\__sbx_rest&&((1))\n";
+
+// Of the three that drivers/shell.bash describes; an escaped newline leaves it open. A backslash
+// keeps aliases away. The empty substring of $- makes the script's first line number 1. After
+// `builtin`, && leaves `set -e` in force inside the script, and only stops its last status from
+// ending the shell. The inner braces keep the streams in place for an EXIT trap.
 std::string first_line(const StepRequest& request) {
-  return R"({ \builtin eval "\__sbx_begin )" + stream_paths(request) +
-         (request.jobs_killed ? " 1" : "") + R"sh(${-:LINENO=0,0:0}"$'\n'"$(<)sh" +
-         slot_path(request, kCodeSlot) + R"sh()";}<&40 >&40 2>&40 )sh";
+  return R"({ { \builtin eval "\__sbx_begin )" + stream_paths(request) +
+         (request.jobs_killed ? " 1" : "") + "${-:LINENO=0,0:0}\n$(<" +
+         slot_path(request, kCodeSlot) + ")\";}<&40 >&40 2>&40&&((1));" + kCallEnd + ";} \\\n";
 }
 
 }  // namespace
@@ -174,15 +179,19 @@ std::string RequestWriter::encode(Kind kind, const StepRequest& request) {
            stream_paths(request) + '\n';
   }
   const std::string line = first_line(request);
-  std::string text;
-  if (line != sent_ahead_) {
-    // A redirection that fails keeps a wrong guess from running.
-    text = sent_ahead_.empty() ? line : "<''&&((1))\n" + line;
-  }
-  sent_ahead_ = first_line({.holder = request.holder, .merge_stderr = request.merge_stderr});
-  // After `builtin`, && leaves `set -e` in force inside the script, and only stops its last status
-  // from ending the shell.
-  return text + "&&((1))\n" + R"(\__sbx_end "$?"&&((1)))" + "\n)\n" + sent_ahead_;
+  std::string text = rest_owed_ ? kCallRest : "";
+  // A redirection that fails keeps a wrong guess from running.
+  if (!sent_ahead_.empty() && sent_ahead_ != line) text += "<''&&((1))\n";
+  if (sent_ahead_ != line) text += line;
+  sent_ahead_.clear();
+  rest_owed_ = true;
+  return text + '\n' + kCallEnd + "\n;\n";
+}
+
+std::string RequestWriter::encode_ahead(const StepRequest& guess) {
+  if (!std::exchange(rest_owed_, false)) return {};
+  sent_ahead_ = first_line(guess);
+  return kCallRest + sent_ahead_;
 }
 
 std::map<std::string, std::string> parse_exports(std::string_view text) {

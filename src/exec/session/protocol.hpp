@@ -38,7 +38,7 @@ struct Frame {
     Started = 'S',  // from here on the step can be interrupted
     Lost = 'L',     // the holder has gone, and the step did not run after all
     Done = 'D',     // the status
-    // A shell, after each step:
+    // A shell, after each Done, and as it exits in a step:
     Directory = 'C',
     Exports = 'E',  // as `declare -px` prints them
     // A cell:
@@ -81,14 +81,15 @@ struct StepRequest {
   bool jobs_killed = false;  // since the last step: the shell is not to report them in this one
   bool first = false;        // the code is preceded by the surroundings
 };
-// Bash reads its channel a byte at a time, which takes longer than most steps. So each request ends
-// with most of the next one's first line, as far as that can be guessed, for bash to read while
-// idle.
 class RequestWriter {
  public:
   std::string encode(Kind kind, const StepRequest& request);
+  // Between steps. Bash takes longer to read and parse a request than to run most steps, so it gets
+  // a guess at the next one's first line, all but the newline. Empty if there is nothing to send.
+  std::string encode_ahead(const StepRequest& guess);
 
  private:
+  bool rest_owed_ = false;  // the shell has run a step, and not yet tidied up
   std::string sent_ahead_;
 };
 

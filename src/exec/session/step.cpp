@@ -74,6 +74,7 @@ void Session::send(Step& step) {
     return;
   }
   step.pipes = pipes.take();
+  merged_ = command.merge_stderr;
   step.holder_lost = false;
   step.stage = Step::Stage::Sent;
   step.process = driver_->process();
@@ -108,6 +109,7 @@ void Session::on_step_frame(Step& step, Frame frame) {
       break;
     case Frame::Type::Done:
       if (running) {
+        if (kind_ == Kind::Shell) await_state();
         finish(link::Ending{.exit_code = parse_integer<std::uint8_t>(frame.text).value_or(1)});
         break;
       }
@@ -116,12 +118,8 @@ void Session::on_step_frame(Step& step, Frame frame) {
       retry(step);
       break;
     case Frame::Type::Directory:
-      if (!frame.cut && frame.text.starts_with('/') && frame.text.ends_with('\n')) {
-        directory_ = frame.text.substr(0, frame.text.size() - 1);
-      }
-      break;
     case Frame::Type::Exports:
-      if (!frame.cut) exports_ = std::move(frame.text);
+      on_state(std::move(frame));
       break;
     default:
       if (kind_ != Kind::Shell) step.cell.add(std::move(frame));
@@ -190,6 +188,7 @@ void Session::finish(Result<link::Ending> ending) {
     const auto unanswered = weak.lock();
     if (!session || !unanswered) return;
     session->answer(unanswered, std::move(last));
+    session->prepare_next_step();
     session->advance();
   };
   const auto process = step->process.lock();
@@ -212,9 +211,9 @@ void Session::answer(const std::shared_ptr<Step>& step, Result<link::Ending> end
   step->escalation.stop();
   auto outcome = std::make_shared<link::Outcome>();
   if (const auto pipes = std::move(step->pipes)) {
-    pipes->stand_ins.clear();
     outcome->out = pipes->out->finish();
     outcome->err = pipes->err->finish();
+    if (holder_) holder_->close_later(std::move(pipes->stand_ins));
   }
   if (!ending) return step->reply.fail(ending.error());
   if (step->halt == Step::Halt::Cancel) return step->reply.fail(link::cancelled_error());

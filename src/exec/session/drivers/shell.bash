@@ -4,10 +4,11 @@
 # in no function, where `declare` would be local, and in no loop that `break` could leave. For each
 # step the host sends three lines:
 #
-#   1. an `eval` of a call to __sbx_begin and then the script, with 0, 1 and 2 redirected to 40;
-#   2. a call to __sbx_end, whose last act is to swallow the third;
-#   3. a syntax error. A shell that can no longer run line 2 (`set -n`, `enable -n`) reaches it and
-#      exits, so the host never waits on one that will not answer.
+#   1. an `eval` of a call to __sbx_begin and then the script, with 0, 1 and 2 redirected to 40; and
+#      a call to __sbx_end, whose last act is to swallow the other two lines;
+#   2. that call again, for when bash has dropped the rest of line 1;
+#   3. a syntax error. A shell that can no longer make the call (`set -n`, `enable -n`) reaches it
+#      and exits, so the host never waits on one that will not answer.
 #
 # Descriptor 40 is /dev/null. Redirecting from it makes bash save the originals just above it,
 # close-on-exec and clear of the numbers that scripts use: during a step the channel is 41.
@@ -31,28 +32,33 @@ __sbx_end() {
   builtin local __sbx_line=''
   # `builtin` and `command` are the way past every other function, so no step can keep those names.
   [[ ${__sbx_line+set} ]] || unset -f builtin
-  __sbx_report 0 "D$1" || return
-  # The caller has its answer, and does not wait for the rest.
+  builtin printf 'D%s\0' "$1" >&0 && __sbx_report 0 &&
+    TMOUT='' builtin read -r -d ';' __sbx_line
+}
+
+# The host calls this before the next step, and once the last one's caller has its answer.
+__sbx_rest() {
+  builtin local __sbx_line=''
   builtin unset -f command
   command exec 40<>/dev/null
   builtin trap -- '\__sbx_interrupt 2>/dev/null' URG
   IFS='' TMOUT='' builtin read -r __sbx_line </proc/loadavg
-  builtin printf 'R%s\0' "${__sbx_line##* }" >&0 && TMOUT='' builtin read -r __sbx_line
+  builtin printf 'R%s\0' "${__sbx_line##* }" >&0
 }
 
-# To descriptor $1: what a successor, or a spawned command, starts from; then the frame $2.
+# To descriptor $1: what a successor, or a spawned command, starts from.
 __sbx_report() {
   if [[ $- == *T* ]]; then
     # A DEBUG trap would run in __sbx_state too, and print to the channel.
     builtin local -
     builtin set +T
   fi
-  __sbx_state "$2" >&"$1"
+  __sbx_state >&"$1"
 }
 
 __sbx_state() {
   builtin printf C && builtin pwd
-  builtin printf '\0E' && builtin declare -px && builtin printf '\0%s\0' "$1"
+  builtin printf '\0E' && builtin declare -px && builtin printf '\0'
 }
 
 # Too many arguments is the one error on which bash drops the whole command that it is running,
@@ -67,10 +73,10 @@ __sbx_interrupt() {
 }
 
 __sbx_exit() {
-  [[ ! -S /proc/self/fd/41 ]] || __sbx_report 41 ''
+  [[ ! -S /proc/self/fd/41 ]] || __sbx_report 41
 }
 
-readonly -f __sbx_{begin,lost,end,report,state,abandon,interrupt,exit}
+readonly -f __sbx_{begin,lost,end,rest,report,state,abandon,interrupt,exit}
 shopt -s expand_aliases
 # The host interrupts with URG, which scripts leave alone and other programs ignore. Bash sends
 # itself INT when that ends a command substitution.
