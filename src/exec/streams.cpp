@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t kDefaultPipe = 65536;
 constexpr std::size_t kWidePipe = link::Loop::kBufferSize;
-constexpr std::size_t kBatch = 196608;
+const std::size_t kBatch = atoi(getenv("B")) * 1024;
 // The most that a pipe holds, by the kernel's default ceiling; a terminal holds less.
 constexpr std::size_t kWidestPipe = 1 << 20;
 
@@ -35,38 +35,18 @@ Status Inlet::open(link::Loop& loop, Fd fd, Sink sink) {
 std::size_t Inlet::read_once() {
   if (!fd_) return 0;
   const std::span<char> buffer = loop_->buffer();
-  const ssize_t size = receive(buffer);
+  const ssize_t size = ::read(fd_.get(), buffer.data(), buffer.size());
   if (size <= 0) {
     // A terminal ends with EIO.
     if (size == 0 || errno != EAGAIN) close();
     return 0;
   }
   const auto got = static_cast<std::size_t>(size);
+  // A writer with much to say goes faster with a wider pipe.
   const std::uint64_t before = std::exchange(total_, total_ + got);
-  if (before < kWidePipe && total_ >= kWidePipe) widen();
+  if (before < kWidePipe && total_ >= kWidePipe) ::fcntl(fd_.get(), F_SETPIPE_SZ, kWidePipe);
   if (sink_) sink_({buffer.data(), got});
   return got;
-}
-
-// A read keeps the writer out of the pipe for as long as it copies. Moving the pages aside first
-// takes no time, and leaves the copy to run beside the writer.
-ssize_t Inlet::receive(std::span<char> buffer) {
-  if (!siding_.first) return ::read(fd_.get(), buffer.data(), buffer.size());
-  const ssize_t moved =
-      ::splice(fd_.get(), nullptr, siding_.second.get(), nullptr, buffer.size(), SPLICE_F_NONBLOCK);
-  // One read stops at the end of a packet.
-  for (ssize_t done = 0, got = 0; done < moved; done += got) {
-    got = ::read(siding_.first.get(), buffer.data() + done, static_cast<std::size_t>(moved - done));
-    if (got <= 0) return got;
-  }
-  return moved;
-}
-
-// A writer with much to say goes faster with a wider pipe. A terminal refuses.
-void Inlet::widen() {
-  if (::fcntl(fd_.get(), F_SETPIPE_SZ, kWidePipe) < 0) return;
-  auto siding = make_pipe();
-  if (siding && ::fcntl(siding->first.get(), F_SETPIPE_SZ, kWidePipe) > 0) siding_ = siding.take();
 }
 
 void Inlet::drain() {
@@ -78,7 +58,6 @@ void Inlet::drain() {
 
 void Inlet::discard() {
   sink_ = nullptr;
-  siding_ = {};
   pause(false);
 }
 
@@ -91,7 +70,7 @@ void Inlet::deliver(Sink sink) {
 void Inlet::close() {
   rest_.stop();
   watch_.reset();
-  siding_ = {};
+
   fd_.reset();
 }
 

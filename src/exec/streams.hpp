@@ -27,12 +27,10 @@ class Inlet {
 
  private:
   std::size_t read_once();
-  ssize_t receive(std::span<char> buffer);
-  void widen();
 
   link::Loop* loop_ = nullptr;
   Fd fd_;
-  FdPair siding_;  // a pipe of its own, once there is much to read
+
   link::Watch watch_;
   link::Timer rest_;
   Sink sink_;

@@ -6,6 +6,7 @@
 #include <uv.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <future>
 #include <optional>
@@ -46,6 +47,12 @@ timespec to_timespec(double seconds) {
 }
 
 }  // namespace
+
+// On AMD's Zen 3 the kernel copies several times slower to an address just past a page's start,
+// which is where malloc puts a large block.
+struct alignas(4096) Loop::Buffer {
+  std::array<char, kBufferSize> bytes;
+};
 
 // A caller's turn at the loop, during which the loop's own thread does not hear of events.
 class Loop::Loan {
@@ -233,8 +240,8 @@ void Loop::close() {
 }
 
 std::span<char> Loop::buffer() {
-  if (!buffer_) buffer_ = std::make_unique_for_overwrite<char[]>(kBufferSize);
-  return {buffer_.get(), kBufferSize};
+  if (!buffer_) buffer_ = std::make_unique_for_overwrite<Buffer>();
+  return buffer_->bytes;
 }
 
 }  // namespace sbx::link

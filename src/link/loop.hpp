@@ -86,7 +86,8 @@ class Loop {
   double alarm_at_ = 0;
   bool watches_changed_ = false;
   bool stopping_ = false;
-  std::unique_ptr<char[]> buffer_;
+  struct Buffer;
+  std::unique_ptr<Buffer> buffer_;
 
   std::mutex mutex_;
   std::vector<Task> posted_;
