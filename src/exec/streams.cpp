@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t kDefaultPipe = 65536;
 constexpr std::size_t kWidePipe = link::Loop::kBufferSize;
-const std::size_t kBatch = atoi(getenv("B")) * 1024;
+constexpr std::size_t kBatch = 196608;
 // The most that a pipe holds, by the kernel's default ceiling; a terminal holds less.
 constexpr std::size_t kWidestPipe = 1 << 20;
 
