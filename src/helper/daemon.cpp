@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "helper/files.hpp"
+#include "helper/namespaces.hpp"
 #include "helper/nursery.hpp"
 #include "helper/warden.hpp"
 #include "isolation/lockdown.hpp"
@@ -24,15 +25,18 @@ Status build_sandbox(Birthright& born, Nursery& nursery) {
   const isolation::Recipe& recipe = born.recipe;
   ::prctl(PR_SET_NAME, "sbx-daemon");
   SBX_TRY(check(::setsid(), "setsid"));
-  SBX_TRY(isolation::enter_small_namespaces(recipe.address, recipe.prefix));
   if (isolation::switched(recipe.switches, isolation::kLeakSocket)) {
     SBX_TRY(check(::dup2(born.socket.get(), kLeakedSocket), "dup"));
   }
+  // The slowest step, beside the launcher's. If it fails, the launcher must still be heard out.
+  const Status entered = isolation::enter_small_namespaces(recipe.address, recipe.prefix);
+  auto trees = SBX_TRY(await_trees(std::move(born.gate), recipe));
+  SBX_TRY(entered);
   if (born.cgroup) SBX_TRY(nursery.start(born.cgroup.get()));
   born.cgroup.reset();
   SBX_TRY(isolation::become_agent());
   SBX_TRY(die_with(Fd(born.launcher).get()));
-  SBX_TRY(isolation::enter_root(recipe, std::exchange(born.trees, {})));
+  SBX_TRY(isolation::enter_root(recipe, std::exchange(trees, {})));
   SBX_TRY(isolation::limit_shared_resources());
   return isolation::lock_down(recipe.filters, recipe.switches);
 }
@@ -126,10 +130,10 @@ Status live(Birthright& born) {
 }  // namespace
 
 void run_daemon(Birthright birthright) {
-  std::vector<int> kept{birthright.socket.get(), birthright.cgroup.get(),
-                        birthright.cgroup_procs.get(), birthright.launcher};
-  for (const Fd& tree : birthright.trees) kept.push_back(tree.get());
-  close_others(std::move(kept));
+  const std::vector<int> kept{birthright.socket.get(), birthright.gate.get(),
+                              birthright.cgroup.get(), birthright.cgroup_procs.get(),
+                              birthright.launcher};
+  close_others(kept);
   // When pid 1 ends, the kernel kills the rest of the sandbox.
   const Status ended = live(birthright);
   (void)wire::send_failure(birthright.socket.get(), 0, ended.error());

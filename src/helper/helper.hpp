@@ -32,7 +32,7 @@ inline constexpr int kLeakedSocket = 99;
 // What a daemon starts with.
 struct Birthright {
   isolation::Recipe recipe;
-  std::vector<Fd> trees;  // one for each of the recipe's sections and mounts
+  Fd gate;  // for await_trees
   Fd socket;
   Fd cgroup;  // both empty without cgroups
   Fd cgroup_procs;

@@ -33,6 +33,11 @@ Result<Fd> open_locked(int dir, const wire::OpenLocked& request) {
                         RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
 }
 
+Status await_sources() {
+  const wire::Received packet = SBX_TRY(wire::receive(kHostSocket, wire::Sender::Host));
+  return packet.as<wire::SourcesMade>() ? Status() : system_error("read", {}, EPROTO);
+}
+
 class Launcher {
  public:
   explicit Launcher(bool privileged) : privileged_(privileged) {}
@@ -67,6 +72,8 @@ class Launcher {
     if (!namespaces_) {
       return serve<wire::Hello>(kHostSocket, packet, 0, [&](const auto& r) { return greet(r); });
     }
+    // Of a Create that failed early.
+    if (packet.as<wire::SourcesMade>()) return true;
     return serve<wire::Create>(
                kHostSocket, packet, 1,
                [&](const auto& r) { return create(r, std::move(packet.fds[0])); }) ||
@@ -103,12 +110,17 @@ class Launcher {
     if (!recipe) return system_error("read recipe", {}, EPROTO);
     Birthright birthright{
         .recipe = std::move(*recipe), .socket = std::move(socket), .launcher = self_.get()};
-    birthright.trees = SBX_TRY(namespaces_->clone_root(birthright.recipe));
     if (!request.cgroup.empty()) {
       birthright.cgroup = SBX_TRY(open_at(AT_FDCWD, request.cgroup, O_RDONLY | O_DIRECTORY));
       birthright.cgroup_procs = SBX_TRY(open_at(birthright.cgroup.get(), "cgroup.procs", O_WRONLY));
     }
-    Child child = SBX_TRY(namespaces_->spawn([&] { run_daemon(std::move(birthright)); }));
+    Child child = SBX_TRY(namespaces_->spawn(
+        birthright.recipe,
+        [&](Fd gate) {
+          birthright.gate = std::move(gate);
+          run_daemon(std::move(birthright));
+        },
+        await_sources));
     daemons_.insert(child.pid);
     return std::move(child.pidfd);
   }

@@ -13,27 +13,44 @@
 namespace sbx::helper {
 namespace {
 
-// A child that waits until the parent has written its id maps.
-Result<Child> clone_mapped(unsigned long flags, IdPair user, IdPair group,
-                           const std::function<void()>& body) {
-  FdPair gate = SBX_TRY(make_pipe());
+Result<Child> clone_user_namespace(unsigned long flags, const std::function<void()>& body) {
   int pidfd = -1;
   // The third argument is the same on x86-64 and arm64.
   const long pid =
       ::syscall(SYS_clone, flags | CLONE_NEWUSER | CLONE_PIDFD | SIGCHLD, 0, &pidfd, 0, 0);
   if (pid == 0) {
-    gate.second.reset();
-    char go = 0;
-    if (::read(gate.first.get(), &go, 1) == 1) body();
+    body();
     ::_exit(0);
   }
   SBX_TRY(check(pid, "create user namespace"));
-  Child child{static_cast<pid_t>(pid), Fd(pidfd)};
-  SBX_TRY(write_id_maps(std::to_string(pid), user, group));
-  // When the machine runs out of memory, sandboxes go before the host.
-  (void)write_file(AT_FDCWD, "/proc/" + std::to_string(pid) + "/oom_score_adj", "500");
-  SBX_TRY(write_all(gate.second.get(), "!"));
-  return child;
+  return Child{static_cast<pid_t>(pid), Fd(pidfd)};
+}
+
+// A new process may be queued behind its parent, though another processor is idle.
+void start_elsewhere(pid_t child) {
+  cpu_set_t all{};
+  const int here = ::sched_getcpu();
+  if (here < 0 || ::sched_getaffinity(0, sizeof all, &all) != 0) return;
+  cpu_set_t others = all;
+  CPU_CLR(here, &others);
+  if (::sched_setaffinity(child, sizeof others, &others) == 0)
+    ::sched_setaffinity(child, sizeof all, &all);
+}
+
+void end_child(const Child& child) {
+  ::kill(child.pid, SIGKILL);
+  ::waitpid(child.pid, nullptr, 0);
+}
+
+// The last packet is the one that is not full.
+Status send_trees(int gate, const std::vector<Fd>& trees) {
+  std::vector<int> batch;
+  for (const Fd& tree : trees) {
+    batch.push_back(tree.get());
+    if (batch.size() == wire::kMostDescriptors)
+      SBX_TRY(wire::send(gate, 0, wire::Done<0>{}, std::exchange(batch, {})));
+  }
+  return wire::send(gate, 0, wire::Done<0>{}, batch);
 }
 
 // Runs `step` in another namespace. A launcher that cannot come back must not serve again.
@@ -75,25 +92,60 @@ Result<Namespaces> Namespaces::prepare(bool privileged, uid_t uid) {
   return self;
 }
 
-Result<Child> Namespaces::spawn(const std::function<void()>& body) {
-  const IdPair ids{isolation::kAgentId, uid_};
-  return visiting(bare_mounts_.get(), host_mounts_.get(), CLONE_NEWNS,
-                  [&] { return clone_mapped(CLONE_NEWNS | CLONE_NEWPID, ids, ids, body); });
+Result<std::vector<Fd>> await_trees(Fd gate, const isolation::Recipe& recipe) {
+  std::vector<Fd> trees;
+  for (std::size_t count = wire::kMostDescriptors; count == wire::kMostDescriptors;) {
+    wire::Received packet = SBX_TRY(wire::receive(gate.get(), wire::Sender::Host));
+    count = packet.fds.size();
+    std::ranges::move(packet.fds, std::back_inserter(trees));
+  }
+  if (trees.size() == recipe.sections.size() + recipe.mounts.size()) return trees;
+  return system_error("receive", "the root's mounts", EMFILE);
+}
+
+Result<Child> Namespaces::spawn(const isolation::Recipe& recipe,
+                                const std::function<void(Fd)>& body,
+                                const std::function<Status()>& await_sources) {
+  FdPair gate = SBX_TRY(make_socket_pair(SOCK_SEQPACKET));
+
+  Child child = SBX_TRY(visiting(bare_mounts_.get(), host_mounts_.get(), CLONE_NEWNS, [&] {
+    return clone_user_namespace(CLONE_NEWNS | CLONE_NEWPID, [&] {
+      gate.first.reset();
+
+      body(std::move(gate.second));
+    });
+  }));
+  gate.second.reset();
+  start_elsewhere(child.pid);
+
+  const Status equipped = [&]() -> Status {
+    const IdPair ids{isolation::kAgentId, uid_};
+    const std::string pid = std::to_string(child.pid);
+    SBX_TRY(write_id_maps(pid, ids, ids));
+    // When the machine runs out of memory, sandboxes go before the host.
+    (void)write_file(AT_FDCWD, "/proc/" + pid + "/oom_score_adj", "500");
+    if (await_sources) SBX_TRY(await_sources());
+    return send_trees(gate.first.get(), SBX_TRY(clone_root(recipe)));
+  }();
+  if (equipped) return child;
+  end_child(child);
+  return equipped.error();
 }
 
 Result<int> Namespaces::mapping_for(uid_t owner, gid_t group) {
   if (const auto known = mappings_.find({owner, group}); known != mappings_.end()) {
     return known->second.get();
   }
-  const Child child = SBX_TRY(clone_mapped(0, {owner, uid_}, {group, uid_}, [] {
+  const Child child = SBX_TRY(clone_user_namespace(0, [] {
     // It only has to outlast the open below, and must not outlast a launcher that is killed.
     close_others({});
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     ::sleep(30);  // NOLINT(concurrency-mt-unsafe): the helper has one thread
   }));
-  auto space = open_at(AT_FDCWD, "/proc/" + std::to_string(child.pid) + "/ns/user", O_RDONLY);
-  ::kill(child.pid, SIGKILL);
-  ::waitpid(child.pid, nullptr, 0);
+  const std::string pid = std::to_string(child.pid);
+  const Status mapped = write_id_maps(pid, {owner, uid_}, {group, uid_});
+  auto space = mapped ? open_at(AT_FDCWD, "/proc/" + pid + "/ns/user", O_RDONLY) : mapped.error();
+  end_child(child);
   if (mappings_.size() >= 64) mappings_.clear();
   return (mappings_[{owner, group}] = SBX_TRY(std::move(space))).get();
 }

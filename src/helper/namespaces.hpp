@@ -21,17 +21,18 @@ struct Child {
   Fd pidfd;
 };
 
+// In a child of `spawn`, which then has its ids: the trees of the recipe's sections and mounts.
+Result<std::vector<Fd>> await_trees(Fd gate, const isolation::Recipe& recipe);
+
 class Namespaces {
  public:
   // `uid` is the sandboxes' user as this process sees it.
   static Result<Namespaces> prepare(bool privileged, uid_t uid);
 
-  // Runs `body` as pid 1 of new user, mount and pid namespaces, once its ids are mapped.
-  Result<Child> spawn(const std::function<void()>& body);
-  Result<std::vector<Fd>> clone_mounts(const std::vector<isolation::Mount>& mounts,
-                                       std::uint8_t switches);
-  // The trees that a daemon needs for this recipe: its sections', and then its mounts'.
-  Result<std::vector<Fd>> clone_root(const isolation::Recipe& recipe);
+  // Runs `body` as pid 1 of new user, mount and pid namespaces. Meanwhile maps its ids and clones
+  // the recipe's trees, for which it waits with `await_trees` on the gate that it is given.
+  Result<Child> spawn(const isolation::Recipe& recipe, const std::function<void(Fd gate)>& body,
+                      const std::function<Status()>& await_sources = {});
   // Sections keep their sources' file systems busy, so they are not kept for ever.
   [[nodiscard]] bool has_sections() const { return !shelves_.empty(); }
   void drop_sections() { shelves_.clear(); }
@@ -47,6 +48,9 @@ class Namespaces {
   };
 
   Result<int> mapping_for(uid_t owner, gid_t group);
+  Result<std::vector<Fd>> clone_mounts(const std::vector<isolation::Mount>& mounts,
+                                       std::uint8_t switches);
+  Result<std::vector<Fd>> clone_root(const isolation::Recipe& recipe);
   Result<int> shelf_for(const std::vector<isolation::Section>& sections);
   Result<Fd> build_shelf(const std::vector<isolation::Section>& sections);
   template <class Step>

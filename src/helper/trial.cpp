@@ -16,8 +16,8 @@ Result<int> try_landlock() {
   return isolation::landlock_abi();
 }
 
-Result<wire::Hello::Reply> try_inside(const isolation::Recipe& recipe,
-                                      const std::vector<Fd>& trees) {
+Result<wire::Hello::Reply> try_inside(const isolation::Recipe& recipe, Fd gate) {
+  const auto trees = SBX_TRY(await_trees(std::move(gate), recipe));
   SBX_TRY(isolation::enter_small_namespaces(recipe.address, recipe.prefix));
   SBX_TRY(isolation::become_agent());
   SBX_TRY(isolation::enter_root(recipe, trees));
@@ -47,10 +47,10 @@ Result<wire::Hello::Reply> try_sandbox(Namespaces& namespaces, const wire::Hello
       .prefix = 15,
       .filters = {hello.sandbox_filter},
       .switches = static_cast<std::uint8_t>(hello.switches & isolation::kNoFilter)};
-  const auto trees = SBX_TRY(namespaces.clone_mounts(recipe.mounts, 0));
+
   FdPair sockets = SBX_TRY(make_socket_pair(SOCK_SEQPACKET));
-  const Child child = SBX_TRY(namespaces.spawn([&] {
-    const auto found = try_inside(recipe, trees);
+  const Child child = SBX_TRY(namespaces.spawn(recipe, [&](Fd gate) {
+    const auto found = try_inside(recipe, std::move(gate));
     (void)(found ? wire::send(sockets.second.get(), 0, *found)
                  : wire::send_failure(sockets.second.get(), 0, found.error()));
   }));

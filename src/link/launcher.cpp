@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "isolation/cgroups.hpp"
+#include "link/loop.hpp"
 #include "link/spawn.hpp"
 
 namespace sbx::embedded {
@@ -118,12 +119,13 @@ void Launcher::disconnect() {
 }
 
 template <class Request>
-Result<wire::Answer<typename Request::Reply>> Launcher::exchange(const Request& request,
-                                                                 std::span<const int> fds) {
+Result<wire::Answer<typename Request::Reply>> Launcher::exchange(
+    const Request& request, std::span<const int> fds, const std::function<void()>& meanwhile) {
   // A launcher that could not even start has left its reason to be read.
   const Status sent = wire::send(socket_.get(), 0, request, fds);
   if (!sent && sent.error().number != EPIPE && sent.error().number != ECONNRESET)
     return sent.error();
+  if (meanwhile) meanwhile();
   auto packet = last_words_or_next(socket_.get());
   if (packet) return wire::to_answer<typename Request::Reply>(packet.take());
   kill_and_wait(process_.get(), 0);
@@ -193,7 +195,8 @@ Result<std::vector<Fd>> Launcher::call(const Request& request, int fd) {
   return SBX_TRY(exchange(request, std::array{fd})).fds;
 }
 
-Result<Started> Launcher::create(const isolation::Recipe& recipe, const std::string& name) {
+Result<Started> Launcher::create(const isolation::Recipe& recipe, const std::string& name,
+                                 const std::function<Status()>& make_sources) {
   FdPair sockets = SBX_TRY(make_socket_pair(SOCK_SEQPACKET));
   FdPair keeper = SBX_TRY(make_socket_pair(SOCK_SEQPACKET));
   Started started{.socket = std::move(sockets.first), .keeper = std::move(keeper.first)};
@@ -208,8 +211,15 @@ Result<Started> Launcher::create(const isolation::Recipe& recipe, const std::str
       SBX_TRY(check(::mkdir(started.cgroup.c_str(), 0755), "mkdir", started.cgroup));
     }
     const wire::Create request{wire::encode(recipe), started.cgroup};
-    started.pidfd = std::move(SBX_TRY(exchange(request, std::array{sockets.second.get()})).fds[0]);
-    return {};
+    Status made;
+    auto answer = exchange(request, std::array{sockets.second.get()}, [&] {
+      // The launcher waits for the message, so not even an exception may skip it.
+      made = Error{Code::Internal, "out of memory"};
+      contain([&] { made = make_sources(); });
+      (void)wire::send(socket_.get(), 0, wire::SourcesMade{});
+    });
+    if (answer) started.pidfd = std::move(answer->fds[0]);
+    return made && !answer ? answer.error() : made;
   };
   const auto shake_hands = [&]() -> Status {
     SBX_TRY(begin());

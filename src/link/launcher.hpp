@@ -4,6 +4,7 @@
 
 #include <sys/socket.h>
 
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -46,8 +47,11 @@ class Launcher {
   // What the first launcher found this host able to do. A later one that can do less is refused.
   [[nodiscard]] const wire::Hello::Reply& abilities() const { return abilities_; }
 
-  // `name` is for its cgroup.
-  Result<Started> create(const isolation::Recipe& recipe, const std::string& name);
+  // `name` is for its cgroup. `make_sources` runs while the launcher starts the daemon, and holds
+  // up
+  // its other callers, so it must be quick.
+  Result<Started> create(const isolation::Recipe& recipe, const std::string& name,
+                         const std::function<Status()>& make_sources);
   Status attach(int daemon, const isolation::Changes& changes);
   Result<Fd> make_socket(int daemon, int domain, int type, int protocol,
                          const std::optional<sockaddr_storage>& bind_to);
@@ -62,8 +66,9 @@ class Launcher {
   Status ensure_running();
   void disconnect();
   template <class Request>
-  Result<wire::Answer<typename Request::Reply>> exchange(const Request& request,
-                                                         std::span<const int> fds);
+  Result<wire::Answer<typename Request::Reply>> exchange(
+      const Request& request, std::span<const int> fds,
+      const std::function<void()>& meanwhile = {});
   template <class Request>
   Result<std::vector<Fd>> call(const Request& request, int fd);
 

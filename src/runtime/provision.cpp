@@ -64,29 +64,29 @@ void Sandbox::provide(Runtime& runtime, const std::shared_ptr<Profile>& profile,
       finish);
 }
 
-Status Sandbox::make() {
-  const PoolConfig& config = profile->config;
+Status Sandbox::make_scratch() {
   SBX_TRY(check(::mkdir(scratch.c_str(), 0700), "mkdir", scratch));
-  trees = {{"workspace", config.furnishing.workdir, scratch + "/workspace"},
-           {"home", isolation::kHome, scratch + "/home"}};
   for (const Tree& tree : trees) SBX_TRY(runtime.make_sandbox_directory(tree.path, 0755));
   for (const char* name : {"/tmp", "/var-tmp"})
     SBX_TRY(runtime.make_sandbox_directory(scratch + name, 01777));
+  return {};
+}
+
+Status Sandbox::make() {
+  const PoolConfig& config = profile->config;
+  trees = {{"workspace", config.furnishing.workdir, scratch + "/workspace"},
+           {"home", isolation::kHome, scratch + "/home"}};
   for (const std::string& path : config.writable) {
     // A writable path that is also the workdir is the workspace's first content.
-    if (path != config.furnishing.workdir) {
+    if (path != config.furnishing.workdir)
       trees.push_back({path, path, scratch + "/writable-" + std::to_string(trees.size())});
-      SBX_TRY(runtime.make_sandbox_directory(trees.back().path, 0755));
-    }
-    SBX_TRY(runtime.checkpoints().copy_writable(
-        config.rootfs + path, path == config.furnishing.workdir ? trees.front() : trees.back()));
   }
   mounts = arrange_mounts(runtime, scratch, trees, profile->mounts);
   isolation::Recipe recipe = profile->recipe;
   recipe.mounts.insert(recipe.mounts.end(), mounts.begin(), mounts.end());
 
   link::Launcher& launcher = runtime.launcher();
-  link::Started started = SBX_TRY(launcher.create(recipe, id));
+  link::Started started = SBX_TRY(launcher.create(recipe, id, [this] { return make_scratch(); }));
   first_keeper_ = std::move(started.keeper);
   daemon =
       std::make_shared<link::Daemon>(runtime.loop(), std::move(started.socket),
@@ -102,6 +102,11 @@ Status Sandbox::make() {
                                const auto self = weak.lock();
                                return self && self->runner->kill_command(keeper, reason);
                              }});
+  auto further = trees.begin() + 2;
+  for (const std::string& path : config.writable) {
+    const Tree& tree = path == config.furnishing.workdir ? trees.front() : *further++;
+    SBX_TRY(runtime.checkpoints().copy_writable(config.rootfs + path, tree));
+  }
   return limiter->apply(config.furnishing.limits);
 }
 

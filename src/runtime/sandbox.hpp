@@ -94,6 +94,7 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   };
 
   Status make();
+  Status make_scratch();
   Status connect();
   void take_turns();
   void note_activity(const link::Reply& reply);

@@ -40,6 +40,8 @@ enum class Type : std::uint8_t {
   Born,
   Started,
   Exited,
+  // host to launcher
+  SourcesMade,
 };
 
 #define SBX_MESSAGE(type, ...)              \
@@ -91,6 +93,11 @@ struct Create {
   std::string cgroup;  // a directory for its commands, or empty
   SBX_MESSAGE(Create, recipe, cgroup)
   using Reply = Done<1>;  // the daemon's pidfd
+};
+
+// Follows each Create, once the directories that its recipe mounts exist.
+struct SourcesMade {
+  SBX_MESSAGE(SourcesMade)
 };
 
 // With a daemon's pidfd. Only before anything untrusted has run there.
