@@ -4,6 +4,7 @@
 #include <array>
 #include <csignal>
 
+#include "exec/allowance.hpp"
 #include "exec/run.hpp"
 
 namespace sbx::exec {
@@ -57,12 +58,15 @@ Standby::Standby(Runner& runner, int keeper_socket, Command pattern)
 }
 
 void Standby::start() {
+  auto allowance = allow_spare_descriptors(4);
+  if (!allowance) return;
   Launch launch{.shell = wire::Start::Shell::Ahead};
   auto pipes = plumb(runner_, pattern_, launch);
   if (!pipes || std::ranges::any_of(launch.env, shapes_the_start)) return;
   if (!send_launch(keeper_socket_, launch, runner_.overseer().limits(false), false)) return;
   launch_ = std::move(launch);
   pipes_ = pipes.take();
+  allowance_ = std::move(allowance);
   timer_.start(runner_.loop(), kStandbySeconds, [this] { expire(); });
 }
 
@@ -70,6 +74,7 @@ void Standby::expire() {
   (void)wire::send(keeper_socket_, 0, wire::Signal{SIGKILL});
   launch_ = {};
   pipes_ = {};
+  allowance_.reset();
 }
 
 std::optional<StandardPipes> Standby::take(const Command& command, Launch& launch) {

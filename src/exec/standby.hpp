@@ -28,6 +28,7 @@ class Standby {
   Command pattern_;
   Launch launch_;
   StandardPipes pipes_;  // empty while there is no shell
+  std::shared_ptr<void> allowance_;
   link::Timer timer_;
 };
 

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 
 import pytest
 from hypothesis import HealthCheck, given, seed, settings
@@ -265,6 +266,37 @@ def test_a_shell_restarts_after_a_restore(sb, sh):
     assert (result.stdout, result.restarted) == ("/workspace/d 1\n", True)
 
 
+def test_the_very_next_call_sees_the_state_that_a_step_left(sb, sh):
+    checkpoint = sb.checkpoint()
+    # So many that the shell is still reporting them when the step's caller has its answer.
+    sh.run("for n in {1..3000}; do export v$n=$n; done")
+    for turn in range(10):
+        sh.run(f"export z={turn}")
+        assert sh.spawn("echo $z").wait().stdout == f"{turn}\n"
+        pid = sh.run(f"export z=kill{turn}; echo $$").stdout
+        assert sb.run(["sh", "-c", f"kill -9 {pid}"]).ok
+        assert sh.run(f"echo $z; export z=restore{turn}").stdout == f"kill{turn}\n"
+        sb.restore(checkpoint)
+        assert sh.run("echo $z").stdout == f"restore{turn}\n"
+
+
+def test_a_shell_that_never_reports_its_state_does_not_hold_up_the_sandbox(sb, sh):
+    assert sh.run(r"printf '\0D7\0' >&41; sleep 60").exit_code == 7
+    assert sb.run("echo free", timeout=30).stdout == "free\n"
+
+
+@pytest.mark.parametrize("pause", [0, 0.02])
+def test_each_step_runs_once_when_its_streams_differ_from_the_last(sh, pause):
+    choices = [{}, {"input": "in"}, {"merge_stderr": True}, {"input": "in", "merge_stderr": True}]
+    sh.run("set -e; trap 'n=-99' ERR; n=0")
+    for turn, options in enumerate(o for a in choices for b in choices for o in (a, b)):
+        time.sleep(pause)
+        result = sh.run("cat; echo $((++n)); echo err >&2", **options)
+        out = f"{options.get('input', '')}{turn + 1}\n"
+        expected = (out + "err\n", "") if "merge_stderr" in options else (out, "err\n")
+        assert (result.stdout, result.stderr, result.restarted) == (*expected, False)
+
+
 def test_policy_applies_to_steps(make_runtime):
     rule = {"name": "no-wc", "action": "deny", "program": "wc"}
     with make_runtime({"policy": {"rules": [rule]}}).sandbox() as sb:
@@ -357,6 +389,8 @@ def test_no_odd_script_hangs_a_step_or_gives_it_anothers_output(sb, steps):
             if "kill -9 -1" in lines:
                 # That kills the shell's keeper, and the shell follows a moment later.
                 sh.run("exit")
+            # Every other time the shell gets to read the next step ahead.
+            time.sleep(0.005 * (turn % 2))
             probe = sh.run(f"/bin/echo probe {turn}; /bin/cat", input=f"in {turn}", timeout=20)
             assert (probe.exit_code, probe.stdout) == (0, f"probe {turn}\nin {turn}")
             assert "noise" not in probe.stderr

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 
+#include "exec/allowance.hpp"
 #include "exec/session/protocol.hpp"
 
 namespace sbx::exec::session {
@@ -97,14 +98,20 @@ Result<std::unique_ptr<StepPipes>> Holder::open_pipes(link::Loop& loop) {
 
 void Holder::prepare(link::Loop& loop) {
   if (prepared_ || !outputs_unshared()) return;
+  auto allowance = allow_spare_descriptors(6);
+  if (!allowance) return;
   // If it fails, so will `connect`, which has someone to tell.
-  if (auto pipes = open_pipes(loop)) prepared_ = pipes.take();
+  auto pipes = open_pipes(loop);
+  if (!pipes) return;
+  prepared_ = pipes.take();
+  allowance_ = std::move(allowance);
 }
 
 Result<std::unique_ptr<StepPipes>> Holder::connect(link::Loop& loop, std::string code,
                                                    const Command& command,
                                                    const link::Reply& reply) {
   auto pipes = prepared_ ? std::move(prepared_) : SBX_TRY(open_pipes(loop));
+  allowance_.reset();
   const auto feed = [](Outlet& outlet, std::string data) {
     outlet.write(std::move(data), {});
     outlet.finish();

@@ -62,6 +62,7 @@ class Holder {
   std::vector<Drain> drains_;
   std::vector<Fd> spent_;
   std::unique_ptr<StepPipes> prepared_;
+  std::shared_ptr<void> allowance_;  // for those
   int pid_ = 0;
   std::optional<Error> failure_;
 };

@@ -213,7 +213,7 @@ void Session::answer(const std::shared_ptr<Step>& step, Result<link::Ending> end
   if (const auto pipes = std::move(step->pipes)) {
     outcome->out = pipes->out->finish();
     outcome->err = pipes->err->finish();
-    if (holder_) holder_->close_later(std::move(pipes->stand_ins));
+    if (holder_ && kind_ == Kind::Shell) holder_->close_later(std::move(pipes->stand_ins));
   }
   if (!ending) return step->reply.fail(ending.error());
   if (step->halt == Step::Halt::Cancel) return step->reply.fail(link::cancelled_error());

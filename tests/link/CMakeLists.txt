@@ -1,0 +1,1 @@
+sbx_test(link sbx_link)
