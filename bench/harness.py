@@ -6,6 +6,7 @@ empty directory as TMPDIR, keeps its state directory there, and removes both aft
 
 import json
 import random
+import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping
 
@@ -36,6 +37,11 @@ def timed(work: Callable[[], object]) -> Case:
         return watch.seconds
 
     return case
+
+
+def in_a_row(case: Case) -> Case:
+    """The mean of a burst, in which the work between two steps has no gap to hide in."""
+    return lambda: statistics.fmean(case() for _ in range(50))
 
 
 def report(name: str, samples: Iterable[float], unit: str = "s") -> None:

@@ -1,10 +1,9 @@
 """Commands, scripts and claims from Python, against subprocess.run."""
 
-import statistics
 import subprocess
 
 import statesandbox as ss
-from bench.harness import Case, Stopwatch, interleave, timed
+from bench.harness import Case, Stopwatch, in_a_row, interleave, timed
 
 TRUE = ["/bin/true"]
 SCRIPT = "echo hi"
@@ -13,11 +12,6 @@ PAUSE = 0.01
 
 def bare(argv: list[str]) -> Case:
     return timed(lambda: subprocess.run(argv, capture_output=True, check=True))
-
-
-def in_a_row(case: Case) -> Case:
-    """The mean of a burst, in which the work between two steps has no gap to hide in."""
-    return lambda: statistics.fmean(case() for _ in range(50))
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import statesandbox as ss
-from bench.harness import Case, Stopwatch, interleave, skip, timed
+from bench.harness import Case, Stopwatch, in_a_row, interleave, skip, timed
 
 # The peers are the programs that a sandbox sees, and not a virtualenv's or a version manager's.
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -51,6 +51,8 @@ def compare_steps() -> None:
             "bash": peer("bash", "echo hi"),
         }
         interleave(cases, rounds=500, warmup=10)
+        bursts = {f"{name}_back_to_back": in_a_row(cases[name]) for name in ("shell_step", "bash")}
+        interleave(bursts, rounds=20)
 
 
 def main() -> None:
