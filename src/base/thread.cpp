@@ -1,6 +1,8 @@
 #include "base/thread.hpp"
 
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <system_error>
@@ -39,6 +41,14 @@ void forget_broken_pipe() {
   ::sigaddset(&broken, SIGPIPE);
   const timespec now{};
   ::sigtimedwait(&broken, nullptr, &now);
+}
+
+Scheduling own_scheduling() {
+  constexpr unsigned kAttributes = 48;  // the first size of struct sched_attr
+  Scheduling found{};
+  ::syscall(SYS_sched_getattr, 0, found.data(), kAttributes, 0);
+  ::syscall(SYS_sched_getaffinity, 0, found.size() - kAttributes, found.data() + kAttributes);
+  return found;
 }
 
 std::size_t stack_left() {

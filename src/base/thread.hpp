@@ -1,6 +1,7 @@
 // The only way the library starts a thread, and what it needs to work on a caller's.
 #pragma once
 
+#include <array>
 #include <csignal>
 #include <functional>
 #include <thread>
@@ -27,6 +28,10 @@ class BlockedSignals {
 
 // With signals blocked, after an EPIPE: takes back the SIGPIPE that came with it.
 void forget_broken_pipe();
+
+// This thread's processors, scheduling policy and priority, as bytes to compare.
+using Scheduling = std::array<char, 192>;
+Scheduling own_scheduling();
 
 // The bytes below this frame. 0 on a stack that is not the thread's own, as a coroutine's is.
 std::size_t stack_left();

@@ -98,7 +98,7 @@ Status Runner::adopt_keeper(Fd socket) {
 
 void Runner::expect_script(const Command& like) {
   if (busy() || idle_.empty() || idle_.back()->pid() == 0) return;
-  if (!setting.shell.ends_with("/bash")) return;
+  if (!setting.shell_is_fixed || !setting.shell.ends_with("/bash")) return;
   idle_.back()->standby = std::make_unique<Standby>(*this, idle_.back()->socket(), like);
 }
 

@@ -19,7 +19,8 @@ using Environment = std::map<std::string, std::string>;
 struct Setting {
   Environment env;
   std::string workdir;
-  std::string shell;  // the path of bash, or of sh
+  std::string shell;            // the path of bash, or of sh
+  bool shell_is_fixed = false;  // nothing that it loads can be changed from inside
 
   // A relative path starts at the workspace, and "~" is the home.
   [[nodiscard]] std::string absolute(std::string_view path) const;

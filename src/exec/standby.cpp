@@ -1,5 +1,7 @@
 #include "exec/standby.hpp"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <array>
 #include <csignal>
@@ -38,6 +40,15 @@ constexpr auto kShapesTheStart = std::to_array<std::string_view>({
 bool shapes_the_start(const std::string& entry) {
   return std::ranges::any_of(kShapesTheStart,
                              [&](auto prefix) { return entry.starts_with(prefix); });
+}
+
+// After any start-up file, an EXIT trap finds that file's last command in $BASH_COMMAND. So a
+// script that may set a trap, itself or through other code, gets a fresh shell.
+bool may_set_trap(std::string_view script) {
+  // Never destroyed: the loop may outlive the host's static objects.
+  static const RE2& pattern =
+      *new RE2(R"(\b(trap|source|eval)\b|(^|[\s;&|(){`])\.[ \t]+[^-\s;&|)<>])", RE2::Latin1);
+  return RE2::PartialMatch(re2::StringPiece(script.data(), script.size()), pattern);
 }
 
 bool is_plain_script(const Command& command) {
@@ -82,6 +93,7 @@ std::optional<StandardPipes> Standby::take(const Command& command, Launch& launc
       command.env != pattern_.env || command.merge_stderr != pattern_.merge_stderr) {
     return std::nullopt;
   }
+  if (may_set_trap(*command.script)) return std::nullopt;
   // It has complained, of a missing locale perhaps, and one that took its place would do so again.
   if (wait_readable((pipes_.err ? pipes_.err : pipes_.out).get(), 0)) return std::nullopt;
   launch = std::move(launch_);

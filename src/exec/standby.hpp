@@ -3,7 +3,7 @@
 //
 // It exists only while nothing else runs in the sandbox, and the next start uses it or kills it. So
 // no command sees it or can take it over, and it needs no watching and takes nobody's place under
-// the limits.
+// the limits. That holds only where the sandbox cannot change bash itself: Setting::shell_is_fixed.
 #pragma once
 
 #include "exec/runner.hpp"

@@ -18,10 +18,12 @@ constexpr std::string_view kStartUpVariable = "BASH_ENV=/proc/self/fd/4";
 // A slower start is given up for a fresh one, which the command's own timeout bounds.
 constexpr double kLongestArrival = 0.25;
 
-// Descriptor 3 is the gate. The rest undoes its own traces: the last argument of `:` becomes $_,
-// and a command that `return` cuts short, with PIPESTATUS hidden, leaves that unset.
+// Descriptor 3 is the gate. An old bash that has yet to read $0 from its arguments gives up. The
+// rest undoes its own traces: the last argument of `:` becomes $_, and a command that `return` cuts
+// short, with PIPESTATUS hidden, leaves that unset.
 std::string start_up_file(const std::string& shell) {
-  return "PIPESTATUS= eval 'unset BASH_ENV; echo >&3; read -r -u 3 _ || exit\n"
+  return "PIPESTATUS= eval 'unset BASH_ENV; [[ $0 == bash ]] && echo >&3 && read -r -u 3 _ || "
+         "exit\n"
          "IFS= read -r -d \"\" -u 4 BASH_EXECUTION_STRING; exec 3<&- 4<&-\n"
          "SECONDS=0; : " +
          shell + "; return'\n";

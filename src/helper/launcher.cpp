@@ -15,9 +15,6 @@
 namespace sbx::helper {
 namespace {
 
-// Since the last request.
-constexpr int kKeepSectionsMillis = 60'000;
-
 Result<isolation::CgroupRoot> make_cgroup_root(const wire::Hello& hello) {
   using isolation::CgroupRoot;
   if (hello.in_scope) return CgroupRoot::make_in_scope(hello.cgroup_name);
@@ -48,9 +45,8 @@ class Launcher {
       // The host's pidfd too, since a child that the host forked may keep the socket open.
       std::array<pollfd, 3> ready{
           {{kHostSocket, POLLIN, 0}, {children->get(), POLLIN, 0}, {kHostProcess, POLLIN, 0}}};
-      const bool keeping = namespaces_ && namespaces_->has_sections();
-      if (::poll(ready.data(), ready.size(), keeping ? kKeepSectionsMillis : -1) == 0)
-        namespaces_->drop_sections();
+      const bool keeping = namespaces_ && namespaces_->drop_unused_sections();
+      ::poll(ready.data(), ready.size(), keeping ? Namespaces::kKeepSections * 1000 : -1);
       if (ready[2].revents != 0) break;
       if (ready[1].revents != 0) {
         clear_signals(children->get());

@@ -10,6 +10,8 @@
 
 #include <csignal>
 
+#include "base/clock.hpp"
+
 namespace sbx::helper {
 namespace {
 
@@ -196,12 +198,21 @@ Result<int> Namespaces::shelf_for(const std::vector<isolation::Section>& section
     }
   }
   const std::string key = wire::encode(sections);
-  const auto known = shelves_.find(key);
-  if (known != shelves_.end() && known->second.sources == sources)
-    return known->second.mounts.get();
-  if (shelves_.size() >= 16) shelves_.clear();
-  Shelf built{SBX_TRY(build_shelf(sections)), std::move(sources)};
-  return (shelves_[key] = std::move(built)).mounts.get();
+  auto known = shelves_.find(key);
+  if (known == shelves_.end() || known->second.sources != sources) {
+    if (shelves_.size() >= 16) shelves_.clear();
+    known =
+        shelves_.insert_or_assign(key, Shelf{SBX_TRY(build_shelf(sections)), std::move(sources)})
+            .first;
+  }
+  known->second.used_at = monotonic_now();
+  return known->second.mounts.get();
+}
+
+bool Namespaces::drop_unused_sections() {
+  const double stale = monotonic_now() - kKeepSections;
+  std::erase_if(shelves_, [&](const auto& shelf) { return shelf.second.used_at < stale; });
+  return !shelves_.empty();
 }
 
 Result<std::vector<Fd>> Namespaces::clone_root(const isolation::Recipe& recipe) {

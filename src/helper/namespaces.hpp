@@ -26,6 +26,7 @@ Result<std::vector<Fd>> await_trees(Fd gate, const isolation::Recipe& recipe);
 
 class Namespaces {
  public:
+  static constexpr int kKeepSections = 60;  // seconds
   // `uid` is the sandboxes' user as this process sees it.
   static Result<Namespaces> prepare(bool privileged, uid_t uid);
 
@@ -33,9 +34,10 @@ class Namespaces {
   // the recipe's trees, for which it waits with `await_trees` on the gate that it is given.
   Result<Child> spawn(const isolation::Recipe& recipe, const std::function<void(Fd gate)>& body,
                       const std::function<Status()>& await_sources = {});
-  // Sections keep their sources' file systems busy, so they are not kept for ever.
-  [[nodiscard]] bool has_sections() const { return !shelves_.empty(); }
-  void drop_sections() { shelves_.clear(); }
+  // Sections keep their sources' file systems busy, so those that go unused are dropped. Says
+  // whether
+  // any are left.
+  bool drop_unused_sections();
   Status attach(int daemon, const isolation::Changes& changes);
   Result<Fd> make_socket(int daemon, const wire::MakeSocket& request);
 
@@ -45,6 +47,7 @@ class Namespaces {
   struct Shelf {
     Fd mounts;
     std::vector<FileId> sources;
+    double used_at = 0;
   };
 
   Result<int> mapping_for(uid_t owner, gid_t group);

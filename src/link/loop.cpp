@@ -59,6 +59,8 @@ class Loop::Loan {
  public:
   explicit Loan(Loop& loop) : loop_(loop) {
     if (running != nullptr || stack_left() < kStackNeeded) return;
+    // A pinned or niced thread would slow every sandbox, and so would the workers that it started.
+    if (own_scheduling() != loop.scheduling_) return;
     turn_ = std::unique_lock(loop.turn_, std::try_to_lock);
     if (turn_ && loop.stopping_) turn_.unlock();
     if (!turn_) return;

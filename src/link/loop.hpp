@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "base/fd.hpp"
+#include "base/thread.hpp"
 
 struct uv_loop_s;
 struct uv_async_s;
@@ -80,6 +81,7 @@ class Loop {
   Fd bell_;   // what its own thread sleeps on: libuv's events, and the alarm
   Fd alarm_;  // for libuv's next timer
   std::thread thread_;
+  const Scheduling scheduling_ = own_scheduling();  // which its thread inherits
 
   std::mutex turn_;  // held by whoever runs the loop
   std::vector<Task> deferred_;

@@ -37,6 +37,25 @@ isolation::Changes changes_between(const std::vector<isolation::Mount>& before,
   return changes;
 }
 
+// A read-only mount counts too, since its source may also be mounted writable. A rootfs may have
+// links that lead into any of its writable paths.
+bool shell_is_fixed(const PoolConfig& pool, const std::vector<isolation::Mount>& mounts) {
+  const auto covers_system = [](const isolation::Mount& mount) {
+    return isolation::is_system_path(mount.target) || isolation::is_beneath(mount.target, "/etc");
+  };
+  const auto changes_system = [&](const isolation::Mount& mount) {
+    const std::string& source = mount.source;
+    if (!mount.writable || mount.kind != isolation::Mount::Kind::Host) return false;
+    if (!pool.rootfs.empty())
+      return isolation::is_beneath(source, pool.rootfs) ||
+             isolation::is_beneath(pool.rootfs, source);
+    return source == "/" || isolation::is_system_path(source) ||
+           isolation::is_beneath(source, "/etc");
+  };
+  return pool.writable.empty() && std::ranges::none_of(mounts, covers_system) &&
+         std::ranges::none_of(mounts, changes_system);
+}
+
 // Each step runs on the loop, and sends what would block to a worker. A claim that changes nothing
 // but the environment never leaves the loop.
 class Claiming : public std::enable_shared_from_this<Claiming> {
@@ -194,6 +213,7 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
     if (claim_->call.reply.cancelled()) return fail(link::cancelled_error());
     exec::Setting& setting = sandbox_->runner->setting;
     setting.workdir = wanted_.workdir;
+    setting.shell_is_fixed = shell_is_fixed(claim_->profile->config, sandbox_->mounts);
     if (!wanted_.env.empty() || !tool_directories_.empty() || wanted_.limits != defaults().limits) {
       setting.env = compose_environment(*claim_->profile, wanted_, tool_directories_);
     }

@@ -69,6 +69,12 @@ Status Sandbox::make_scratch() {
   for (const Tree& tree : trees) SBX_TRY(runtime.make_sandbox_directory(tree.path, 0755));
   for (const char* name : {"/tmp", "/var-tmp"})
     SBX_TRY(runtime.make_sandbox_directory(scratch + name, 01777));
+  const PoolConfig& config = profile->config;
+  auto further = trees.begin() + 2;
+  for (const std::string& path : config.writable) {
+    const Tree& tree = path == config.furnishing.workdir ? trees.front() : *further++;
+    SBX_TRY(runtime.checkpoints().copy_writable(config.rootfs + path, tree));
+  }
   return {};
 }
 
@@ -86,7 +92,11 @@ Status Sandbox::make() {
   recipe.mounts.insert(recipe.mounts.end(), mounts.begin(), mounts.end());
 
   link::Launcher& launcher = runtime.launcher();
-  link::Started started = SBX_TRY(launcher.create(recipe, id, [this] { return make_scratch(); }));
+  // Empty directories are made while the daemon starts, but copies would hold up the launcher.
+  const bool copies = !config.writable.empty();
+  if (copies) SBX_TRY(make_scratch());
+  link::Started started =
+      SBX_TRY(launcher.create(recipe, id, [&] { return copies ? Status() : make_scratch(); }));
   first_keeper_ = std::move(started.keeper);
   daemon =
       std::make_shared<link::Daemon>(runtime.loop(), std::move(started.socket),
@@ -102,11 +112,6 @@ Status Sandbox::make() {
                                const auto self = weak.lock();
                                return self && self->runner->kill_command(keeper, reason);
                              }});
-  auto further = trees.begin() + 2;
-  for (const std::string& path : config.writable) {
-    const Tree& tree = path == config.furnishing.workdir ? trees.front() : *further++;
-    SBX_TRY(runtime.checkpoints().copy_writable(config.rootfs + path, tree));
-  }
   return limiter->apply(config.furnishing.limits);
 }
 

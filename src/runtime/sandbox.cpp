@@ -85,8 +85,10 @@ Hold Sandbox::pause() {
   return {this, [self = shared_from_this()](void*) mutable {
             link::Loop& loop = self->runtime.loop();
             loop.post([sandbox = std::move(self)] {
-              --sandbox->pauses_;
+              if (--sandbox->pauses_ > 0) return;
               sandbox->take_turns();
+              for (const link::Task& task : std::exchange(sandbox->behind_pause_, {}))
+                link::contain(task);
             });
           }};
 }
@@ -116,6 +118,12 @@ void Sandbox::submit(const link::Reply& reply, Turn turn, std::function<void(Hol
       [self = shared_from_this(), reply, turn, work = std::move(work)]() mutable {
         if (self->close_reason_ != nullptr) return reply.fail(self->closed_error());
         self->note_activity(reply);
+        if (turn == Turn::Now && self->pauses_ > 0 && !self->waiting_.empty()) {
+          // An interrupt, for one, would miss the step that it was meant for.
+          return self->behind_pause_.push_back([&sandbox = *self, reply, work = std::move(work)] {
+            sandbox.close_reason_ != nullptr ? reply.fail(sandbox.closed_error()) : work(nullptr);
+          });
+        }
         if (turn == Turn::Now) return work(nullptr);
         if (self->exclusive_ || self->pauses_ > 0 || turn == Turn::Exclusive ||
             !self->waiting_.empty()) {

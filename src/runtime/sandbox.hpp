@@ -108,6 +108,7 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   std::list<Waiting> waiting_;
   std::size_t holds_ = 0;
   std::size_t pauses_ = 0;
+  std::vector<link::Task> behind_pause_;  // calls that need no turn, and must not overtake
   bool exclusive_ = false;
   bool tearing_down_ = false;
   bool gone_ = false;

@@ -1,6 +1,7 @@
 #include "link/loop.hpp"
 
 #include <pthread.h>
+#include <sys/resource.h>
 
 #include <atomic>
 #include <csignal>
@@ -123,6 +124,19 @@ TEST_CASE("a caller that runs the loop as it waits gets an event from another th
     const std::jthread worker([&] { reply.done({.data = "answer"}); });
     CHECK(must(operation->next(30)).data == "answer");
   }
+}
+
+TEST_CASE("a thread of a lower priority is never lent the loop") {
+  const auto loop = must(link::Loop::start());
+  if (::getpriority(PRIO_PROCESS, 0) == 19) {
+    MESSAGE("not tried: there is no lower priority");
+    return;
+  }
+  std::jthread([&] {
+    CHECK(in_borrowed_turn(*loop, [] {}));
+    CHECK(::setpriority(PRIO_PROCESS, 0, 19) == 0);  // on Linux, of this thread
+    CHECK_FALSE(in_borrowed_turn(*loop, [] {}));
+  }).join();
 }
 
 // The sanitizers make every stack large.

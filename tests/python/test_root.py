@@ -92,3 +92,11 @@ def test_what_sandboxes_share_is_a_read_only_file_system(rt, shared):
     for change in ("chmod 777", "touch", "mkdir -p"):
         assert not first.run(f"{change} {shared} {shared}/new").ok
     assert second.run(["stat", "-c%a", shared]).stdout == "755\n"
+
+
+def test_mounts_beneath_a_writable_path_stay(make_runtime, rootfs, tmp_path):
+    (tmp_path / "file").write_text("mounted")
+    mounts = [{"source": tmp_path / "file", "target": f"/testbed/{n}"} for n in ("name", "new")]
+    pool = cold_pool(rootfs=rootfs, writable=["/testbed"], mounts=mounts, workdir="/testbed/work")
+    result = make_runtime(pool).sandbox().run("pwd; cat ../name ../new")
+    assert result.stdout == "/testbed/work\nmountedmounted"

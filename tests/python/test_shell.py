@@ -1,5 +1,6 @@
 """Persistent shells."""
 
+import asyncio
 import os
 import threading
 import time
@@ -132,6 +133,17 @@ def test_unfinished_input_does_not_wedge_the_shell(sh):
     assert (result.exit_code, result.restarted) == (2, False)
     assert "unexpected EOF" in result.stderr
     assert sh.run("echo alive").stdout == "alive\n"
+
+
+@pytest.mark.parametrize("unclosed", ["echo $(ls", "cat <(ls", "eval 'echo $(ls'"])
+def test_an_unclosed_substitution_does_not_crash_the_shell_later(sb, unclosed):
+    # Whether bash's stray write is noticed depends on how its heap lies.
+    for size in range(12):
+        with sb.shell() as sh:
+            sh.run(f'kept=5; printf -v padding %{size * 9}s; f() {{ echo "$1"; }}')
+            assert sh.run(unclosed).exit_code == 2
+            for step in ('echo "$kept" $(echo 1)', "ls / | wc -l", "declare -p") * 4:
+                assert not sh.run(step).restarted
 
 
 def test_no_pager_takes_over(sh, need):
@@ -278,6 +290,26 @@ def test_the_very_next_call_sees_the_state_that_a_step_left(sb, sh):
         assert sh.run(f"echo $z; export z=restore{turn}").stdout == f"kill{turn}\n"
         sb.restore(checkpoint)
         assert sh.run("echo $z").stdout == f"restore{turn}\n"
+
+
+def test_a_shell_that_cannot_list_its_exports_passes_on_the_last_ones(sh):
+    sh.run("export kept=1")
+    sh.run("enable -n declare")
+    assert sh.run("echo $kept").stdout == "1\n"
+
+
+def test_an_interrupt_does_not_overtake_the_step_before_it(state_dir):
+    async def main():
+        async with ss.aio.Runtime(state_dir) as rt:
+            sh = await (await rt.sandbox()).shell()
+            for _ in range(5):
+                await sh.run("for n in {1..3000}; do export v$n=$n; done")
+                step = asyncio.create_task(sh.run("sleep 10"))
+                await asyncio.sleep(0)  # the task starts its call
+                await sh.interrupt()
+                assert not (await step).ok
+
+    asyncio.run(main())
 
 
 def test_a_shell_that_never_reports_its_state_does_not_hold_up_the_sandbox(sb, sh):

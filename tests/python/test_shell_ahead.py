@@ -60,6 +60,8 @@ SCRIPTS = [
     "-x",
     "set -x; echo $((1 + 1)); f() { caller; echo ${FUNCNAME[*]} ${BASH_SOURCE[*]}; }; f",
     "set -e; trap 'echo err $?' ERR; trap 'echo exit $?' EXIT; false; echo late",
+    "set -e; trap 'echo $BASH_COMMAND' EXIT; false",
+    "printf 'tra%s \\047echo $BASH_COMMAND\\047 EXIT' p >/tmp/lib; . /tmp/lib; false",
     "echo ${absent?}; echo late",
     "shopt -s expand_aliases\nalias a='echo b'\na",
     "shopt -s extglob\necho !(x)",
@@ -174,3 +176,18 @@ def test_waiting_shells_take_few_of_the_hosts_descriptors(host_python):
             print(len(os.listdir("/proc/self/fd")) - before)
     """)
     assert host.communicate() == (f"{256 // 32}\n", "")
+
+
+@pytest.mark.parametrize("way", ["writable", "mount", "source"])
+def test_none_is_started_where_the_sandbox_could_change_bash(
+    make_runtime, waiting_shells, tmp_path, way
+):
+    pool = {
+        "writable": {"writable": ["/usr/games"]},
+        "mount": {"mounts": [{"source": tmp_path, "target": "/usr/games"}]},
+        "source": {"mounts": [{"source": "/usr/games", "target": "/m", "writable": True}]},
+    }[way]
+    sb = make_runtime({"pools": {"default": {"min": 0, **pool}}}).sandbox()
+    assert sb.run(":").ok
+    time.sleep(0.3)
+    assert waiting_shells() == []

@@ -95,8 +95,6 @@ std::string stream_paths(const StepRequest& request) {
          slot_path(request, request.merge_stderr ? kOutSlot : kErrSlot);
 }
 
-constexpr const char* kCallEnd = R"(\__sbx_end "$?"&&((1)))";
-
 constexpr const char* kCallRest = "\\__sbx_rest&&((1))\n";
 
 // Of the three that drivers/shell.bash describes; an escaped newline leaves it open. A backslash
@@ -106,7 +104,8 @@ constexpr const char* kCallRest = "\\__sbx_rest&&((1))\n";
 std::string first_line(const StepRequest& request) {
   return R"({ { \builtin eval "\__sbx_begin )" + stream_paths(request) +
          (request.jobs_killed ? " 1" : "") + "${-:LINENO=0,0:0}\n$(<" +
-         slot_path(request, kCodeSlot) + ")\";}<&40 >&40 2>&40&&((1));" + kCallEnd + ";} \\\n";
+         slot_path(request, kCodeSlot) +
+         ")\";}<&40 >&40 2>&40&&((1));\\__sbx_end \"$?\"&&((1));} \\\n";
 }
 
 }  // namespace
@@ -185,7 +184,7 @@ std::string RequestWriter::encode(Kind kind, const StepRequest& request) {
   if (sent_ahead_ != line) text += line;
   sent_ahead_.clear();
   rest_owed_ = true;
-  return text + '\n' + kCallEnd + "\n;\n";
+  return text + "\n\\__sbx_late&&((1))\n;\n";
 }
 
 std::string RequestWriter::encode_ahead(const StepRequest& guess) {

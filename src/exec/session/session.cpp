@@ -138,7 +138,9 @@ void Session::await_state() {
 
 void Session::on_state(Frame frame) {
   if (frame.type == Frame::Type::Exports) {
-    if (!frame.cut) exports_ = std::move(frame.text);
+    // If the shell could not list them, what it said next has run into this frame.
+    const bool listed = frame.text.empty() || frame.text.starts_with("declare ");
+    if (listed && !frame.cut) exports_ = std::move(frame.text);
     pause_.reset();
     pause_limit_.stop();
   } else if (!frame.cut && frame.text.starts_with('/') && frame.text.ends_with('\n')) {

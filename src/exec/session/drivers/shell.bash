@@ -36,10 +36,18 @@ __sbx_end() {
     TMOUT='' builtin read -r -d ';' __sbx_line
 }
 
+# Line 2, which may hold no quote; see below.
+__sbx_late() {
+  __sbx_end "$?"
+}
+
 # The host calls this before the next step, and once the last one's caller has its answer.
 __sbx_rest() {
   builtin local __sbx_line=''
   builtin unset -f command
+  # After an unclosed `$(`, bash 5.2 writes outside its memory at the next quote that it parses.
+  # Another syntax error puts its parser right.
+  command eval ')' || builtin :
   command exec 40<>/dev/null
   builtin trap -- '\__sbx_interrupt 2>/dev/null' URG
   IFS='' TMOUT='' builtin read -r __sbx_line </proc/loadavg
@@ -76,7 +84,7 @@ __sbx_exit() {
   [[ ! -S /proc/self/fd/41 ]] || __sbx_report 41
 }
 
-readonly -f __sbx_{begin,lost,end,rest,report,state,abandon,interrupt,exit}
+readonly -f __sbx_{begin,lost,end,late,rest,report,state,abandon,interrupt,exit}
 shopt -s expand_aliases
 # The host interrupts with URG, which scripts leave alone and other programs ignore. Bash sends
 # itself INT when that ends a command substitution.
