@@ -29,9 +29,9 @@ Status build_sandbox(Birthright& born, Nursery& nursery) {
     SBX_TRY(check(::dup2(born.socket.get(), kLeakedSocket), "dup"));
   }
   // The slowest step, beside the launcher's. If it fails, the launcher must still be heard out.
-  const Status entered = isolation::enter_small_namespaces(recipe.address, recipe.prefix);
+  Status entered = isolation::enter_small_namespaces(recipe.address, recipe.prefix);
   auto trees = SBX_TRY(await_trees(std::move(born.gate), recipe));
-  SBX_TRY(entered);
+  if (!entered) return entered;
   if (born.cgroup) SBX_TRY(nursery.start(born.cgroup.get()));
   born.cgroup.reset();
   SBX_TRY(isolation::become_agent());

@@ -239,10 +239,10 @@ void Loop::close() {
   ::uv_close(reinterpret_cast<uv_handle_t*>(wake_.get()), nullptr);
   ::uv_run(loop_.get(), UV_RUN_NOWAIT);  // finishes closing handles
   ::uv_loop_close(loop_.get());
-// Handles keep this object long after it has stopped.
-bell_.reset();
-alarm_.reset();
-buffer_.reset();
+  // Handles keep this object long after it has stopped.
+  bell_.reset();
+  alarm_.reset();
+  buffer_.reset();
 }
 
 std::span<char> Loop::buffer() {
