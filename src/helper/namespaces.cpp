@@ -15,6 +15,8 @@
 namespace sbx::helper {
 namespace {
 
+constexpr double kBurstGap = 0.01;
+
 Result<Child> clone_user_namespace(unsigned long flags, const std::function<void()>& body) {
   int pidfd = -1;
   // The third argument is the same on x86-64 and arm64.
@@ -118,7 +120,9 @@ Result<Child> Namespaces::spawn(const isolation::Recipe& recipe,
     });
   }));
   gate.second.reset();
-  start_elsewhere(child.pid);
+  // In a burst no processor is idle, and moving it only costs.
+  const double now = monotonic_now();
+  if (now - std::exchange(spawned_at_, now) > kBurstGap) start_elsewhere(child.pid);
 
   const Status equipped = [&]() -> Status {
     const IdPair ids{isolation::kAgentId, uid_};
