@@ -6,6 +6,7 @@
 #include <array>
 #include <csignal>
 
+#include "base/text.hpp"
 #include "exec/allowance.hpp"
 #include "exec/run.hpp"
 
@@ -17,29 +18,18 @@ constexpr double kStandbyDelay = 0.001;
 // Long enough for an agent's model to answer. After that, the memory is worth more.
 constexpr double kStandbySeconds = 60;
 
-// The beginnings of entries with which bash runs other code or reads other files as it starts, or
-// that would bear on the few lines that it runs while it waits.
-constexpr auto kShapesTheStart = std::to_array<std::string_view>({
-    "BASH",
-    "SHELLOPTS=",
-    "POSIX",
-    "SSH_CLIENT=",
-    "SSH2_CLIENT=",  // options, functions, start-up files
-    "LD_",
-    "LOCPATH=",
-    "GCONV_PATH=",
-    "PWD=",
-    "OLDPWD=",  // files that may change meanwhile
-    "TMOUT=",
-    "SECONDS=",
-    "PIPESTATUS=",
-    "LINENO=",
-    "_=",  // the waiting
-});
+// By the beginning of a "NAME=value".
+constexpr std::array kShapesTheStart{
+    "BASH SHELLOPTS= POSIX SSH_CLIENT= SSH2_CLIENT=",  // bring options, functions or start-up files
+    "LD_ LOCPATH= GCONV_PATH= PWD= OLDPWD=",           // name files that may change meanwhile
+    "TMOUT= SECONDS= PIPESTATUS= LINENO= _=",          // bear on the lines that it waits in
+};
 
 bool shapes_the_start(const std::string& entry) {
-  return std::ranges::any_of(kShapesTheStart,
-                             [&](auto prefix) { return entry.starts_with(prefix); });
+  return std::ranges::any_of(kShapesTheStart, [&](const char* row) {
+    return std::ranges::any_of(split(row, ' '),
+                               [&](auto prefix) { return entry.starts_with(prefix); });
+  });
 }
 
 // After any start-up file, an EXIT trap finds that file's last command in $BASH_COMMAND. So a

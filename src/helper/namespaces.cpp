@@ -111,16 +111,14 @@ Result<Child> Namespaces::spawn(const isolation::Recipe& recipe,
                                 const std::function<void(Fd)>& body,
                                 const std::function<Status()>& await_sources) {
   FdPair gate = SBX_TRY(make_socket_pair(SOCK_SEQPACKET));
-
   Child child = SBX_TRY(visiting(bare_mounts_.get(), host_mounts_.get(), CLONE_NEWNS, [&] {
     return clone_user_namespace(CLONE_NEWNS | CLONE_NEWPID, [&] {
       gate.first.reset();
-
       body(std::move(gate.second));
     });
   }));
   gate.second.reset();
-  // In a burst no processor is idle, and moving it only costs.
+  // In a burst no processor is idle, and moving the child only costs.
   const double now = monotonic_now();
   if (now - std::exchange(spawned_at_, now) > kBurstGap) start_elsewhere(child.pid);
 
