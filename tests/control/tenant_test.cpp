@@ -9,19 +9,12 @@ namespace sbx::control {
 namespace {
 
 using test::contains;
+using test::eventually;
 using test::failure;
 using test::must;
 
 std::shared_ptr<Tenant> tenant_with(TenantSettings settings) {
   return std::make_shared<Tenant>("acme", 0, std::move(settings));
-}
-
-bool soon(const std::function<bool()>& condition) {
-  for (const double deadline = monotonic_now() + 30; monotonic_now() < deadline;) {
-    if (condition()) return true;
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
-  }
-  return false;
 }
 
 struct Tenancy {
@@ -124,7 +117,7 @@ TEST_CASE_FIXTURE(Tenancy, "a token has its scopes only, and is not stored") {
 
 TEST_CASE_FIXTURE(Tenancy, "an expired token is refused") {
   const std::string token = must(registry.issue("default", {"run"}, 0.001));
-  CHECK(soon([&] { return !registry.authenticate(token); }));
+  CHECK(eventually([&] { return !registry.authenticate(token); }));
   CHECK(failure(registry.authenticate(token)).step == "expired");
 }
 
@@ -150,9 +143,9 @@ TEST_CASE_FIXTURE(Tenancy, "another runtime's changes arrive unasked") {
     settings.sandboxes = 1;
     return Status();
   }));
-  CHECK(soon([&] { return !caller->tenant().take_sandbox(1); }));
+  CHECK(eventually([&] { return !caller->tenant().take_sandbox(1); }));
   must(elsewhere.revoke(token));
-  CHECK(soon([&] { return revocations == 1 && caller->revoked(); }));
+  CHECK(eventually([&] { return revocations == 1 && caller->revoked(); }));
 }
 
 TEST_CASE_FIXTURE(Tenancy, "a deleted tenant's tokens do not pass to its namesake") {
@@ -177,10 +170,10 @@ TEST_CASE_FIXTURE(Tenancy, "tokens are refused while the database makes no sense
   const Caller caller = must(registry.authenticate(token_of_new("acme")));
   Database db = must(Database::open(path, 1, ""));
   must(db.run("UPDATE tenants SET settings = '['"));
-  CHECK(soon([&] { return !caller->check(Scope::Run); }));
+  CHECK(eventually([&] { return !caller->check(Scope::Run); }));
   CHECK_FALSE(caller->revoked());
   must(db.run("UPDATE tenants SET settings = '{}'"));
-  CHECK(soon([&] { return static_cast<bool>(caller->check(Scope::Run)); }));
+  CHECK(eventually([&] { return static_cast<bool>(caller->check(Scope::Run)); }));
 }
 
 TEST_CASE_FIXTURE(Tenancy, "a newer database is refused untouched") {

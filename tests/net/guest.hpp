@@ -17,15 +17,6 @@ inline constexpr int kPatienceSeconds = 20;
 
 inline net::Address loopback() { return net::Address::v4(INADDR_LOOPBACK); }
 
-template <class Condition>
-bool comes_true(const Condition& condition) {
-  for (const double end = monotonic_now() + kPatienceSeconds; monotonic_now() < end;) {
-    if (condition()) return true;
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  }
-  return false;
-}
-
 inline Fd blocking(Fd socket) {
   const timeval patience{kPatienceSeconds, 0};
   ::fcntl(socket.get(), F_SETFL, 0);

@@ -113,6 +113,8 @@ TEST_CASE("a request that a server could take for another host's does not pass")
            "GET http://good.test@bad.test/ HTTP/1.1\r\nHost: good.test\r\n",
            "CONNECT good.test:80 HTTP/1.1\r\nHost: good.test\r\n",
            "PRI * HTTP/2.0\r\n",
+           " GET / HTTP/1.1\r\nHost: good.test\r\n",
+           "GET  / HTTP/1.1\r\nHost: good.test\r\n",
            start + "Host: good.test\r\n",
            start + "Host : bad.test\r\n",
            start + " .bad.test\r\n",

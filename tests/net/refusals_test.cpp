@@ -11,11 +11,6 @@ namespace {
 constexpr std::uint32_t kServerFailure = 2;
 constexpr std::uint32_t kNoSuchName = 3;
 
-std::size_t open_descriptors() {
-  const Fd folder = must(open_at(AT_FDCWD, "/proc/self/fd", O_RDONLY | O_DIRECTORY));
-  return must(list_directory(folder.get())).size();
-}
-
 TEST_CASE("a name that is not allowed is refused, and never looked up") {
   std::atomic<int> lookups = 0;
   net::Service service({}, [&](const std::string& name) {
@@ -36,7 +31,7 @@ TEST_CASE("a name that is not allowed is refused, and never looked up") {
   CHECK(lookups == 0);
   // Only a connection makes the host look a name up.
   const auto client = guest.dial("a.test", 22);
-  CHECK(comes_true([&] { return lookups == 1; }));
+  CHECK(eventually([&] { return lookups == 1; }));
   CHECK(guest.network->denied_since(mark).empty());
 }
 
@@ -97,13 +92,13 @@ TEST_CASE("look-ups that hang hold up neither another sandbox nor closing") {
   for (std::size_t i = 0; i < 3 * net::Lookups::kMostAtOnce; ++i) {
     clients.push_back(must(slow.dial("n" + std::to_string(i) + ".slow.test", 22)));
   }
-  REQUIRE(comes_true([&] { return *hanging == net::Lookups::kMostAtOnce; }));
+  REQUIRE(eventually([&] { return *hanging == net::Lookups::kMostAtOnce; }));
   const auto client = other.dial("quick.test", 22);
   CHECK(other.first_event().reason == "no such name");
   service.stop();
   CHECK(*hanging == net::Lookups::kMostAtOnce);
   release.set_value();
-  CHECK(comes_true([&] { return *hanging == 0; }));
+  CHECK(eventually([&] { return *hanging == 0; }));
 }
 
 TEST_CASE("a flood of refusals makes few reports, with exact totals") {
@@ -128,16 +123,16 @@ TEST_CASE("a flood of refusals makes few reports, with exact totals") {
 TEST_CASE("names past the cap take the place of unused ones, at new addresses") {
   net::Service service({}, resolve_nothing);
   Guest guest(service, {"*.test:22"});
-  const std::size_t before = open_descriptors();
+  const std::size_t before = own_descriptors().size();
   std::set<std::uint32_t> addresses;
   for (std::size_t i = 0; i < net::Names::kMost + 20; ++i) {
     Answer answer;
     const std::string name = "n" + std::to_string(i) + ".test";
-    REQUIRE(comes_true([&] { return (answer = guest.ask(name)).address.has_value(); }));
+    REQUIRE(eventually([&] { return (answer = guest.ask(name)).address.has_value(); }));
     addresses.insert(answer.address->number());
   }
   CHECK(addresses.size() == net::Names::kMost + 20);
-  CHECK(open_descriptors() <= before + net::Names::kMost);
+  CHECK(own_descriptors().size() <= before + net::Names::kMost);
 }
 
 TEST_CASE("connections past the cap are refused, and another sandbox is still served") {
@@ -163,9 +158,9 @@ TEST_CASE("an unused service holds no descriptor, and a closed network gives all
   {
     const auto first = must(link::Loop::start());
   }  // libuv keeps one pipe for good
-  const std::size_t unused = open_descriptors();
+  const std::size_t unused = own_descriptors().size();
   net::Service service(pinned(), resolve_nothing);
-  CHECK(open_descriptors() == unused);
+  CHECK(own_descriptors().size() == unused);
   {
     const Server server;
     const Guest guest(service, {net::with_port("origin.test", server.port)}, {server.port});
@@ -173,7 +168,7 @@ TEST_CASE("an unused service holds no descriptor, and a closed network gives all
     must(guest.network->expose(80));
   }
   service.stop();
-  CHECK(open_descriptors() == unused);
+  CHECK(own_descriptors().size() == unused);
 }
 
 }  // namespace

@@ -14,16 +14,6 @@ std::string entry_fault(const std::string& entry) {
   return failure(net::Allowlist::parse({entry})).message;
 }
 
-template <class Section>
-Result<Section> read_section(std::string_view text) {
-  const Json json = must(parse_json(text));
-  Fields fields(json);
-  Section section;
-  section.read(fields);
-  SBX_TRY(fields.finish());
-  return section;
-}
-
 TEST_CASE("the guard names every address that is not public") {
   const std::map<std::string, std::vector<std::string>> kinds = {
       {"loopback",

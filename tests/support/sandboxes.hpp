@@ -61,14 +61,6 @@ inline std::string output_of(sandbox::Sandbox& box, const std::string& script) {
 
 inline void check_alive(sandbox::Sandbox& box) { CHECK(output_of(box, "echo alive") == "alive\n"); }
 
-template <class Condition>
-bool eventually(Condition condition) {
-  for (const double deadline = monotonic_now() + 60; monotonic_now() < deadline; ::usleep(2000)) {
-    if (condition()) return true;
-  }
-  return false;
-}
-
 // The error that a call has to throw.
 template <class Body>
 sandbox::Error thrown_by(Body body) {

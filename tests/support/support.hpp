@@ -7,7 +7,9 @@
 #include <filesystem>
 #include <string>
 
+#include "base/clock.hpp"
 #include "base/fd.hpp"
+#include "base/fields.hpp"
 #include "base/tree.hpp"
 
 namespace sbx::test {
@@ -28,6 +30,29 @@ Error failure(const Result<T>& result) {
 
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
+}
+
+template <class Condition>
+bool eventually(Condition condition) {
+  for (const double deadline = monotonic_now() + 60; monotonic_now() < deadline; ::usleep(2000)) {
+    if (condition()) return true;
+  }
+  return false;
+}
+
+inline std::vector<DirectoryEntry> own_descriptors() {
+  return must(list_directory(must(open_at(AT_FDCWD, "/proc/self/fd", O_RDONLY)).get()));
+}
+
+// One section of a configuration, from its JSON.
+template <class Section>
+Result<Section> read_section(std::string_view text) {
+  const Json json = must(parse_json(text));
+  Fields fields(json);
+  Section section;
+  section.read(fields);
+  SBX_TRY(fields.finish());
+  return section;
 }
 
 class TempDir {

@@ -1,3 +1,1 @@
-if(TARGET sandbox)
-  sbx_test(wrapper sandbox)
-endif()
+sbx_test(wrapper sandbox)

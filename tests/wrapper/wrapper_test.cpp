@@ -4,12 +4,13 @@
 #include <map>
 #include <sandbox/sandbox.hpp>
 
-#include "support/support.hpp"
+#include "support/sandboxes.hpp"
 
 namespace {
 
 using sandbox::Command;
 using sbx::test::contains;
+using sbx::test::thrown_by;
 
 struct Wrapped {
   sbx::test::TempDir state;
@@ -17,17 +18,6 @@ struct Wrapped {
       sandbox::RuntimeOptions{state.path(), R"({"pools": {"default": {"min": 1, "max": 1}}})"}};
   sandbox::Sandbox box = runtime.claim();
 };
-
-template <class Call>
-sandbox::Error thrown_by(const Call& call) {
-  try {
-    call();
-  } catch (const sandbox::Error& error) {
-    return error;
-  }
-  FAIL("nothing was thrown");
-  return {SBX_OK, ""};
-}
 
 TEST_CASE_FIXTURE(Wrapped, "a command's every field reaches the sandbox") {
   Command command = Command::script("cat; echo $WORD $PWD >&2; exit 3");

@@ -25,8 +25,8 @@ class Walker {
     return walk(parsed.root, input, depth);
   }
 
-  // Each returns what the command writes.
-  Stream walk(const Node& node, Stream input, int depth) {
+  // Each returns what the command writes. A list's text is put together only if it is `piped`.
+  Stream walk(const Node& node, Stream input, int depth, bool piped = false) {
     Origin arguments;
     for (const shell::Word& word : node.words) arguments |= expand(word, depth);
     for (const Redirect& redirect : node.redirects) apply(redirect, input, depth);
@@ -38,14 +38,8 @@ class Walker {
     if (node.kind == Node::Kind::Function || node.kind == Node::Kind::While) {
       visitor_.structure(node);
     }
-    Stream output;
-    for (const Node& child : node.children) {
-      Stream written = walk(child, input, depth + 1);
-      output.origin |= written.origin;
-      output.text = written.text;
-      if (node.kind == Node::Kind::Pipeline) input = std::move(written);
-    }
-    return output;
+    return node.kind == Node::Kind::Pipeline ? pipeline(node, std::move(input), depth, piped)
+                                             : list(node, input, depth, piped);
   }
 
  private:
@@ -54,6 +48,33 @@ class Walker {
     std::span<const Redirect> redirects;
     Origin arguments;  // of the substitutions among its words
   };
+
+  Stream pipeline(const Node& node, Stream passing, int depth, bool piped) {
+    Origin origin;
+    for (const Node& child : node.children) {
+      passing = walk(child, passing, depth + 1, piped || &child != &node.children.back());
+      origin |= passing.origin;
+    }
+    return {origin, passing.text};
+  }
+
+  Stream list(const Node& node, const Stream& input, int depth, bool piped) {
+    Origin origin;
+    std::string text;
+    for (const Node& child : node.children) {
+      const Stream written = walk(child, input, depth + 1, piped);
+      origin |= written.origin;
+      if (!piped || !written.text) continue;
+      if (written.text->size() > joinable_) {
+        visitor_.fault("it pipes too much text");
+      } else {
+        joinable_ -= written.text->size();
+        text += *written.text;
+      }
+    }
+    if (text.empty()) return {origin};
+    return {origin, std::make_shared<const std::string>(std::move(text))};
+  }
 
   Origin expand(const shell::Word& word, int depth) {
     Origin origin;
@@ -97,7 +118,7 @@ class Walker {
     Origin runs = wrapped.obeys_input ? input.origin : Origin{};
     const Words code = wrapped.script.empty() ? wrapped.file : wrapped.script;
     if (!code.empty() && code[0].text.starts_with("$()")) runs |= setting.arguments;
-    visitor_.call({program, args, setting.redirects, input.origin, runs, wrapped.obeys_input});
+    visitor_.call({program, args, setting.redirects, input.origin, runs});
 
     Stream output{input.origin, printed(program, args, input)};
     output.origin |= {.download = listed(program, " curl wget "),
@@ -120,8 +141,10 @@ class Walker {
                                                     const Stream& input) {
     if (program == "tee" || (program == "cat" && args.empty())) return input.text;
     if (program != "echo" && program != "printf") return nullptr;
-    if (!args.empty() && listed(args[0].text, " -n -e -ne -en %s %s\\n ")) args = args.subspan(1);
+    const std::string_view first = args.empty() ? std::string_view() : args[0].text;
+    if (listed(first, " -n -e -ne -en %s %s\\n ")) args = args.subspan(1);
     std::string text = joined(args);
+    if (program == "echo" ? !listed(first, " -n -ne -en ") : first == "%s\\n") text += '\n';
     for (auto at = text.find("\\n"); at != std::string::npos; at = text.find("\\n", at)) {
       text.replace(at, 2, " \n");
     }
@@ -130,6 +153,7 @@ class Walker {
 
   CallVisitor& visitor_;
   shell::Budget budget_;
+  std::size_t joinable_ = shell::Budget::kBytes;  // `cat` can double a text at each turn
   bool opened_socket_ = false;
 };
 

@@ -30,9 +30,8 @@ struct Call {
   std::string_view program;  // without its directory
   Words args;
   std::span<const shell::Redirect> redirects;
-  Origin input;      // of its stdin
-  Origin runs;       // of text that it runs as shell code
-  bool obeys_input;  // it is a shell that takes its commands from stdin
+  Origin input;  // of its stdin
+  Origin runs;   // of text that it runs as shell code
 };
 
 class CallVisitor {

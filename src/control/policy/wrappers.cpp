@@ -27,7 +27,7 @@ constexpr Wrapper kWrappers[] = {
     {.program = "ionice", .valued = " -c --class -n --classdata ", .inert = " -p "},
     {.program = "nice", .valued = " -n --adjustment "},
     {.program = "nohup"},
-    {"runuser", " -u --user -g -G -s --shell ", " -c --command "},
+    {"runuser", " -u --user -g -G -s --shell ", " -c --command ", {}, 1},
     {"script", " -E -I -O -B -T ", " -c --command ", {}, 1},
     {.program = "setsid"},
     {.program = "stdbuf", .valued = " -i -o -e --input --output --error "},
@@ -79,6 +79,8 @@ Wrapped unwrap_listed(const Wrapper& wrapper, Words args) {
         return {.script = args.subspan(value, count), .script_offset = option.value_offset};
       }
       if (listed(option.name, wrapper.valued)) used += value;
+      // In place of the operand that names the user.
+      if (wrapper.program == "runuser" && listed(option.name, " -u --user ")) operands = 0;
     } else if (operands > 0) {
       --operands;
     } else if (!assigns || word.find('=') == std::string_view::npos) {
@@ -126,6 +128,8 @@ Wrapped unwrap(std::string_view program, Words args) {
   if (is_shell(program)) return unwrap_shell(args);
   if (args.empty()) return {};
   if (program == "find") return unwrap_find(args);
+  if (args.size() > 1 && args[0].text == "--" && listed(program, " source . trap "))
+    args = args.subspan(1);
   if (program == "source" || program == ".") return {.file = args.first(1)};
   if (program == "trap") return {.script = args.first(args[0].text.starts_with('-') ? 0 : 1)};
   const auto* wrapper = std::ranges::find(kWrappers, program, &Wrapper::program);

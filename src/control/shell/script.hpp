@@ -64,6 +64,6 @@ struct Script {
 };
 
 // `depth` is how deeply the text is already nested in another script.
-Script parse(std::string_view text, Budget& budget, int depth = 0);
+Script parse(std::string_view text, Budget& budget, int depth);
 
 }  // namespace sbx::control::shell
