@@ -114,7 +114,8 @@ class HttpScreen final : public Screen {
   Verdict inspect_request(std::string_view line) {
     if (line.empty()) return std::nullopt;  // some clients end a body with a spare line
     const std::vector<std::string_view> words = split(line, ' ');
-    if (words.size() != 3 || !is_token(words[0]) || line.find('\t') != std::string_view::npos ||
+    if (words.size() != 3 || std::ranges::count(line, ' ') != 2 || !is_token(words[0]) ||
+        line.find('\t') != std::string_view::npos ||
         (words[2] != "HTTP/1.1" && words[2] != "HTTP/1.0")) {
       return not_http();
     }
