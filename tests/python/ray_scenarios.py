@@ -87,6 +87,16 @@ def a_checkpoint_of_several_pieces_reaches_every_node(cluster):
     assert saved.digest not in stored_on("head") | stored_on("second")
 
 
+def restoring_over_a_directory_can_be_undone(cluster):
+    with tempfile.TemporaryDirectory() as directory, cluster.sandbox(directory=directory) as sb:
+        empty = sb.checkpoint()
+        sb.files.write("mine", "kept")
+        replaced = sb.restore(empty, overwrite_host=True)
+        assert os.listdir(directory) == []
+        sb.restore(replaced, overwrite_host=True)
+        assert Path(directory, "mine").read_text() == "kept"
+
+
 def tasks_claim_through_their_copy_of_the_cluster(cluster):
     @ray.remote(resources={"head": 1})
     def rollout(cluster, start, number):
@@ -161,6 +171,7 @@ def main():
     with Cluster(config=POOL) as cluster:
         a_remote_sandbox_acts_like_a_local_one(cluster)
         a_checkpoint_of_several_pieces_reaches_every_node(cluster)
+        restoring_over_a_directory_can_be_undone(cluster)
         tasks_claim_through_their_copy_of_the_cluster(cluster)
         rollouts_survive_losing_a_node(cluster, machines, second)
         a_new_node_joins_at_refresh(cluster, machines)

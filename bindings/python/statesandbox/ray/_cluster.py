@@ -51,8 +51,11 @@ class Cluster:
         self._closed = False
         self._turn = 0
         self.refresh()
-        if not self._links:
-            raise ss.NotFound(f"no live Ray node has the resource {resource!r}")
+        if self._links:
+            return
+        if resource is None or self._live_nodes():
+            raise NodeLost("every Ray node was lost while its runtime was opening")
+        raise ss.NotFound(f"no live Ray node has the resource {resource!r}")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Otherwise every task's copy would begin with the same node.
@@ -66,11 +69,7 @@ class Cluster:
     def refresh(self) -> None:
         """Starts a runtime on each live node that has none, and forgets the dead nodes."""
         self._check_open()
-        live = [
-            node["NodeID"]
-            for node in ray.nodes()  # type: ignore[no-untyped-call]
-            if node["Alive"] and (self._resource is None or self._resource in node["Resources"])
-        ]
+        live = self._live_nodes()
         known = {link.node: link for link in self._links if link.node in live}
         fresh = [self._start(node) for node in live if node not in known]
         opening = [link.actor.open.remote(*self._runtime) for link in fresh]
@@ -79,6 +78,13 @@ class Cluster:
                 link.finish(pending)
                 known[link.node] = link
         self._links = list(known.values())
+
+    def _live_nodes(self) -> list[str]:
+        return [
+            node["NodeID"]
+            for node in ray.nodes()  # type: ignore[no-untyped-call]
+            if node["Alive"] and (self._resource is None or self._resource in node["Resources"])
+        ]
 
     @staticmethod
     def _start(node: str) -> Link:

@@ -22,7 +22,7 @@ PIECE = 16 << 20
 def _scratch_path() -> Iterator[str]:
     # /tmp is often in memory; /var/tmp is meant for large files.
     with tempfile.TemporaryDirectory(
-        prefix="statesandbox-", dir=os.environ.get("TMPDIR", "/var/tmp")
+        prefix="statesandbox-", dir=os.environ.get("TMPDIR") or "/var/tmp"
     ) as directory:
         yield os.path.join(directory, "checkpoint")
 
@@ -66,6 +66,10 @@ class Node:
         return await operator.attrgetter(method)(self._sandbox(sandbox))(*args, **kwargs)
 
     async def open_shell(self, sandbox: str) -> str:
+        # A sandbox whose caller died closes by itself, and is never released.
+        for known in list(self._shells):
+            with contextlib.suppress(ss.SandboxClosed):
+                self._sandbox(known)
         shell, key = await self._sandbox(sandbox).shell(), uuid.uuid4().hex
         self._shells.setdefault(sandbox, {})[key] = shell
         return key

@@ -118,9 +118,11 @@ class RemoteSandbox(_Remote):
         self.last_checkpoint = self._link.fetch(saved)
         return self.last_checkpoint
 
-    def restore(self, checkpoint: PortableCheckpoint, **options: Any) -> None:
-        self._call("restore", self._link.send(checkpoint), **_without_callbacks(options))
+    def restore(self, checkpoint: PortableCheckpoint, **options: Any) -> PortableCheckpoint | None:
+        """Over a node's `directory`, returns a checkpoint of what was there."""
+        replaced = self._call("restore", self._link.send(checkpoint), **_without_callbacks(options))
         self.last_checkpoint = checkpoint
+        return None if replaced is None else self._link.fetch(replaced)
 
     def diff(self, checkpoint: PortableCheckpoint) -> list[ss.Change]:
         return cast("list[ss.Change]", self._call("diff", self._link.send(checkpoint)))
