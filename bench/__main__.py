@@ -89,12 +89,15 @@ def main() -> int:
 
     # Each suite's latest results are kept, so that one can be measured again by itself.
     saved = arguments.build / "bench.json"
-    suites: dict[str, Suite] = json.loads(saved.read_text())["suites"] if saved.exists() else {}
+    latest = json.loads(saved.read_text()) if saved.exists() else {}
+    machine = latest.get("machine", {}) if arguments.publish else describe_machine()
+    # One table never mixes two machines.
+    suites: dict[str, Suite] = latest["suites"] if latest.get("machine") == machine else {}
 
     def gather(wanted: list[str]) -> Results:
         have = {name: suites[name] for name in wanted if name in suites}
         rows = [judge(name, have[name], row) for name in have for row in budgets.get(name, [])]
-        return Results(machine=describe_machine(), suites=have, rows=rows)
+        return Results(machine=machine, suites=have, rows=rows)
 
     if arguments.publish:
         if missing := [name for name in names if name not in suites]:

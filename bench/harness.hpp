@@ -22,6 +22,15 @@ double timed(const Work& work) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
+// The mean of a burst, in which the work between two steps has no gap to hide in.
+template <class Work>
+double in_a_row(const Work& work) {
+  constexpr int kCount = 50;
+  double total = 0;
+  for (int i = 0; i < kCount; ++i) total += timed(work);
+  return total / kCount;
+}
+
 inline void report(const std::string& name, const std::vector<double>& samples,
                    const char* unit = "s") {
   std::printf(R"({"name": "%s", "unit": "%s", "samples": [)", name.c_str(), unit);

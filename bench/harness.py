@@ -45,7 +45,7 @@ def in_a_row(case: Case) -> Case:
 
 
 def report(name: str, samples: Iterable[float], unit: str = "s") -> None:
-    """Publishes a series. The units "s", "B", "B/s" and "/s" are scaled for display."""
+    """Publishes a series. The units "s", "B" and "B/s" are scaled for display."""
     print(json.dumps({"name": name, "unit": unit, "samples": list(samples)}), flush=True)
 
 

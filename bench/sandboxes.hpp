@@ -35,11 +35,15 @@ using Runtime = std::unique_ptr<sbx_runtime, decltype(&sbx_runtime_free)>;
 
 inline Event finish(sbx_op* op) { return {get<sbx_event>(sbx_op_wait, op), sbx_event_free}; }
 
+inline Event call(const Runtime& runtime, const char* method, const char* arguments) {
+  return finish(get<sbx_op>(sbx_runtime_call_start, runtime.get(), method, arguments));
+}
+
 // Returns once the pools are full.
 inline Runtime open_runtime(const char* config) {
   const sbx_runtime_options options{.struct_size = sizeof options, .config_json = config};
   Runtime runtime(get<sbx_runtime>(sbx_runtime_open, &options), sbx_runtime_free);
-  finish(get<sbx_op>(sbx_runtime_call_start, runtime.get(), "wait_ready", "{}"));
+  call(runtime, "wait_ready", "{}");
   return runtime;
 }
 

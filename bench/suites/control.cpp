@@ -13,10 +13,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-Event call(const Runtime& runtime, const char* method, const char* arguments) {
-  return finish(get<sbx_op>(sbx_runtime_call_start, runtime.get(), method, arguments));
-}
-
 Runtime new_client(const Runtime& runtime) {
   call(runtime, "tenants.create", R"({"name": "bench", "commands_per_second": 1e6})");
   const std::string quoted = call(runtime, "tokens.issue", R"({"tenant": "bench"})")->json;

@@ -21,13 +21,6 @@ void measure_commands(const Runtime& runtime, const Argv& argv) {
   interleave({{"command", [&] { return timed(inside); }}, {"spawn", [&] { return timed(bare); }}},
              {.rounds = 2000, .warmup = 50});
 
-  // Here the work that a sandbox does between commands has no gap to hide in.
-  const auto in_a_row = [](const auto& work) {
-    constexpr int kCount = 50;
-    double total = 0;
-    for (int i = 0; i < kCount; ++i) total += timed(work);
-    return total / kCount;
-  };
   interleave({{"command_back_to_back", [&] { return in_a_row(inside); }},
               {"spawn_back_to_back", [&] { return in_a_row(bare); }}},
              {.rounds = 30});

@@ -30,6 +30,7 @@ def main() -> None:
             with Stopwatch() as watch:
                 claimed = runtime.sandbox()
                 claimed.run(TRUE, check=True)
+            assert claimed.warm
             claimed.close()
             return watch.seconds
 

@@ -46,8 +46,8 @@ def compare_steps() -> None:
         runtime.wait_ready(timeout=60)
         shell = sandbox.shell()
         cases = {
-            "shell_step": timed(lambda: shell.run("echo hi")),
-            "later_cell": timed(lambda: sandbox.run_code("6 * 7")),
+            "shell_step": timed(lambda: shell.run("echo hi", check=True)),
+            "later_cell": timed(lambda: sandbox.run_code("6 * 7", check=True)),
             "bash": peer("bash", "echo hi"),
         }
         interleave(cases, rounds=500, warmup=10)
