@@ -190,6 +190,8 @@
     <elf-symbol name='value_of_SBX_INVALID_ARGUMENT' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='value_of_SBX_MERGE_STDERR' size='2' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='value_of_SBX_NOT_FOUND' size='5' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='value_of_SBX_NO_LIMIT_55494e5436345f4d4158' size='1' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='value_of_SBX_NO_TIMEOUT_282d312e3029' size='1' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='value_of_SBX_OK' size='1' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='value_of_SBX_OPEN_STDIN' size='9' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='value_of_SBX_POLICY_DENIED' size='14' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -908,6 +910,8 @@
     <var-decl name='value_of_SBX_FILE_RECURSIVE' type-id='49f79167' mangled-name='value_of_SBX_FILE_RECURSIVE' visibility='default' elf-symbol-id='value_of_SBX_FILE_RECURSIVE'/>
     <var-decl name='value_of_SBX_FILE_SET_MODE' type-id='4df9d64a' mangled-name='value_of_SBX_FILE_SET_MODE' visibility='default' elf-symbol-id='value_of_SBX_FILE_SET_MODE'/>
     <var-decl name='value_of_SBX_FILE_SET_SIZE' type-id='4a08da88' mangled-name='value_of_SBX_FILE_SET_SIZE' visibility='default' elf-symbol-id='value_of_SBX_FILE_SET_SIZE'/>
+    <var-decl name='value_of_SBX_NO_TIMEOUT_282d312e3029' type-id='a84c031d' mangled-name='value_of_SBX_NO_TIMEOUT_282d312e3029' visibility='default' elf-symbol-id='value_of_SBX_NO_TIMEOUT_282d312e3029'/>
+    <var-decl name='value_of_SBX_NO_LIMIT_55494e5436345f4d4158' type-id='a84c031d' mangled-name='value_of_SBX_NO_LIMIT_55494e5436345f4d4158' visibility='default' elf-symbol-id='value_of_SBX_NO_LIMIT_55494e5436345f4d4158'/>
     <var-decl name='offset_of_sbx_output_data' type-id='89feb1ec' mangled-name='offset_of_sbx_output_data' visibility='default' elf-symbol-id='offset_of_sbx_output_data'/>
     <var-decl name='type_of_sbx_output_data' type-id='80f4b756' mangled-name='type_of_sbx_output_data' visibility='default' elf-symbol-id='type_of_sbx_output_data'/>
     <var-decl name='offset_of_sbx_output_size' type-id='4a11d4e4' mangled-name='offset_of_sbx_output_size' visibility='default' elf-symbol-id='offset_of_sbx_output_size'/>

@@ -21,6 +21,9 @@ def model_of(header: str) -> str:
     lines = [FUNCTION.sub(r"\1 {}", header)]
     for constant in re.findall(r"\b(SBX_\w+) =", header):
         lines.append(f"char value_of_{constant}[{constant} + 1];")
+    # A macro's value may be no array's length, so it is kept in a name.
+    for macro, value in re.findall(r"^#define (SBX_(?!API)\w+) (.+)", header, re.MULTILINE):
+        lines.append(f"char value_of_{macro}_{value.strip().encode().hex()};")
     for struct, body in STRUCT.findall(header):
         for field in re.findall(r"(\w+)(?:\[\w*\])?;", body):
             lines.append(f"char offset_of_{struct}_{field}[offsetof({struct}, {field}) + 1];")

@@ -4,7 +4,6 @@ The routes share one ccache, so only the first compiles the library. That needs 
 directory to be two levels under its sources, as build/<name> is.
 """
 
-import json
 import os
 import shutil
 import subprocess
@@ -258,8 +257,3 @@ def test_pip_names_the_cure_for_a_missing_library(machine, repository, without_l
         f"git+file://{repository}",
     ]
     assert CURE in machine.run(*build, fails=True, **without_libseccomp)
-
-
-def test_the_lock_file_names_no_registry():
-    packages = json.loads((CHECKOUT / "package-lock.json").read_text())["packages"]
-    assert [name for name, entry in packages.items() if "resolved" in entry] == []

@@ -19,7 +19,6 @@ def run_script(name, *arguments, cwd=None):
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True)
 
 
-@pytest.mark.skipif(not shutil.which("abidiff"), reason="needs abidiff, from abigail-tools")
 @pytest.mark.parametrize(
     ("pattern", "replacement", "complaint"),
     [
@@ -30,6 +29,7 @@ def run_script(name, *arguments, cwd=None):
         (r"SBX_API const char\* sbx_version\(void\);", "", "sbx_version"),
         (r"sbx_version\(void\)", "sbx_version(int)", "sbx_version"),
         (r"SBX_BUSY = 7", "SBX_BUSY = 70", "SBX_BUSY"),
+        (r"SBX_NO_TIMEOUT \(-1.0\)", "SBX_NO_TIMEOUT (-2.0)", "SBX_NO_TIMEOUT"),
         (r"const char\* cwd;", "int inserted; const char* cwd;", "sbx_command"),
         (r"} sbx_output;", "uint64_t more; } sbx_output;", "sbx_result"),
         (r"double timeout;(.*?)}", r"int64_t timeout;\1 uint64_t more; }", "timeout"),
@@ -95,8 +95,11 @@ def test_a_misspelt_bound_is_refused(tmp_path):
 
 def test_the_performance_page_shows_its_own_json(tmp_path):
     page = ROOT / "docs/performance.md"
-    if not page.with_suffix(".json").exists():
-        pytest.skip("no figures are published")
     copy = Path(shutil.copy(page, tmp_path))
     display.publish(json.loads(page.with_suffix(".json").read_text()), copy)
     assert copy.read_text() == page.read_text()
+
+
+def test_the_lock_file_names_no_registry():
+    packages = json.loads((ROOT / "package-lock.json").read_text())["packages"]
+    assert [name for name, entry in packages.items() if "resolved" in entry] == []
