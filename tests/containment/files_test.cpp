@@ -63,7 +63,7 @@ TEST_CASE("a download never writes through a link that an earlier one planted") 
       "rm -r tree; mkdir -p tree/directory; echo new | tee tree/file tree/directory/{canary,more}");
   CHECK(thrown_by([&] {
           box.files().download("tree/directory", target.path() + "/directory");
-        }).code() != SBX_OK);
+        }).code() == SBX_INVALID_ARGUMENT);
   box.files().download("tree", target.path());
   CHECK(must(read_file(target.fd(), "directory/canary")) == "new\n");
   CHECK(canary.untouched());

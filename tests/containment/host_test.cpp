@@ -3,6 +3,7 @@
 #include <mqueue.h>
 #include <netinet/in.h>
 #include <sys/shm.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 
 #include "containment/attempts.hpp"
@@ -198,6 +199,9 @@ TEST_CASE("read-only mounts and Landlock each refuse a write alone") {
     CHECK(inside(box, "write", "/shown/canary") == expected);
     CHECK(inside(box, "create", "/shown/new") == expected);
     CHECK(inside(box, "create", "/etc/new") == expected);
+    // Landlock knows of truncation from its third ABI.
+    if (expected != EACCES || ::syscall(SYS_landlock_create_ruleset, nullptr, 0, 1) >= 3)
+      CHECK(inside(box, "truncate", "/shown/canary") == expected);
     CHECK(inside(box, "hard-link", "/shown/canary") == EXDEV);
     CHECK(inside(box, "remove", "/shown/canary") == expected);
     CHECK(read_file(host.fd(), "canary").operator bool() == (expected != 0));

@@ -26,11 +26,22 @@ def pytest_configure():
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
 
 
-def missing(reason):
-    """Skips a test whose tool is absent. CI sets SBX_REQUIRE_TESTS, and fails it instead."""
-    if os.environ.get("SBX_REQUIRE_TESTS"):
-        pytest.fail(reason)
-    pytest.skip(reason)
+def fail_if_required(report):
+    """CI sets SBX_REQUIRE_TESTS, so that no test passes there by being skipped."""
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("SBX_REQUIRE_TESTS"):
+        report.outcome = "failed"
+        report.longrepr = report.longrepr[-1]
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return fail_if_required((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return fail_if_required((yield))
 
 
 def remove_tree(path):
@@ -110,7 +121,7 @@ def need():
     def check(*programs):
         for program in programs:
             if not any(Path(folder, program).exists() for folder in SYSTEM_PATH):
-                missing(f"{program} is not installed in the system directories")
+                pytest.skip(f"{program} is not installed in the system directories")
 
     return check
 

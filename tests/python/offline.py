@@ -10,24 +10,17 @@ from pathlib import Path
 
 import pytest
 
-import statesandbox as ss
-
 COMMAND = [sys.executable, "-m", "statesandbox.cli"]
 
 
 def child_environment(state_dir):
-    """For a child that must import the package under test, wherever that lies."""
-    search_path = [str(Path(ss.__file__).resolve().parents[1]), os.environ.get("PYTHONPATH", "")]
+    """Without the proxies, token and Ray settings of whoever runs the tests."""
     kept = {
         name: value
         for name, value in os.environ.items()
         if not name.lower().endswith("_proxy") and not name.startswith(("RAY_", "STATESANDBOX_TOK"))
     }
-    return {
-        **kept,
-        "STATESANDBOX_HOME": str(state_dir),
-        "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
-    }
+    return {**kept, "STATESANDBOX_HOME": str(state_dir)}
 
 
 def _namespaces():

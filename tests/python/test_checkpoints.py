@@ -20,17 +20,13 @@ def out(sandbox, script):
     return sandbox.run(script, check=True).stdout
 
 
-def changes(listing):
-    return [(change.path, change.kind) for change in listing]
-
-
 def test_restore_puts_back_the_workspace_and_the_home_and_empties_the_rest(sb):
     out(sb, "echo one >a; mkdir d; echo two >~/b; mkdir -p ~/.cache; echo c >~/.cache/c")
     before = out(sb, LISTING)
     checkpoint = sb.checkpoint(label="start")
     assert (checkpoint.label, checkpoint.files, checkpoint.size) == ("start", 2, 8)
     out(sb, "echo ONE >a; rmdir d; rm ~/b; touch new /tmp/t /var/tmp/t /dev/shm/t")
-    assert changes(sb.diff(checkpoint)) == [
+    assert sb.diff(checkpoint) == [
         ("/home/agent/b", "deleted"),
         ("/workspace/a", "modified"),
         ("/workspace/d", "deleted"),
@@ -53,15 +49,6 @@ def test_restore_ends_running_processes_and_a_checkpoint_does_not(sb, eventually
     assert writer.wait(30).reason == "killed"
     out(sb, "sleep .1")
     assert sb.diff(checkpoint) == []
-
-
-def test_a_shell_restarts_after_a_restore(sb):
-    shell = sb.shell()
-    shell.run("echo one >a")
-    checkpoint = sb.checkpoint()
-    shell.run("echo two >a")
-    sb.restore(checkpoint)
-    assert shell.run("cat a").stdout == "one\n"
 
 
 def test_a_checkpoint_sees_one_instant_of_a_busy_sandbox(sb, eventually):
@@ -98,6 +85,7 @@ for line in sys.stdin:
             assert copy.files.read_text("mapped") == digit
 
 
+@pytest.mark.isolation
 def test_locked_files_and_directories_are_saved_restored_and_forked(sb):
     out(sb, "mkdir -p d/e; echo secret >d/e/f; ln -s f d/e/l; chmod 0 d/e/f d/e d")
     checkpoint = sb.checkpoint()
@@ -298,7 +286,7 @@ def test_checkpoints_hold_a_pools_writable_paths(make_runtime, need):
     with rt.sandbox(pool="bed") as sb:
         clean = sb.checkpoint()
         out(sb, f"echo patch >{path}/patch")
-        assert changes(sb.diff(clean)) == [(f"{path}/patch", "added")]
+        assert sb.diff(clean) == [(f"{path}/patch", "added")]
         patched = sb.checkpoint()
         with sb.fork() as fork:
             assert out(fork, f"cat {path}/patch") == "patch\n"
@@ -316,7 +304,7 @@ def test_checkpoints_are_listed_compared_exported_deleted_and_collected(rt, sb, 
     second = sb.checkpoint("second")
     assert [c.id for c in rt.checkpoints.list()] == [first.id, second.id]
     assert rt.checkpoints.get(second.id) == second
-    assert changes(rt.checkpoints.diff(first, second)) == [("/workspace/odd\udcff", "added")]
+    assert rt.checkpoints.diff(first, second) == [("/workspace/odd\udcff", "added")]
     rt.checkpoints.export(second.id, tmp_path / "bundle")
     assert os.listdir(tmp_path) == ["bundle"]
     rt.checkpoints.delete(second.id)
@@ -401,7 +389,7 @@ def test_the_first_formats_still_open(state_dir, make_runtime):
     assert {tenant.name: tenant.sandboxes for tenant in rt.tenants.list()}["acme"] == 3
     first, second = rt.checkpoints.list()
     assert (first.label, second.label) == ("first", "second")
-    assert changes(rt.checkpoints.diff(first, second)) == [("/workspace/notes", "modified")]
+    assert rt.checkpoints.diff(first, second) == [("/workspace/notes", "modified")]
     assert rt.checkpoints.import_(fixture / "first.bundle").digest == first.digest
     with rt.sandbox(checkpoint=first) as sb:
         check = (

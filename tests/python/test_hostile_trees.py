@@ -1,4 +1,4 @@
-"""Trees and tokens that try to get more from a checkpoint than a command could."""
+"""Trees that try to get more from a checkpoint than a command could."""
 
 import socket
 
@@ -24,23 +24,6 @@ def test_a_small_tree_with_huge_paths_is_refused(sb):
         sb.checkpoint()
     sb.run("rm -rf d*", check=True)
     assert sb.diff(empty) == []
-
-
-def test_copying_a_host_directory_needs_the_host_scope(rt, tmp_path):
-    sb = rt.sandbox(directory=tmp_path)
-    saved = sb.checkpoint()
-    limited = rt.client(rt.tokens.issue("default", scopes=["run", "checkpoints"])).get(sb.id)
-    assert limited.run("true").ok
-    for call in (limited.checkpoint, limited.fork, lambda: limited.diff(saved)):
-        with pytest.raises(ss.Forbidden):
-            call()
-
-
-def test_a_token_of_the_default_tenant_gets_only_web_ports(rt):
-    client = rt.client(rt.tokens.issue("default", scopes=["run", "network"]))
-    client.sandbox(allow=["example.com"]).close()
-    with pytest.raises(ss.Forbidden):
-        client.sandbox(allow=["example.com:5432"])
 
 
 def test_restore_spares_a_socket_in_a_new_host_directory(rt, tmp_path, monkeypatch):

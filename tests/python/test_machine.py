@@ -81,7 +81,7 @@ def test_pytest_reports_passes_and_failures(rt):
 
 
 def test_gcc_builds_a_threaded_program(sb, need):
-    need("gcc")
+    need("gcc", "make")
     source = """
         #include <pthread.h>
         #include <stdio.h>
@@ -89,7 +89,7 @@ def test_gcc_builds_a_threaded_program(sb, need):
         int main(void) { pthread_t t; pthread_create(&t, 0, greet, "hi"); pthread_join(t, 0); }
     """
     sb.files.write("main.c", source)
-    assert output(sb, "gcc -pthread main.c && ./a.out") == "hi\n"
+    assert output(sb, "make -s main CC=gcc CFLAGS=-pthread && ./main") == "hi\n"
 
 
 def test_git_commits_and_clones(sb, need):

@@ -8,7 +8,6 @@ from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
-from conftest import missing
 
 import statesandbox as ss
 
@@ -23,7 +22,7 @@ def value(rt, name, **labels):
 
 def promtool(*arguments, text=None):
     if not shutil.which("promtool"):
-        missing("promtool is not installed; Debian has it in the package prometheus")
+        pytest.skip("promtool is not installed; Debian has it in the package prometheus")
     done = subprocess.run(
         ["promtool", *arguments], input=text, text=True, capture_output=True, check=False
     )

@@ -89,8 +89,8 @@ def test_what_sandboxes_share_is_a_read_only_file_system(rt, shared):
     table = first.run(["cat", "/proc/self/mountinfo"]).stdout.splitlines()
     [columns] = [line.split() for line in table if Path(line.split()[4]) == Path(shared)]
     assert (columns[5][:3], columns[-1][:3]) == ("ro,", "ro,")
-    for change in ("chmod 777", "touch", "mkdir -p"):
-        assert not first.run(f"{change} {shared} {shared}/new").ok
+    for change in ("chmod 777 .", "touch .", "touch new", "mkdir new"):
+        assert "Read-only file system" in first.run(change, cwd=shared).stderr
     assert second.run(["stat", "-c%a", shared]).stdout == "755\n"
 
 

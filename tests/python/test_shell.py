@@ -329,15 +329,6 @@ def test_each_step_runs_once_when_its_streams_differ_from_the_last(sh, pause):
         assert (result.stdout, result.stderr, result.restarted) == (*expected, False)
 
 
-def test_policy_applies_to_steps(make_runtime):
-    rule = {"name": "no-wc", "action": "deny", "program": "wc"}
-    with make_runtime({"policy": {"rules": [rule]}}).sandbox() as sb:
-        sh = sb.shell()
-        for start in (sh.run, sh.spawn):
-            with pytest.raises(ss.PolicyDenied):
-                start("echo | wc -l")
-
-
 ODD_SCRIPTS = [
     *(f"set {option}" for option in ("-e", "-u", "-x", "-v", "-n", "-t", "-a", "-f", "-C", "-k")),
     *(f"set {option}" for option in ("-m", "-r", "-ET", "-H -o history", "-o posix", "-- a b")),

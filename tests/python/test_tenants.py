@@ -241,3 +241,20 @@ def test_a_deleted_tenants_data_is_kept_but_not_inherited(rt, state_dir):
     assert namesake.audit.events(sandbox=sb.id) == []
     assert not namesake.sandbox(workspace="w").files.exists("secret")
     assert [p.read_text() for p in (state_dir / "deleted-tenants").rglob("secret")] == ["old"]
+
+
+def test_copying_a_host_directory_needs_the_host_scope(rt, tmp_path):
+    sb = rt.sandbox(directory=tmp_path)
+    saved = sb.checkpoint()
+    limited = rt.client(rt.tokens.issue("default", scopes=["run", "checkpoints"])).get(sb.id)
+    assert limited.run("true").ok
+    for call in (limited.checkpoint, limited.fork, lambda: limited.diff(saved)):
+        with pytest.raises(ss.Forbidden):
+            call()
+
+
+def test_a_token_of_the_default_tenant_gets_only_web_ports(rt):
+    client = rt.client(rt.tokens.issue("default", scopes=["run", "network"]))
+    client.sandbox(allow=["example.com"]).close()
+    with pytest.raises(ss.Forbidden):
+        client.sandbox(allow=["example.com:5432"])

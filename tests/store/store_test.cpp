@@ -74,7 +74,8 @@ TEST_CASE_FIXTURE(Rig, "thousands of levels are restored, and more than the limi
   const Rig other;
   must(store->restore(save().id, other.files, {}));
   CHECK(must(read_file(dig(must(duplicate(other.dir.fd())), 2100, false).get(), "file")) == "deep");
-  CHECK(contains(failure(store::check_limits({.depth = store::kMostDepth + 1})).message, "deep"));
+  dig(std::move(bottom), store::kMostDepth + 1 - 2100, true);
+  CHECK(contains(failure(store->save(files, {})).message, "deep"));
 }
 
 TEST_CASE_FIXTURE(Rig, "restore rewrites only what differs, and touch dates only that") {

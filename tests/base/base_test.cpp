@@ -1,7 +1,6 @@
-#include "base/text.hpp"
-
 #include "base/fields.hpp"
 #include "base/processes.hpp"
+#include "base/text.hpp"
 #include "support/support.hpp"
 
 namespace sbx::test {

@@ -1,2 +1,2 @@
-sbx_test(session sbx_exec)
+sbx_test(exec sbx_exec)
 sbx_fuzzer(frames sbx_exec)
