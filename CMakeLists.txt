@@ -29,6 +29,7 @@ sbx_layer(store sbx_base PkgConfig::libzstd PkgConfig::libxxhash)
 sbx_layer(net sbx_link)
 sbx_layer(control sbx_base PkgConfig::re2)
 sbx_layer(runtime sbx_pool sbx_exec sbx_limits sbx_store sbx_net sbx_control)
+target_include_directories(sbx_runtime SYSTEM PRIVATE ${SBX_TOML_INCLUDE})
 
 add_subdirectory(src/helper)
 add_subdirectory(capi)

@@ -28,4 +28,4 @@ set(symbols ${CMAKE_CURRENT_SOURCE_DIR}/symbols.map)
 set_target_properties(sandbox PROPERTIES SOVERSION 1 VERSION 1.0.0 LINK_DEPENDS ${symbols})
 target_link_options(sandbox PRIVATE LINKER:--version-script=${symbols},-z,nodelete)
 
-include(${PROJECT_SOURCE_DIR}/cmake/Install.cmake OPTIONAL)
+include(${PROJECT_SOURCE_DIR}/cmake/Install.cmake)

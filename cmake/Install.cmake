@@ -15,10 +15,8 @@ install(EXPORT sandbox NAMESPACE sandbox:: FILE sandbox-targets.cmake DESTINATIO
 install(FILES $<TARGET_FILE:sandbox_static> DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/sandbox DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/libsandbox)
-if(EXISTS ${PROJECT_SOURCE_DIR}/packaging/apparmor)
-  install(DIRECTORY ${PROJECT_SOURCE_DIR}/packaging/apparmor
-          DESTINATION ${CMAKE_INSTALL_DATADIR}/libsandbox)
-endif()
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/packaging/apparmor
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/libsandbox)
 
 # What a program that links libsandbox.a must link after it.
 set(static_libraries -luv -lseccomp -lzstd -lxxhash -lsqlite3 -lre2 -lcrypto -lstdc++ -lm -pthread)

@@ -1,7 +1,3 @@
-if(NOT TARGET sandbox)
-  return()
-endif()
-
 add_executable(example_build_and_test build_and_test.c)
 target_compile_options(example_build_and_test PRIVATE -pedantic)
 set_target_properties(example_build_and_test PROPERTIES C_EXTENSIONS OFF)

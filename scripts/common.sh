@@ -45,6 +45,11 @@ build_node() {
   export STATESANDBOX_NODE_ADDON=$SBX_BUILD_DIR/lib/statesandbox.node
 }
 
+# Whether this Node can run the Node package. Debian 12's own is too old.
+have_node() {
+  command -v npm >/dev/null && printf '%s\n' v20.5 "$(node --version)" | sort -VC
+}
+
 # Fails, and says why, where Node's stages have to be left out.
 can_use_node() {
   have_node && return

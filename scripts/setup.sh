@@ -11,11 +11,6 @@ as_root() {
   fi
 }
 
-# Whether this Node can run the Node package. Debian 12's own is too old.
-have_node() {
-  command -v npm >/dev/null && printf '%s\n' v20.5 "$(node --version)" | sort -VC
-}
-
 apt_get() { as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 "$@"; }
 
 update_apt() {

@@ -42,9 +42,7 @@ class Job : public std::enable_shared_from_this<Job> {
 
   // From any thread.
   [[nodiscard]] const std::string& id() const { return id_; }
-  [[nodiscard]] const std::vector<std::string>& words() const {
-    return words_;
-  }  // the argv, or the script
+  [[nodiscard]] const std::vector<std::string>& words() const { return words_; }
   [[nodiscard]] bool is_script() const { return is_script_; }
   [[nodiscard]] bool on_terminal() const { return on_terminal_; }
   [[nodiscard]] double started() const { return started_; }
@@ -73,7 +71,7 @@ class Job : public std::enable_shared_from_this<Job> {
 
   link::Loop& loop_;
   std::string id_;
-  std::vector<std::string> words_;
+  std::vector<std::string> words_;  // the argv, or the script
   bool is_script_;
   bool on_terminal_;
   bool has_input_;

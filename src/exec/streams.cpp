@@ -70,7 +70,6 @@ void Inlet::deliver(Sink sink) {
 void Inlet::close() {
   rest_.stop();
   watch_.reset();
-
   fd_.reset();
 }
 

@@ -30,7 +30,6 @@ class Inlet {
 
   link::Loop* loop_ = nullptr;
   Fd fd_;
-
   link::Watch watch_;
   link::Timer rest_;
   Sink sink_;
