@@ -1,5 +1,8 @@
 #include "link/daemon.hpp"
 
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
 #include "link/launcher.hpp"
 
 namespace sbx::link {
@@ -46,6 +49,14 @@ void Daemon::submit(wire::Type type, std::string body, Handler handler) {
   waiting_.push_back(std::move(handler));
   if (waiting_.size() == 1) expect_answer();
   flush();
+}
+
+// A pidfd shows a death only when it is over, but process_mrelease knows from the moment of the
+// signal: it refuses a process that is not dying, and does nothing to it.
+bool Daemon::known_alive() const {
+  // A host's own filter may kill for a call that it does not know.
+  if (closed_ || ::prctl(PR_GET_SECCOMP) != 0) return false;
+  return ::syscall(SYS_process_mrelease, pidfd_.get(), 0) != 0 && errno == EINVAL;
 }
 
 void Daemon::request_keeper(Fd socket) {

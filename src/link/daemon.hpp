@@ -55,6 +55,9 @@ class Daemon : public std::enable_shared_from_this<Daemon> {
     return future.get();
   }
 
+  // Whether the kernel vouches that it has not been killed. If not, only an answer can tell.
+  [[nodiscard]] bool known_alive() const;
+
   // Asks for a keeper on the other end of `socket`.
   void request_keeper(Fd socket);
 

@@ -139,7 +139,7 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
                        wanted_.workdir == defaults().workdir && wanted_.limits == defaults().limits;
     hold_ = sandbox_->hold();
     // One that was started for this claim has only just answered.
-    if (plain && !grant.warm) return open();
+    if (plain && (!grant.warm || sandbox_->daemon->known_alive())) return open();
     // The round trip proves that it lives, before anything is put into it.
     sandbox_->daemon->call(wire::Bind{}, [self = shared_from_this(), plain](const auto& answer) {
       if (!answer) return self->replace_or_fail(answer.error());

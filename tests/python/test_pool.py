@@ -1,5 +1,6 @@
 """The warm pool, as a caller sees it."""
 
+import contextlib
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -57,6 +58,18 @@ def test_pool_never_hands_out_a_dead_member(make_runtime, daemons):
     for sb in claimed:
         sb.files.write("id", sb.id)
     assert len({sb.run("cat id", check=True).stdout for sb in claimed}) == 8
+
+
+@pytest.mark.parametrize("options", [{}, {"memory": "1G"}], ids=["plain", "furnished"])
+def test_a_member_killed_just_before_the_claim_is_passed_over(make_runtime, daemons, options):
+    rt = make_runtime(pool(min=1, max=1))
+    for _ in range(25):
+        rt.wait_ready(30)
+        for daemon in daemons():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(daemon, signal.SIGKILL)
+        with rt.sandbox(**options) as sb:
+            assert sb.run(["echo", "alive"]).stdout == "alive\n"
 
 
 def test_dead_sandbox_does_not_look_like_a_failed_command(make_runtime, daemons):
