@@ -40,6 +40,31 @@ rlimit descriptor_limit() {
   return {std::min<rlim_t>(1024, hard), hard};
 }
 
+// Holds this process to its present processor. A new child would be placed on an idle one, which
+// takes longer to wake than this one takes to fall free.
+class Tether {
+ public:
+  Tether() {
+    const int here = ::sched_getcpu();
+    if (here < 0 || ::sched_getaffinity(0, sizeof before_, &before_) != 0) return;
+    cpu_set_t only{};
+    CPU_SET(here, &only);
+    tied_ = ::sched_setaffinity(0, sizeof only, &only) == 0;
+  }
+  Tether(const Tether&) = delete;
+  Tether& operator=(const Tether&) = delete;
+  ~Tether() { untie(); }
+
+  // A child inherits the tether, and calls this for itself.
+  void untie() const {
+    if (tied_) ::sched_setaffinity(0, sizeof before_, &before_);
+  }
+
+ private:
+  cpu_set_t before_{};
+  bool tied_ = false;
+};
+
 // All that the child needs, made ahead: it shares the keeper's memory, and must not allocate.
 struct Plan {
   const wire::Start& start;
@@ -49,6 +74,7 @@ struct Plan {
   std::vector<int> descriptors;  // by the number that each is to get
   rlimit most_descriptors;
   cpu_set_t cpus{};
+  const Tether* tether = nullptr;
   // The child's report.
   const char* failed_step = nullptr;
   int failure = 0;
@@ -73,6 +99,7 @@ const char* become_command(const Plan& plan) {
   if (::setrlimit(RLIMIT_NOFILE, &plan.most_descriptors) != 0) return "setrlimit";
   if (!set_limit(RLIMIT_NPROC, start.limits.processes)) return "setrlimit";
   if (!set_limit(RLIMIT_FSIZE, start.limits.file_size)) return "setrlimit";
+  plan.tether->untie();
   // EINVAL: the host has since been confined to other processors.
   if (!start.limits.cpus.empty() && ::sched_setaffinity(0, sizeof plan.cpus, &plan.cpus) != 0 &&
       errno != EINVAL) {
@@ -100,6 +127,8 @@ Result<pid_t> carry_out(Plan& plan) {
     shared->failure = errno;
     ::_exit(127);
   };
+  const Tether tether;
+  plan.tether = &tether;
   const pid_t pid =
       ::clone(child, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, &plan);
   SBX_TRY(check(pid, "start a process"));

@@ -126,6 +126,16 @@ TEST_CASE("nproc and the thread and heap variables follow the limits") {
       "1\n1 1 300MiB --max-old-space-size=300\n");
 }
 
+TEST_CASE("without a limit, every command has all of the host's processors") {
+  Bench bench;
+  auto box = bench.claim();
+  const std::string all = run_on_host({"/usr/bin/nproc"}).output;
+  for (int i = 0; i < 3; ++i) {
+    CHECK(output_of(box, "env -i nproc") == all);
+    CHECK(thrown_by([&] { box.run(Command::program({"/absent"})); }).number() == ENOENT);
+  }
+}
+
 TEST_CASE("a command cannot keep more processors than its limit") {
   Bench bench;
   if (bench.layer("cpu") == "hard") {
