@@ -113,7 +113,7 @@ class Guest {
   }
 
   net::Event first_event() {
-    REQUIRE(comes_true([this] { return !events().empty(); }));
+    REQUIRE(eventually([this] { return !events().empty(); }));
     return events().front();
   }
 
