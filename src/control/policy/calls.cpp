@@ -8,12 +8,22 @@ namespace {
 using shell::Node;
 using shell::Redirect;
 
+using Text = std::shared_ptr<const std::string>;
+
 // What passes between commands.
 struct Stream {
   Origin origin;
-  // All of it, where the script spells it out: a heredoc, or what echo prints.
-  std::shared_ptr<const std::string> text;
+  // What its last writer writes, where the script spells that out: a heredoc, or what echo prints.
+  Text text;
+  // The same of the writers before, a line each. Apart, so that a guess here cannot hide `text`.
+  Text earlier;
+  bool diverted = false;  // `text` may go to a file instead
 };
+
+bool diverts(const Node& node) {
+  return std::ranges::any_of(
+      node.redirects, [](const Redirect& each) { return each.kind != Redirect::Kind::Text; });
+}
 
 class Walker {
  public:
@@ -25,21 +35,17 @@ class Walker {
     return walk(parsed.root, input, depth);
   }
 
-  // Each returns what the command writes. A list's text is put together only if it is `piped`.
+  // Each returns what the command writes. Its `earlier` is gathered only if it is `piped`.
   Stream walk(const Node& node, Stream input, int depth, bool piped = false) {
     Origin arguments;
     for (const shell::Word& word : node.words) arguments |= expand(word, depth);
     for (const Redirect& redirect : node.redirects) apply(redirect, input, depth);
 
-    if (node.kind == Node::Kind::Simple) {
-      return call(command_words(node), {node.redirects, arguments}, input, depth);
-    }
-    if (!node.redirects.empty()) visitor_.call({.redirects = node.redirects});
-    if (node.kind == Node::Kind::Function || node.kind == Node::Kind::While) {
-      visitor_.structure(node);
-    }
-    return node.kind == Node::Kind::Pipeline ? pipeline(node, std::move(input), depth, piped)
-                                             : list(node, input, depth, piped);
+    Stream output = node.kind == Node::Kind::Simple
+                        ? call(command_words(node), {node.redirects, arguments}, input, depth)
+                        : compound(node, std::move(input), depth, piped);
+    if (diverts(node)) return {output.origin, output.text, nullptr, true};
+    return output;
   }
 
  private:
@@ -49,31 +55,32 @@ class Walker {
     Origin arguments;  // of the substitutions among its words
   };
 
-  Stream pipeline(const Node& node, Stream passing, int depth, bool piped) {
-    Origin origin;
-    for (const Node& child : node.children) {
-      passing = walk(child, passing, depth + 1, piped || &child != &node.children.back());
-      origin |= passing.origin;
+  Stream compound(const Node& node, Stream input, int depth, bool piped) {
+    if (!node.redirects.empty()) visitor_.call({.redirects = node.redirects});
+    if (node.kind == Node::Kind::Function || node.kind == Node::Kind::While) {
+      visitor_.structure(node);
     }
-    return {origin, passing.text};
+    const bool pipeline = node.kind == Node::Kind::Pipeline;
+    Origin origin;
+    Stream last;
+    std::string earlier;
+    for (const Node& child : node.children) {
+      if (piped && !pipeline && !last.diverted) gather(last.text, earlier);
+      last = walk(child, input, depth + 1, piped || (pipeline && &child != &node.children.back()));
+      origin |= last.origin;
+      if (pipeline) input = last;
+      if (!pipeline) gather(std::exchange(last.earlier, nullptr), earlier);
+    }
+    last.origin = origin;
+    if (!earlier.empty()) last.earlier = std::make_shared<const std::string>(std::move(earlier));
+    return last;
   }
 
-  Stream list(const Node& node, const Stream& input, int depth, bool piped) {
-    Origin origin;
-    std::string text;
-    for (const Node& child : node.children) {
-      const Stream written = walk(child, input, depth + 1, piped);
-      origin |= written.origin;
-      if (!piped || !written.text) continue;
-      if (written.text->size() > joinable_) {
-        visitor_.fault("it pipes too much text");
-      } else {
-        joinable_ -= written.text->size();
-        text += *written.text;
-      }
-    }
-    if (text.empty()) return {origin};
-    return {origin, std::make_shared<const std::string>(std::move(text))};
+  void gather(const Text& text, std::string& into) {
+    if (!text) return;
+    if (text->size() >= gatherable_) return visitor_.fault("it pipes too much text");
+    gatherable_ -= text->size() + 1;
+    into.append(*text).push_back('\n');
   }
 
   Origin expand(const shell::Word& word, int depth) {
@@ -87,6 +94,7 @@ class Walker {
     input.origin |= expand(*redirect.target, depth);
     if (redirect.kind == Redirect::Kind::Text) {
       input.text = {redirect.target, &target};
+      input.earlier = nullptr;
     } else if (is_socket_path(target)) {
       input.origin.socket = opened_socket_ = true;
     } else if (redirect.kind == Redirect::Kind::Descriptor && !listed(target, " 0 1 2 - ")) {
@@ -120,7 +128,8 @@ class Walker {
     if (!code.empty() && code[0].text.starts_with("$()")) runs |= setting.arguments;
     visitor_.call({program, args, setting.redirects, input.origin, runs});
 
-    Stream output{input.origin, printed(program, args, input)};
+    const bool copies = program == "tee" || (program == "cat" && args.empty());
+    Stream output = copies ? input : Stream{input.origin, printed(program, args)};
     output.origin |= {.download = listed(program, " curl wget "),
                       .socket = is_socket_client(program),
                       .shell = wrapped.obeys_input && !input.text};
@@ -131,20 +140,18 @@ class Walker {
     if (!wrapped.script.empty()) {
       const std::string text = joined(wrapped.script).substr(wrapped.script_offset);
       output.origin |= script(text, input, depth + 1).origin;
-    } else if (wrapped.obeys_input && input.text) {
-      output.origin |= script(*input.text, {}, depth + 1).origin;
+    } else if (wrapped.obeys_input) {
+      for (const Text& text : {input.text, input.earlier}) {
+        if (text) output.origin |= script(*text, {}, depth + 1).origin;
+      }
     }
     return output;
   }
 
-  static std::shared_ptr<const std::string> printed(std::string_view program, Words args,
-                                                    const Stream& input) {
-    if (program == "tee" || (program == "cat" && args.empty())) return input.text;
+  static Text printed(std::string_view program, Words args) {
     if (program != "echo" && program != "printf") return nullptr;
-    const std::string_view first = args.empty() ? std::string_view() : args[0].text;
-    if (listed(first, " -n -e -ne -en %s %s\\n ")) args = args.subspan(1);
+    if (!args.empty() && listed(args[0].text, " -n -e -ne -en %s %s\\n ")) args = args.subspan(1);
     std::string text = joined(args);
-    if (program == "echo" ? !listed(first, " -n -ne -en ") : first == "%s\\n") text += '\n';
     for (auto at = text.find("\\n"); at != std::string::npos; at = text.find("\\n", at)) {
       text.replace(at, 2, " \n");
     }
@@ -153,7 +160,7 @@ class Walker {
 
   CallVisitor& visitor_;
   shell::Budget budget_;
-  std::size_t joinable_ = shell::Budget::kBytes;  // `cat` can double a text at each turn
+  std::size_t gatherable_ = shell::Budget::kBytes;  // `cat` can double a text at each turn
   bool opened_socket_ = false;
 };
 

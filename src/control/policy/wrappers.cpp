@@ -65,7 +65,12 @@ Option option_of(const Wrapper& wrapper, std::string_view word) {
 
 Wrapped unwrap_listed(const Wrapper& wrapper, Words args) {
   const bool assigns = listed(wrapper.program, " env sudo ");
-  std::size_t operands = wrapper.operands;
+  // runuser takes its user as an operand, or as an option that may come anywhere.
+  const auto names_user = [&](const shell::Word& word) {
+    return word.text.starts_with('-') && listed(option_of(wrapper, word.text).name, " -u --user ");
+  };
+  const bool by_option = wrapper.program == "runuser" && std::ranges::any_of(args, names_user);
+  std::size_t operands = by_option ? 0 : wrapper.operands;
   while (!args.empty()) {
     const std::string_view word = args[0].text;
     std::size_t used = 1;
@@ -79,8 +84,6 @@ Wrapped unwrap_listed(const Wrapper& wrapper, Words args) {
         return {.script = args.subspan(value, count), .script_offset = option.value_offset};
       }
       if (listed(option.name, wrapper.valued)) used += value;
-      // In place of the operand that names the user.
-      if (wrapper.program == "runuser" && listed(option.name, " -u --user ")) operands = 0;
     } else if (operands > 0) {
       --operands;
     } else if (!assigns || word.find('=') == std::string_view::npos) {
