@@ -38,19 +38,17 @@ isolation::Changes changes_between(const std::vector<isolation::Mount>& before,
 }
 
 // A read-only mount counts too, since its source may also be mounted writable. A rootfs may have
-// links that lead into any of its writable paths.
+// links that lead into any of its writable paths, or any mount.
 bool shell_is_fixed(const PoolConfig& pool, const std::vector<isolation::Mount>& mounts) {
   const auto covers_system = [](const isolation::Mount& mount) {
     return isolation::is_system_path(mount.target) || isolation::is_beneath(mount.target, "/etc");
   };
   const auto changes_system = [&](const isolation::Mount& mount) {
     const std::string& source = mount.source;
-    if (!mount.writable || mount.kind != isolation::Mount::Kind::Host) return false;
-    if (!pool.rootfs.empty())
-      return isolation::is_beneath(source, pool.rootfs) ||
-             isolation::is_beneath(pool.rootfs, source);
-    return source == "/" || isolation::is_system_path(source) ||
-           isolation::is_beneath(source, "/etc");
+    if (mount.kind != isolation::Mount::Kind::Host) return false;
+    if (!pool.rootfs.empty()) return true;
+    return mount.writable && (source == "/" || isolation::is_system_path(source) ||
+                              isolation::is_beneath(source, "/etc"));
   };
   return pool.writable.empty() && std::ranges::none_of(mounts, covers_system) &&
          std::ranges::none_of(mounts, changes_system);

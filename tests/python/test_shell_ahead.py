@@ -191,3 +191,15 @@ def test_none_is_started_where_the_sandbox_could_change_bash(
     assert sb.run(":").ok
     time.sleep(0.3)
     assert waiting_shells() == []
+
+
+def test_a_rootfs_has_one_only_while_nothing_is_mounted(
+    make_runtime, prime, waiting_shells, tmp_path
+):
+    rt = make_runtime({"pools": {"default": {"min": 0, "rootfs": "/"}}})
+    with rt.sandbox() as sb:
+        assert prime(sb)
+    sb = rt.sandbox(mounts=[{"source": tmp_path, "target": "/mnt"}])
+    assert sb.run(":").ok
+    time.sleep(0.3)
+    assert waiting_shells() == []
