@@ -71,9 +71,14 @@ void measure_streaming() {
 void measure_sustained() {
   const Argv argv = {"/bin/true", nullptr};
   const Argv wrapped = bubblewrapped(argv);
-  report("bubblewrap", {sustained_rate([&] { run_bare(wrapped); })}, "/s");
-  const Runtime runtime = open_runtime(nullptr);
-  report("sustained", {sustained_rate([&] { Sandbox(runtime).run(argv); })}, "/s");
+  const auto ours = [&] {
+    const Runtime runtime = open_runtime(nullptr);
+    return sustained_rate([&] { Sandbox(runtime).run(argv); });
+  };
+  const auto theirs = [&] { return sustained_rate([&] { run_bare(wrapped); }); };
+  // The pause is for the kernel to finish with the other's namespaces.
+  interleave({{"sustained", ours}, {"bubblewrap", theirs}},
+             {.rounds = 3, .warmup = 0, .pause = std::chrono::seconds(2), .unit = "/s"});
 }
 
 }  // namespace
