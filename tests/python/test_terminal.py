@@ -59,12 +59,14 @@ def test_ctrl_z_stops_a_job_and_fg_resumes_it(bash):
     bash.expect("got this")
 
 
-def test_less_can_be_paged_and_resized(sb, need):
-    need("less")
+def test_less_can_be_paged_and_resized(sb, need, eventually):
+    need("less", "pgrep")
     sb.files.write("lines", "".join(f"line-{n}.\n" for n in range(1, 501)))
     less = sb.spawn(["less", "lines"], pty=(10, 40))
     less.expect(r"line-9\.")
     assert "line-10." not in less.expect("lines")
+    # Between its prompt and its next read, less leaves a resize until a key is pressed.
+    eventually(lambda: sb.run(["pgrep", "--runstates", "S", "--exact", "less"]).ok)
     less.resize(30, 40)
     less.expect(r"line-29\.")
     less.write("G")
