@@ -51,6 +51,15 @@ def test_restore_ends_running_processes_and_a_checkpoint_does_not(sb, eventually
     assert sb.diff(checkpoint) == []
 
 
+def test_a_shell_sees_the_restored_files(sb):
+    shell = sb.shell()
+    shell.run("echo one >a")
+    checkpoint = sb.checkpoint()
+    shell.run("echo two >a")
+    sb.restore(checkpoint)
+    assert shell.run("cat a").stdout == "one\n"
+
+
 def test_a_checkpoint_sees_one_instant_of_a_busy_sandbox(sb, eventually):
     out(sb, f"{BULK}; mkdir a z; touch a/token")
     program = """
