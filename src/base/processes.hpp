@@ -22,8 +22,7 @@ struct ProcessInfo {
   std::uint64_t threads = 0;
   std::uint64_t start_ticks = 0;
   std::uint64_t resident_pages = 0;
-  // Where its arguments begin and its environment ends, in its memory; 0 to one who may not read
-  // it.
+  // The addresses where its arguments begin and its environment ends; 0 if they are hidden.
   std::uint64_t strings_start = 0;
   std::uint64_t strings_end = 0;
 

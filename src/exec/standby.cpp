@@ -25,11 +25,14 @@ constexpr std::array kShapesTheStart{
     "TMOUT= SECONDS= PIPESTATUS= LINENO= _=",          // bear on the lines that it waits in
 };
 
-bool shapes_the_start(const std::string& entry) {
-  return std::ranges::any_of(kShapesTheStart, [&](const char* row) {
-    return std::ranges::any_of(split(row, ' '),
-                               [&](auto prefix) { return entry.starts_with(prefix); });
-  });
+bool shapes_the_start(const std::vector<std::string>& env) {
+  for (const char* row : kShapesTheStart) {
+    for (const std::string_view prefix : split(row, ' ')) {
+      const auto matches = [&](const std::string& entry) { return entry.starts_with(prefix); };
+      if (std::ranges::any_of(env, matches)) return true;
+    }
+  }
+  return false;
 }
 
 // After any start-up file, an EXIT trap finds that file's last command in $BASH_COMMAND. So a
@@ -63,7 +66,7 @@ void Standby::start() {
   if (!allowance) return;
   Launch launch{.shell = wire::Start::Shell::Ahead};
   auto pipes = plumb(runner_, pattern_, launch);
-  if (!pipes || std::ranges::any_of(launch.env, shapes_the_start)) return;
+  if (!pipes || shapes_the_start(launch.env)) return;
   if (!send_launch(keeper_socket_, launch, runner_.overseer().limits(false), false)) return;
   launch_ = std::move(launch);
   pipes_ = pipes.take();

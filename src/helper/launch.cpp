@@ -74,7 +74,7 @@ struct Plan {
   std::vector<int> descriptors;  // by the number that each is to get
   rlimit most_descriptors;
   cpu_set_t cpus{};
-  const Tether* tether = nullptr;
+  Tether tether;
   // The child's report.
   const char* failed_step = nullptr;
   int failure = 0;
@@ -99,7 +99,7 @@ const char* become_command(const Plan& plan) {
   if (::setrlimit(RLIMIT_NOFILE, &plan.most_descriptors) != 0) return "setrlimit";
   if (!set_limit(RLIMIT_NPROC, start.limits.processes)) return "setrlimit";
   if (!set_limit(RLIMIT_FSIZE, start.limits.file_size)) return "setrlimit";
-  plan.tether->untie();
+  plan.tether.untie();
   // EINVAL: the host has since been confined to other processors.
   if (!start.limits.cpus.empty() && ::sched_setaffinity(0, sizeof plan.cpus, &plan.cpus) != 0 &&
       errno != EINVAL) {
@@ -127,8 +127,6 @@ Result<pid_t> carry_out(Plan& plan) {
     shared->failure = errno;
     ::_exit(127);
   };
-  const Tether tether;
-  plan.tether = &tether;
   const pid_t pid =
       ::clone(child, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, &plan);
   SBX_TRY(check(pid, "start a process"));

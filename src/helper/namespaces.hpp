@@ -35,8 +35,7 @@ class Namespaces {
   Result<Child> spawn(const isolation::Recipe& recipe, const std::function<void(Fd gate)>& body,
                       const std::function<Status()>& await_sources = {});
   // Sections keep their sources' file systems busy, so those that go unused are dropped. Says
-  // whether
-  // any are left.
+  // whether any are left.
   bool drop_unused_sections();
   Status attach(int daemon, const isolation::Changes& changes);
   Result<Fd> make_socket(int daemon, const wire::MakeSocket& request);

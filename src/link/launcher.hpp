@@ -48,8 +48,7 @@ class Launcher {
   [[nodiscard]] const wire::Hello::Reply& abilities() const { return abilities_; }
 
   // `name` is for its cgroup. `make_sources` runs while the launcher starts the daemon, and holds
-  // up
-  // its other callers, so it must be quick.
+  // up its other callers, so it must be quick.
   Result<Started> create(const isolation::Recipe& recipe, const std::string& name,
                          const std::function<Status()>& make_sources);
   Status attach(int daemon, const isolation::Changes& changes);

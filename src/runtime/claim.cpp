@@ -40,18 +40,16 @@ isolation::Changes changes_between(const std::vector<isolation::Mount>& before,
 // A read-only mount counts too, since its source may also be mounted writable. A rootfs may have
 // links that lead into any of its writable paths, or any mount.
 bool shell_is_fixed(const PoolConfig& pool, const std::vector<isolation::Mount>& mounts) {
-  const auto covers_system = [](const isolation::Mount& mount) {
-    return isolation::is_system_path(mount.target) || isolation::is_beneath(mount.target, "/etc");
+  const auto is_system = [](const std::string& path) {
+    return isolation::is_system_path(path) || isolation::is_beneath(path, "/etc");
   };
-  const auto changes_system = [&](const isolation::Mount& mount) {
-    const std::string& source = mount.source;
+  const auto may_change_it = [&](const isolation::Mount& mount) {
+    if (is_system(mount.target)) return true;
     if (mount.kind != isolation::Mount::Kind::Host) return false;
-    if (!pool.rootfs.empty()) return true;
-    return mount.writable && (source == "/" || isolation::is_system_path(source) ||
-                              isolation::is_beneath(source, "/etc"));
+    return !pool.rootfs.empty() ||
+           (mount.writable && (mount.source == "/" || is_system(mount.source)));
   };
-  return pool.writable.empty() && std::ranges::none_of(mounts, covers_system) &&
-         std::ranges::none_of(mounts, changes_system);
+  return pool.writable.empty() && std::ranges::none_of(mounts, may_change_it);
 }
 
 // Each step runs on the loop, and sends what would block to a worker. A claim that changes nothing

@@ -1,7 +1,6 @@
 #include <atomic>
 #include <thread>
 
-#include "base/clock.hpp"
 #include "control/registry.hpp"
 #include "support/support.hpp"
 

@@ -3,8 +3,6 @@
 
 #include <poll.h>
 
-#include <thread>
-
 #include "base/clock.hpp"
 #include "net/enclosure.hpp"
 #include "net/network.hpp"

@@ -60,19 +60,32 @@ class Walker {
     if (node.kind == Node::Kind::Function || node.kind == Node::Kind::While) {
       visitor_.structure(node);
     }
-    const bool pipeline = node.kind == Node::Kind::Pipeline;
+    return node.kind == Node::Kind::Pipeline ? pipeline(node, std::move(input), depth, piped)
+                                             : list(node, input, depth, piped);
+  }
+
+  Stream pipeline(const Node& node, Stream passing, int depth, bool piped) {
+    Origin origin;
+    for (const Node& child : node.children) {
+      passing = walk(child, passing, depth + 1, piped || &child != &node.children.back());
+      origin |= passing.origin;
+    }
+    passing.origin = origin;
+    return passing;
+  }
+
+  Stream list(const Node& node, const Stream& input, int depth, bool piped) {
     Origin origin;
     Stream last;
     std::string earlier;
     for (const Node& child : node.children) {
-      if (piped && !pipeline && !last.diverted) gather(last.text, earlier);
-      last = walk(child, input, depth + 1, piped || (pipeline && &child != &node.children.back()));
+      if (piped && !last.diverted) gather(last.text, earlier);
+      last = walk(child, input, depth + 1, piped);
       origin |= last.origin;
-      if (pipeline) input = last;
-      if (!pipeline) gather(std::exchange(last.earlier, nullptr), earlier);
+      gather(last.earlier, earlier);
     }
     last.origin = origin;
-    if (!earlier.empty()) last.earlier = std::make_shared<const std::string>(std::move(earlier));
+    last.earlier = earlier.empty() ? nullptr : std::make_shared<std::string>(std::move(earlier));
     return last;
   }
 
