@@ -316,7 +316,8 @@ SBX_API sbx_code sbx_process_wait_start(sbx_process* process, double timeout, sb
 /* DONE comes once stdin, or the terminal, has taken every byte. */
 SBX_API sbx_code sbx_process_write_start(sbx_process* process, const void* data, size_t size,
                                          sbx_op** op, sbx_error** error);
-/* Ends stdin after what was written. On a terminal, types the end-of-file character. */
+/* Ends stdin after what was written. On a terminal, types the end-of-file character, and repeats it
+ * until the command ends or more is written. */
 SBX_API sbx_code sbx_process_close_stdin_start(sbx_process* process, sbx_op** op,
                                                sbx_error** error);
 SBX_API sbx_code sbx_process_resize_start(sbx_process* process, uint16_t rows, uint16_t cols,

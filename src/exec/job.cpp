@@ -2,7 +2,6 @@
 
 #include <re2/re2.h>
 #include <sys/ioctl.h>
-#include <termios.h>
 
 #include "base/clock.hpp"
 #include "base/text.hpp"
@@ -93,6 +92,7 @@ void Job::accept(link::Stream stream, std::string_view data) {
 
 void Job::end(Result<link::Ending> ending) {
   timeout_.stop();
+  input_ender_.stop();
   for (Inlet* inlet : {&out_, &err_}) inlet->drain();
   for (Inlet* inlet : {&out_, &err_}) inlet->discard();
   in_.close();
@@ -208,6 +208,7 @@ void Job::write(std::string data, const link::Reply& reply) {
   if (!has_input_)
     return reply.fail(invalid("the process has no input: spawn it with stdin or a pty"));
   if (end_ && !*end_) return reply.fail(end_->error());
+  input_ender_.stop();
   // What was queued is still written; only the wait for it ends.
   const auto waiting = std::make_shared<link::Reply>(reply);
   reply.on_cancel([weak = std::weak_ptr(waiting)] {
@@ -217,12 +218,7 @@ void Job::write(std::string data, const link::Reply& reply) {
 }
 
 void Job::close_stdin(const link::Reply& reply) {
-  termios modes{};
-  if (!on_terminal_) {
-    in_.finish();
-  } else if (::tcgetattr(in_.fd(), &modes) == 0) {
-    in_.write(std::string(1, static_cast<char>(modes.c_cc[VEOF])), {});
-  }
+  on_terminal_ ? input_ender_.start() : in_.finish();
   reply.done();
 }
 

@@ -4,6 +4,7 @@
 #include <list>
 
 #include "exec/backlog.hpp"
+#include "exec/input_ender.hpp"
 #include "exec/runner.hpp"
 #include "exec/streams.hpp"
 
@@ -83,6 +84,7 @@ class Job : public std::enable_shared_from_this<Job> {
   Inlet out_;
   Inlet err_;
   Outlet in_;
+  InputEnder input_ender_{loop_, in_};
   link::Timer timeout_;
   Backlog unread_;
   std::uint64_t received_ = 0;

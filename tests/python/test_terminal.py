@@ -99,6 +99,59 @@ def test_an_expect_that_times_out_loses_nothing(bash):
     assert "42" in bash.expect(PROMPT)
 
 
+@pytest.mark.parametrize(
+    ("script", "typed", "printed"),
+    [
+        ("sleep 0.3; read -e line; echo status $?", "", "status 1"),
+        ("stty -icanon; echo -n .; sleep 0.3; stty icanon; cat >/dev/null; echo end", "", "end"),
+        ("echo bytes $(wc -c)", "half a line", "bytes 11"),
+        ("cat; cat; echo both", "", "both"),
+        ("bash --norc", "cat\n", "exit"),
+    ],
+    ids=["leaves line mode", "enters line mode", "mid-line", "two readers", "nested"],
+)
+def test_the_end_of_input_reaches_every_reader(sb, script, typed, printed):
+    process = sb.spawn(script, pty=(24, 80))
+    if "-icanon" in script:
+        process.expect(r"\.")
+    process.write(typed)
+    process.close_stdin()
+    assert printed in process.wait(30).stdout
+
+
+def test_the_end_of_input_reaches_python_between_its_prompts(sb, need):
+    need("python3")
+    python = sb.spawn(["python3", "-q"], pty=(24, 80))
+    python.expect(">>> ")
+    python.write("import time; print(6 * 7); time.sleep(0.3)\n")
+    python.expect("42")
+    python.close_stdin()
+    assert python.wait(30).ok
+
+
+def raw_reader(sb, seconds):
+    """Prints, in hex, all that is typed within that time."""
+    script = (
+        f"stty raw -echo; echo ready; timeout --foreground {seconds} cat >keys; od -An -tx1 keys"
+    )
+    process = sb.spawn(script, pty=(24, 80))
+    process.expect(r"ready\n")
+    return process
+
+
+def test_a_program_in_raw_mode_gets_only_a_few_ends(sb):
+    process = raw_reader(sb, 3)
+    process.close_stdin()
+    assert process.expect(r"\n", timeout=30).split() == ["04"] * 4
+
+
+def test_a_write_stops_the_end_of_input(sb):
+    process = raw_reader(sb, 2)
+    process.close_stdin()
+    process.write("x")
+    assert process.expect(r"\n", timeout=30).split()[-2:] == ["04", "78"]
+
+
 def test_the_tail_of_a_terminals_output_is_never_lost(sb):
     for _ in range(500):
         process = sb.spawn(["head", "-c", "50000", "/dev/zero"], pty=(24, 80))

@@ -162,7 +162,7 @@ class ProcessBase:
 
     @operation
     def close_stdin(self) -> Plan[None]:
-        """Ends stdin. On a terminal, types the end-of-file character."""
+        """Ends stdin. On a terminal, repeats Ctrl-D until the command ends or more is written."""
         yield from finish(self._handle.close_stdin())
 
     @operation

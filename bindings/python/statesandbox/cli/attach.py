@@ -95,24 +95,20 @@ def _signal_handlers(
 
 
 @contextlib.contextmanager
-def _feeding(process: ss.Process, terminal: bool) -> Iterator[None]:
+def _feeding(process: ss.Process) -> Iterator[None]:
     """Copies stdin to the command, on a thread that ends with the block."""
     finished, finish = os.pipe()
 
     def feed() -> None:
         # A command may exit, or close its stdin, without reading all of it.
         with contextlib.suppress(ss.SandboxError, OSError):
-            last = b"\n"
             try:
                 while finished not in select.select([STDIN, finished], [], [])[0]:
                     data = os.read(STDIN, 1 << 18)
                     if not data:
                         break
                     process.write(data)
-                    last = data[-1:]
             finally:
-                if terminal and last != b"\n":
-                    process.close_stdin()  # in mid-line, the first Ctrl-D only sends the line
                 process.close_stdin()
 
     # Blocked here, signals reach the main thread and cut its wait short.
@@ -151,7 +147,7 @@ def attach(
         if terminal and in_foreground():
             stack.enter_context(_raw_terminal())
         if has_input:
-            stack.enter_context(_feeding(process, terminal))
+            stack.enter_context(_feeding(process))
         elif terminal:
             process.close_stdin()
         for chunk in process:
