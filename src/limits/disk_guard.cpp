@@ -87,7 +87,7 @@ void DiskGuard::survey(link::Daemon& daemon, const std::function<bool(const Shar
 
   // Whoever wrote most since the last survey; failing that, whoever worked most; and if it keeps
   // growing all the same, anyone.
-  (void)census->refresh();
+  if (full_) (void)census->refresh();
   const Shares written = census->bytes_written();
   const Shares ticks = census->cpu_ticks();
   Shares suspects = gains(written, std::exchange(written_, written));

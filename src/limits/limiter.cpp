@@ -142,14 +142,29 @@ double Limiter::sample() {
   return survey_in ? std::max(kBusyInterval, *survey_in) : -1;
 }
 
-// Says whether anything may have run since the last time.
-bool Limiter::sample_processes(double now) {
+// Holds the processes to the memory limit, and gives their processor ticks; nothing if it cannot
+// see them.
+std::optional<Shares> Limiter::inspect_processes() {
+  // To read a process's /proc files is to hold its memory. If the kernel kills it just then, the
+  // cgroup stays full, and a second process is killed.
+  if (parts_.cgroup.controls("memory")) {
+    const auto ticks = parts_.cgroup.cpu_ticks();
+    return ticks ? std::optional(Shares{{0, *ticks}}) : std::nullopt;
+  }
   std::unique_lock lock(census_mutex_);
   const auto census = census_;
   lock.unlock();
   if (!census && !inspecting_.exchange(true))
     parts_.loop.post([self = shared_from_this()] { self->request_census(); });
-  if (!census || !census->refresh()) {
+  if (!census || !census->refresh()) return std::nullopt;
+  if (limits_.memory && !killing_) check_memory(*census);
+  return census->cpu_ticks();
+}
+
+// Says whether anything may have run since the last time.
+bool Limiter::sample_processes(double now) {
+  const auto ticks = inspect_processes();
+  if (!ticks) {
     if (blind_since_ == 0) blind_since_ = now;
     if (now - blind_since_ < kLongestBlindness) return true;
     parts_.loop.post([daemon = parts_.daemon] {
@@ -158,11 +173,9 @@ bool Limiter::sample_processes(double now) {
     return false;
   }
   blind_since_ = 0;
-  if (limits_.memory && !parts_.cgroup.controls("memory") && !killing_) check_memory(*census);
 
-  const Shares ticks = census->cpu_ticks();
   double spent = 0;
-  for (const auto& [keeper, gain] : gains(ticks, ticks_))
+  for (const auto& [keeper, gain] : gains(*ticks, ticks_))
     spent += static_cast<double>(gain) / static_cast<double>(::sysconf(_SC_CLK_TCK));
   // A process can widen its own affinity again, so one that works hard is put back.
   const double allowed =
@@ -174,7 +187,7 @@ bool Limiter::sample_processes(double now) {
                                 [self](const auto&) { self->pinning_ = false; });
     });
   }
-  return std::exchange(ticks_, ticks) != ticks;
+  return std::exchange(ticks_, *ticks) != *ticks;
 }
 
 bool Limiter::kill_largest(const Shares& shares, const char* reason) {

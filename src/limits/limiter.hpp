@@ -60,6 +60,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   // On the watcher's thread, which serves every sandbox, and so waits for none.
   double sample();
   bool sample_processes(double now);
+  std::optional<Shares> inspect_processes();
   void check_memory(const Census& census);
   void start_survey();
 

@@ -80,6 +80,14 @@ TEST_CASE("a flood of disk ends its command, and deleting makes room again") {
   }
 }
 
+TEST_CASE("a command that fills the disk after a quiet spell is ended too") {
+  Bench bench;
+  auto box = bench.claim({{"disk", "4M"}});
+  auto late = box.spawn(
+      Command::script("sleep 2; /flood spin 5; /flood files 40 0; /flood spin 5; exec sleep 600"));
+  CHECK(late.wait(60).reason() == "disk_full");
+}
+
 TEST_CASE("a command that fills the disk and exits at once is still told") {
   Bench bench;
   auto box = bench.claim({{"disk", "1M"}});
