@@ -45,7 +45,10 @@ Status Files::may_continue(const std::string& path, int depth) const {
 
 Result<Fd> Files::open(const wire::OpenFile& request) {
   SBX_TRY(may_continue(request.path));
-  auto answer = daemon_->call_blocking(request);
+  // A program cannot be started while anyone has it open for writing.
+  using enum link::Daemon::Until;
+  const bool writing = request.purpose == wire::OpenFile::Purpose::Write;
+  auto answer = daemon_->call_blocking(request, writing ? Released : Answered);
   if (!answer) return file_error("open", request.path, answer.error());
   if (is_as_asked(answer->fds[0].get(), request.purpose)) return std::move(answer->fds[0]);
   const char* lie = "its daemon sent the wrong kind of descriptor";

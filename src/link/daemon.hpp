@@ -41,15 +41,28 @@ class Daemon : public std::enable_shared_from_this<Daemon> {
            });
   }
 
+  enum class Until : std::uint8_t {
+    Answered,
+    Released,  // the daemon has also closed its own copies of the descriptors that it sent
+  };
+
   // From any thread but the loop's.
   template <class Request>
-  Answer<Request> call_blocking(const Request& request) {
+  Answer<Request> call_blocking(const Request& request, Until until = Until::Answered) {
     auto promise = std::make_shared<std::promise<Answer<Request>>>();
     auto future = promise->get_future();
     const bool posted =
-        loop_.post([self = shared_from_this(), request, promise = std::move(promise)] {
-          self->call(request,
-                     [promise](Answer<Request> answer) { promise->set_value(std::move(answer)); });
+        loop_.post([self = shared_from_this(), request, until, promise = std::move(promise)] {
+          const auto done = [promise](Answer<Request> answer) {
+            promise->set_value(std::move(answer));
+          };
+          if (until == Until::Answered) return self->call(request, done);
+          // It finishes with one request before it reads the next, which here does nothing.
+          const auto kept = std::make_shared<std::optional<Answer<Request>>>();
+          self->call(request, [kept](Answer<Request> answer) { kept->emplace(std::move(answer)); });
+          self->call(wire::Bind{}, [kept, done](const Answer<wire::Bind>& next) {
+            done(next ? std::move(**kept) : next.error());
+          });
         });
     if (!posted) return runtime_closed();
     return future.get();

@@ -1,10 +1,13 @@
 """`sb.files`."""
 
+import contextlib
 import errno
 import os
 import pickle
 import stat
+import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -235,3 +238,28 @@ def test_tree_copied_into_itself_is_copied_once(rt, tmp_path, direction):
             sb.files.download(".", tmp_path / target)
     assert sorted(describe(tmp_path)) == ["copy", "copy/f", "f"]
     assert (tmp_path / "f").read_text() == (tmp_path / "copy/f").read_text() == "x"
+
+
+def test_a_program_can_be_started_as_soon_as_it_is_written(host_python, descendants):
+    """Even if the daemon, which opened it for writing, is the last to get the processor."""
+    host = host_python(
+        """
+        import os
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        with ss.Sandbox() as sb:
+            print(sb.run(["true"]).exit_code)
+            input()
+            for _ in range(3000):
+                sb.files.write("program", "#!/bin/true\\n", mode=0o755)
+                sb.run(["./program"], check=True)
+        """,
+        stdin=subprocess.PIPE,
+    )
+    assert host.stdout.readline() == "0\n"
+    daemons = [pid for pid, inner in descendants(host.pid).items() if inner == 1]
+    assert daemons
+    for pid in daemons:
+        os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
+        with contextlib.suppress(OSError):  # where each session gets a share of its own
+            Path(f"/proc/{pid}/autogroup").write_text("19")
+    assert host.communicate("\n", timeout=150) == ("", "")
