@@ -71,7 +71,9 @@ std::map<std::string, std::string> Limits::environment() const {
 std::vector<std::uint16_t> choose_processors(std::optional<double> cpus) {
   const auto& all = host_processors();
   const std::size_t count = whole_processors(cpus);
-  if (count == all.size()) return {};
+  // All of the host process's may be fewer than the machine's, which a command could take.
+  static const auto machine = static_cast<double>(::sysconf(_SC_NPROCESSORS_CONF));
+  if (std::ceil(cpus.value_or(machine)) >= machine) return {};
   static std::atomic<std::size_t> next = static_cast<std::size_t>(::getpid());
   const std::size_t first = next.fetch_add(count);
   std::vector<std::uint16_t> chosen(count);

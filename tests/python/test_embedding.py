@@ -217,3 +217,21 @@ def test_agent_loop_example_fails_fixes_and_commits(host_python, need):
     out, err = child.communicate()
     assert (child.returncode, err) == (0, "")
     assert out.index("FAIL 1900") < out.index("ok   1900") < out.index("5 files changed")
+
+
+def test_cpus_holds_in_a_host_that_has_no_more_than_that_itself(host_python, need):
+    need("python3")
+    host = host_python(
+        """
+        import os
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        grab = (
+            "import os\\n"
+            "os.sched_setaffinity(0, range(1024))\\n"
+            "while len(os.sched_getaffinity(0)) > 1: pass"
+        )
+        with ss.Sandbox(cpus=1) as sb:
+            print(sb.run(["python3", "-c", grab], timeout=30).reason)
+        """
+    )
+    assert host.communicate(timeout=60) == ("exited\n", "")
