@@ -22,7 +22,7 @@ def revoked_in_queue(state_dir):
             await rt.tenants.create("acme")
             owner = rt.client(await rt.tokens.issue("acme", ["run", "files", "checkpoints"]))
             await (await owner.sandbox(workspace="kept")).close()
-            sb = await owner.sandbox()
+            sb, other = await owner.sandbox(), await owner.sandbox()
             token = await rt.tokens.issue("acme", ["run", "files", "checkpoints", "audit"])
             client = rt.client(token)
             await rt.checkpoints.verify()  # which makes the operator's store
@@ -33,6 +33,7 @@ def revoked_in_queue(state_dir):
                 ahead = [rt.checkpoints.verify() for _ in range(MORE_THAN_THE_WORKERS)]
                 tasks = list(map(asyncio.ensure_future, [*ahead, call(client, client.get(sb.id))]))
                 await asyncio.sleep(0)  # each task starts its call, in that order
+                await other.run(["true"])  # the runtime's loop has now queued them all
                 await rt.tokens.revoke(token)
                 assert not tasks[-1].done()
             await asyncio.wait(tasks)
