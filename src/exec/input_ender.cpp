@@ -1,5 +1,6 @@
 #include "exec/input_ender.hpp"
 
+#include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -12,6 +13,12 @@ constexpr double kFirstPause = 0.05;
 constexpr double kLongestPause = 1;
 // Outside line mode it is a key like any other, to which a program may give another meaning.
 constexpr int kMostKeystrokes = 4;
+
+// Only a poll of the command's side counts an end-of-file character as input.
+bool has_read_all(int master) {
+  const Fd side(::ioctl(master, TIOCGPTPEER, O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC));
+  return side && !wait_readable(side.get(), 0);
+}
 
 }  // namespace
 
@@ -34,7 +41,6 @@ void InputEnder::type() {
   const cc_t key = modes.c_cc[VEOF];
   if (key == _POSIX_VDISABLE || (!by_line && keystrokes_ == kMostKeystrokes)) return rest();
   keystrokes_ = by_line ? 0 : keystrokes_ + 1;
-  // Only once the terminal has taken it, so that they cannot pile up here.
   terminal_.write(std::string(1, static_cast<char>(key)), [this](const Status& taken) {
     if (taken && running_) rest();
   });
@@ -42,7 +48,7 @@ void InputEnder::type() {
 
 void InputEnder::rest() {
   next_.start(loop_, std::exchange(pause_, std::min(pause_ * 2, kLongestPause)),
-              [this] { type(); });
+              [this] { has_read_all(terminal_.fd()) ? type() : rest(); });
 }
 
 }  // namespace sbx::exec

@@ -5,7 +5,7 @@
 
 namespace sbx::exec {
 
-// Types the end-of-file character again and again, so that every reader finds the end. Once is not
+// Types the end-of-file character, and again whenever the last one has been read. Once is not
 // enough: in mid-line it only sends the line, and the kernel turns an unread one into a NUL when a
 // line editor leaves line mode, and into plain data when it returns.
 class InputEnder {

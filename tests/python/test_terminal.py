@@ -1,6 +1,7 @@
 """Programs on a terminal, driven as a person would."""
 
 import re
+import time
 
 import pytest
 
@@ -129,27 +130,38 @@ def test_the_end_of_input_reaches_python_between_its_prompts(sb, need):
     assert python.wait(30).ok
 
 
-def raw_reader(sb, seconds):
-    """Prints, in hex, all that is typed within that time."""
-    script = (
-        f"stty raw -echo; echo ready; timeout --foreground {seconds} cat >keys; od -An -tx1 keys"
-    )
+@pytest.fixture
+def raw_reader(sb):
+    """Prints each key in hex."""
+    script = "stty raw -echo; echo ready; while :; do head -c1 | od -An -tx1; done"
     process = sb.spawn(script, pty=(24, 80))
-    process.expect(r"ready\n")
+    process.expect("ready")
     return process
 
 
-def test_a_program_in_raw_mode_gets_only_a_few_ends(sb):
-    process = raw_reader(sb, 3)
-    process.close_stdin()
-    assert process.expect(r"\n", timeout=30).split() == ["04"] * 4
+def test_a_program_in_raw_mode_gets_only_a_few_ends(raw_reader):
+    raw_reader.close_stdin()
+    raw_reader.expect(r"( 04\n){4}", timeout=30)
+    with pytest.raises(TimeoutError):
+        raw_reader.expect("04", timeout=1.5)
 
 
-def test_a_write_stops_the_end_of_input(sb):
-    process = raw_reader(sb, 2)
+def test_a_write_stops_the_end_of_input(raw_reader):
+    raw_reader.close_stdin()
+    raw_reader.write("x")
+    raw_reader.expect(r"04\n 78", timeout=30)
+    with pytest.raises(TimeoutError):
+        raw_reader.expect("04", timeout=0.5)
+
+
+def test_unread_ends_do_not_pile_up(sb):
+    script = "until [ -e go ]; do sleep .01; done; read a; read b; echo got $b."
+    process = sb.spawn(script, pty=(24, 80))
     process.close_stdin()
-    process.write("x")
-    assert process.expect(r"\n", timeout=30).split()[-2:] == ["04", "78"]
+    time.sleep(0.5)
+    process.write("line\n")
+    sb.files.write("go", "")
+    assert "got line." in process.wait(30).stdout
 
 
 def test_the_tail_of_a_terminals_output_is_never_lost(sb):
