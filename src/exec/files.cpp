@@ -43,12 +43,9 @@ Status Files::may_continue(const std::string& path, int depth) const {
   return invalid(quote(path) + " is more than " + std::to_string(kDeepest) + " directories deep");
 }
 
-Result<Fd> Files::open(const wire::OpenFile& request) {
+Result<Fd> Files::open(const wire::OpenFile& request, link::Daemon::Until until) {
   SBX_TRY(may_continue(request.path));
-  // A program cannot be started while anyone has it open for writing.
-  using enum link::Daemon::Until;
-  const bool writing = request.purpose == wire::OpenFile::Purpose::Write;
-  auto answer = daemon_->call_blocking(request, writing ? Released : Answered);
+  auto answer = daemon_->call_blocking(request, until);
   if (!answer) return file_error("open", request.path, answer.error());
   if (is_as_asked(answer->fds[0].get(), request.purpose)) return std::move(answer->fds[0]);
   const char* lie = "its daemon sent the wrong kind of descriptor";
@@ -96,8 +93,10 @@ Result<std::string> Files::read(const std::string& path, std::uint64_t offset,
 }
 
 Status Files::write(const std::string& path, std::string_view data, std::optional<mode_t> mode) {
+  // A program cannot be started while anyone has it open for writing.
   const Fd file = SBX_TRY(open(
-      {wire::OpenFile::Purpose::Write, path, true, mode ? static_cast<std::int32_t>(*mode) : -1}));
+      {wire::OpenFile::Purpose::Write, path, true, mode ? static_cast<std::int32_t>(*mode) : -1},
+      link::Daemon::Until::Released));
   const Status written = write_all(file.get(), data);
   return written ? written : file_error("write", path, written.error());
 }

@@ -38,7 +38,8 @@ class Files {
   Status rename(const std::string& path, const std::string& other);
 
   // Gives only a regular file or a directory, as asked.
-  Result<Fd> open(const wire::OpenFile& request);
+  Result<Fd> open(const wire::OpenFile& request,
+                  link::Daemon::Until until = link::Daemon::Until::Answered);
   Status change(const wire::ChangeFile& request);
   // Removes a file even after the caller has cancelled.
   void discard(const std::string& path);

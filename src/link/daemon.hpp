@@ -58,10 +58,11 @@ class Daemon : public std::enable_shared_from_this<Daemon> {
           };
           if (until == Until::Answered) return self->call(request, done);
           // It finishes with one request before it reads the next, which here does nothing.
-          const auto kept = std::make_shared<std::optional<Answer<Request>>>();
-          self->call(request, [kept](Answer<Request> answer) { kept->emplace(std::move(answer)); });
+          const auto kept =
+              std::make_shared<Answer<Request>>(system_error("ask the daemon", {}, ENOMEM));
+          self->call(request, [kept](Answer<Request> answer) { *kept = std::move(answer); });
           self->call(wire::Bind{}, [kept, done](const Answer<wire::Bind>& next) {
-            done(next ? std::move(**kept) : next.error());
+            done(next ? std::move(*kept) : next.error());
           });
         });
     if (!posted) return runtime_closed();

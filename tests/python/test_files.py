@@ -244,12 +244,13 @@ def test_a_program_can_be_started_as_soon_as_it_is_written(host_python, descenda
     """Even if the daemon, which opened it for writing, is the last to get the processor."""
     host = host_python(
         """
-        import os
+        import os, time
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         with ss.Sandbox() as sb:
             print(sb.run(["true"]).exit_code)
             input()
-            for _ in range(3000):
+            end = time.monotonic() + 4
+            while time.monotonic() < end:
                 sb.files.write("program", "#!/bin/true\\n", mode=0o755)
                 sb.run(["./program"], check=True)
         """,
