@@ -60,14 +60,14 @@ std::optional<double> DiskGuard::due_in() const {
   return measured_at_ + rest - monotonic_now();
 }
 
-void DiskGuard::survey(link::Daemon& daemon, const std::function<bool(const Shares&)>& punish) {
+Status DiskGuard::survey(link::Daemon& daemon, const std::function<bool(const Shares&)>& punish) {
   const std::lock_guard one_at_a_time(survey_mutex_);
-  auto census = Census::open(daemon);
-  if (!census || !census->refresh()) return;
+  Census census = SBX_TRY(Census::open(daemon));
+  SBX_TRY(census.refresh());
   changed_ = false;
   const double started = monotonic_now();
   std::vector<Ground> grounds = grounds_;  // which only a survey changes
-  std::uint64_t used = census->nameless_bytes();
+  std::uint64_t used = census.nameless_bytes();
   bool host_short = false;
   for (Ground& ground : grounds) {
     ground.free = free_space(ground.territory.path);
@@ -87,14 +87,15 @@ void DiskGuard::survey(link::Daemon& daemon, const std::function<bool(const Shar
 
   // Whoever wrote most since the last survey; failing that, whoever worked most; and if it keeps
   // growing all the same, anyone.
-  if (full_) (void)census->refresh();
-  const Shares written = census->bytes_written();
-  const Shares ticks = census->cpu_ticks();
+  if (full_) (void)census.refresh();
+  const Shares written = census.bytes_written();
+  const Shares ticks = census.cpu_ticks();
   Shares suspects = gains(written, std::exchange(written_, written));
   if (suspects.empty()) suspects = gains(ticks, ticks_);
   if (suspects.empty() && overflows_ != 0) suspects = ticks;
   ticks_ = ticks;
   if (full_ && grew && !punish(suspects)) ++overflows_;
+  return {};
 }
 
 }  // namespace sbx::limits

@@ -35,8 +35,8 @@ class DiskGuard {
   [[nodiscard]] std::optional<double> due_in() const;
 
   // Measures. If the disk is full and has grown, `punish` gets the suspects, and says whether it
-  // ended one.
-  void survey(link::Daemon& daemon, const std::function<bool(const Shares&)>& punish);
+  // ended one. Fails if it cannot see the sandbox's processes.
+  Status survey(link::Daemon& daemon, const std::function<bool(const Shares&)>& punish);
   // Times that it was full and had grown, and nobody was ended for it.
   [[nodiscard]] std::uint32_t overflows() const { return overflows_; }
 

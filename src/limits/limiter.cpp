@@ -98,7 +98,7 @@ void Limiter::judge(std::uint64_t begun, link::Ending ending,
   };
   // It may have filled the disk between two surveys, or have made room.
   const Status posted = parts_.watcher.surveyors().post([self = shared_from_this(), conclude] {
-    self->disk_.survey(*self->parts_.daemon, [](const Shares&) { return false; });
+    (void)self->disk_.survey(*self->parts_.daemon, [](const Shares&) { return false; });
     self->parts_.loop.post(conclude);
   });
   if (!posted) parts_.loop.post(conclude);
@@ -142,6 +142,17 @@ double Limiter::sample() {
   return survey_in ? std::max(kBusyInterval, *survey_in) : -1;
 }
 
+// After a look that failed. Ends the sandbox, and says no, once they have failed for too long.
+bool Limiter::bear_blindness(double& since) {
+  const double now = monotonic_now();
+  if (since == 0) since = now;
+  if (now - since < kLongestBlindness) return true;
+  parts_.loop.post([daemon = parts_.daemon] {
+    daemon->condemn("its limits could not be watched; is the host out of descriptors?");
+  });
+  return false;
+}
+
 // Holds the processes to the memory limit, and gives their processor ticks; nothing if it cannot
 // see them.
 std::optional<Shares> Limiter::inspect_processes() {
@@ -164,14 +175,7 @@ std::optional<Shares> Limiter::inspect_processes() {
 // Says whether anything may have run since the last time.
 bool Limiter::sample_processes(double now) {
   const auto ticks = inspect_processes();
-  if (!ticks) {
-    if (blind_since_ == 0) blind_since_ = now;
-    if (now - blind_since_ < kLongestBlindness) return true;
-    parts_.loop.post([daemon = parts_.daemon] {
-      daemon->condemn("its limits could not be watched; is the host out of descriptors?");
-    });
-    return false;
-  }
+  if (!ticks) return bear_blindness(blind_since_);
   blind_since_ = 0;
 
   double spent = 0;
@@ -219,11 +223,16 @@ void Limiter::start_survey() {
   if (surveying_.exchange(true)) return;
   const Status posted = parts_.watcher.surveyors().post([self = shared_from_this()] {
     link::contain([&] {
-      self->disk_.survey(*self->parts_.daemon, [&](const Shares& suspects) {
+      const Status seen = self->disk_.survey(*self->parts_.daemon, [&](const Shares& suspects) {
         bool killed = false;
         self->parts_.loop.call([&] { killed = self->kill_largest(suspects, "disk_full"); });
         return killed;
       });
+      if (seen || !self->busy_) {
+        self->unsurveyed_since_ = 0;
+      } else {
+        self->bear_blindness(self->unsurveyed_since_);
+      }
     });
     self->surveying_ = false;
   });

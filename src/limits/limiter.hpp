@@ -52,6 +52,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
 
  private:
   void schedule(double seconds);
+  bool bear_blindness(double& since);
   void keep_census(std::shared_ptr<Census> census);
   // On the loop.
   void notice_work();
@@ -78,6 +79,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   std::atomic<bool> surveying_ = false;
   std::uint32_t overflows_told_ = 0;  // on the loop
   link::Timer first_sample_;          // on the loop, and only while it is watching
+  double unsurveyed_since_ = 0;       // of whoever set `surveying_`
   std::mutex census_mutex_;
   std::shared_ptr<Census> census_;  // only while it works, since it holds descriptors
 

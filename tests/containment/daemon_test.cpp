@@ -12,13 +12,14 @@ bool watcher_is_inspecting() {
 }
 
 // Reads a file while guest_liar stands in for the daemon, which is stopped.
-std::optional<sandbox::Error> read_through_liar(sandbox::Sandbox& box, pid_t bystander,
-                                                const std::string& lie) {
+std::optional<sandbox::Error> read_through_liar(Bench& bench, sandbox::Sandbox& box,
+                                                pid_t bystander, const std::string& lie) {
   Command command = Command::program({"/liar", lie});
   command.flags = SBX_OPEN_STDIN;
   auto liar = box.spawn(command);
-  // The watcher asks once, early. It must have had its answer before the liar takes over.
-  REQUIRE(eventually(watcher_is_inspecting));
+  // The watcher asks early, and a daemon that is stopped half way would leave it unanswered.
+  if (bench.layer("memory") != "hard") REQUIRE(eventually(watcher_is_inspecting));
+  if (lie == "none") ::sleep(2);
   for (const pid_t daemon : daemons_of(::getpid())) {
     if (daemon == bystander) continue;
     ::kill(daemon, SIGSTOP);
@@ -29,7 +30,7 @@ std::optional<sandbox::Error> read_through_liar(sandbox::Sandbox& box, pid_t bys
   }
   try {
     liar.write("\n");
-    if (lie == "unsolicited" || lie == "short")
+    if (lie == "unsolicited" || lie == "short" || lie == "blind")
       REQUIRE(eventually([&] { return !box.close_reason().empty(); }));
     box.files().read("anything");
     return std::nullopt;
@@ -108,17 +109,17 @@ TEST_CASE("a daemon that lies loses its own sandbox and nothing else") {
   const pid_t spared = daemons_of(::getpid()).at(0);
   {
     auto honest = bench.claim();
-    CHECK_FALSE(read_through_liar(honest, spared, "none"));
+    CHECK_FALSE(read_through_liar(bench, honest, spared, "none"));
     CHECK(honest.close_reason().empty());
   }
   const std::size_t descriptors = own_descriptors().size();
   for (const std::string lie :
        {"unsolicited", "short", "oversized", "trailing-bytes", "wrong-id", "spilled",
-        "no-descriptor", "many-descriptors", "pipe", "device", "proc"}) {
+        "no-descriptor", "many-descriptors", "pipe", "device", "proc", "blind"}) {
     INFO(lie);
     REQUIRE(eventually([] { return !watcher_is_inspecting(); }));
     auto box = bench.claim();
-    const auto error = read_through_liar(box, spared, lie);
+    const auto error = read_through_liar(bench, box, spared, lie);
     REQUIRE(error);
     CHECK(error->code() == SBX_CLOSED);
     CHECK(box.close_reason() == "crashed");

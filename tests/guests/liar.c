@@ -1,13 +1,16 @@
 /* guest_liar LIE: plays a sandbox's daemon, on the socket that a test build can leak to commands.
- * After a line on stdin it tells one lie: at once, or in answer to the next request. */
+ * After a line on stdin it tells one lie: at once, or in answer to the next request
+ * that is not the watcher's. Those it refuses. */
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <time.h>
 #include <unistd.h>
 
-enum { kSocket = 99, kHeader = 5, kReply = 2, kSpilled = 0x80 };
+enum { kSocket = 99, kHeader = 5, kFailure = 1, kReply = 2, kInspect = 12, kSpilled = 0x80 };
 static unsigned char packet[100000];
 
 static void say(size_t size, int fd, size_t copies) {
@@ -27,9 +30,24 @@ static void say(size_t size, int fd, size_t copies) {
   sendmsg(kSocket, &message, 0);
 }
 
+static int await_request(void) {
+  for (int refused = 0; refused < 10000; ++refused) {
+    poll(&(struct pollfd){kSocket, POLLIN, 0}, 1, 60000);
+    if (recv(kSocket, packet, sizeof packet, 0) < kHeader) return 0;
+    if (packet[0] != kInspect) return 1;
+    const int failure[] = {EMFILE, 0, 0}; /* and two empty strings */
+    packet[0] = kFailure;
+    memcpy(packet + kHeader, failure, sizeof failure);
+    say(kHeader + sizeof failure, -1, 0);
+  }
+  return 0;
+}
+
 static void answer(const char* lie) {
-  poll(&(struct pollfd){kSocket, POLLIN, 0}, 1, 60000);
-  if (recv(kSocket, packet, sizeof packet, 0) < kHeader) return;
+  /* Work makes the watcher measure the disk. */
+  while (!strcmp(lie, "blind") && clock() < CLOCKS_PER_SEC / 5) {
+  }
+  if (!await_request()) return;
   packet[0] = kReply;
   const int file = open("honest", O_RDONLY | O_CREAT, 0644);
   int ends[2];

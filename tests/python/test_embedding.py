@@ -220,18 +220,15 @@ def test_agent_loop_example_fails_fixes_and_commits(host_python, need):
 
 
 def test_cpus_holds_in_a_host_that_has_no_more_than_that_itself(host_python, need):
-    need("python3")
+    need("taskset")
     host = host_python(
         """
         import os
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-        grab = (
-            "import os\\n"
-            "os.sched_setaffinity(0, range(1024))\\n"
-            "while len(os.sched_getaffinity(0)) > 1: pass"
-        )
+        spin = "taskset -c 0-1023 bash -c 'while ((SECONDS < 4)); do :; done'"
         with ss.Sandbox(cpus=1) as sb:
-            print(sb.run(["python3", "-c", grab], timeout=30).reason)
+            result = sb.run(f"{spin} & {spin}; wait", check=True)
+        print(result.cpu_time / result.duration)
         """
     )
-    assert host.communicate(timeout=60) == ("exited\n", "")
+    assert 0 < float(host.communicate(timeout=60)[0]) < 1.5
