@@ -133,6 +133,7 @@ void run_keeper(Fd socket, Sideline sideline) {
   if (const Status prepared = keeper.prepare(); !prepared) {
     keeper.fail(prepared.error());
   } else {
+    rehearse_launch();
     keeper.run();
   }
   ::_exit(0);

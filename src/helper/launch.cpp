@@ -16,6 +16,8 @@ namespace {
 
 constexpr int kParked = 32;
 
+alignas(16) std::array<char, 16384> child_stack;
+
 // Where a program may be, by the command's own PATH.
 std::vector<std::string> candidates_for(const wire::Start& start) {
   const std::string& name = start.argv[0];
@@ -33,10 +35,11 @@ std::vector<std::string> candidates_for(const wire::Start& start) {
 // Descriptors in flight are counted for the whole user, against the sender's own limit. A command's
 // is below the daemons', so that it cannot stop those of other sandboxes from answering.
 rlimit descriptor_limit() {
-  rlimit own{};
-  ::getrlimit(RLIMIT_NOFILE, &own);
-  const rlim_t hard =
-      std::min<rlim_t>(65536, own.rlim_max >= 2048 ? own.rlim_max - 1024 : own.rlim_max);
+  static const rlim_t hard = [] {
+    rlimit own{};
+    ::getrlimit(RLIMIT_NOFILE, &own);
+    return std::min<rlim_t>(65536, own.rlim_max >= 2048 ? own.rlim_max - 1024 : own.rlim_max);
+  }();
   return {std::min<rlim_t>(1024, hard), hard};
 }
 
@@ -120,15 +123,14 @@ const char* become_command(const Plan& plan) {
 }
 
 Result<pid_t> carry_out(Plan& plan) {
-  alignas(16) static std::array<char, 16384> stack;
   const auto child = [](void* argument) -> int {
     auto* shared = static_cast<Plan*>(argument);
     shared->failed_step = become_command(*shared);
     shared->failure = errno;
     ::_exit(127);
   };
-  const pid_t pid =
-      ::clone(child, stack.data() + stack.size(), CLONE_VM | CLONE_VFORK | SIGCHLD, &plan);
+  const pid_t pid = ::clone(child, child_stack.data() + child_stack.size(),
+                            CLONE_VM | CLONE_VFORK | SIGCHLD, &plan);
   SBX_TRY(check(pid, "start a process"));
   if (plan.failed_step == nullptr) return pid;
   ::waitpid(pid, nullptr, 0);
@@ -158,10 +160,18 @@ Result<FdPair> open_terminal(const wire::Start& start) {
 
 Result<Fd> park(Fd fd) { return own(::fcntl(fd.get(), F_DUPFD_CLOEXEC, kParked), "dup"); }
 
+void rehearse_launch() {
+  wire::Start usual{{"program", "argument"}};
+  for (std::size_t size = 16; size < 176; size += 16) usual.env.emplace_back(size, 'x');
+  auto start = wire::decode<wire::Start>(wire::encode(usual));
+  if (start) (void)c_strings(start->env);
+  (void)descriptor_limit();
+  *static_cast<volatile char*>(&child_stack.back()) = 0;
+}
+
 Result<Launched> launch(wire::Start& start, std::vector<Fd> given, int null) {
-  static const rlimit most_descriptors = descriptor_limit();
   Plan plan{start, c_strings(start.argv), c_strings(start.env), candidates_for(start),
-            {},    most_descriptors};
+            {},    descriptor_limit()};
   for (const std::uint16_t cpu : start.limits.cpus) CPU_SET(cpu, &plan.cpus);
   FdPair terminal;
   if (start.rows != 0) {
