@@ -19,7 +19,7 @@ std::optional<sandbox::Error> read_through_liar(Bench& bench, sandbox::Sandbox& 
   auto liar = box.spawn(command);
   // The watcher asks early, and a daemon that is stopped half way would leave it unanswered.
   if (bench.layer("memory") != "hard") REQUIRE(eventually(watcher_is_inspecting));
-  if (lie == "none") ::sleep(2);
+  if (lie == "none") ::usleep(2'000'000);
   for (const pid_t daemon : daemons_of(::getpid())) {
     if (daemon == bystander) continue;
     ::kill(daemon, SIGSTOP);
