@@ -95,6 +95,21 @@ class Exceptions {
     refuse(0);
   }
 
+  // When each of these pointer arguments is null.
+  void refuse_if_null(long call, std::initializer_list<unsigned> arguments, std::uint32_t error) {
+    auto left = static_cast<std::uint8_t>(4 * arguments.size() + 1);
+    load(offsetof(seccomp_data, nr));
+    jump(BPF_JEQ, static_cast<std::uint32_t>(call), 0, left);
+    for (const unsigned argument : arguments) {
+      for (const std::size_t half : {0, 4}) {
+        load(offsetof(seccomp_data, args) + argument * sizeof(std::uint64_t) + half);
+        left -= 2;
+        jump(BPF_JEQ, 0, 0, left);
+      }
+    }
+    refuse(error);
+  }
+
   void refuse_bits(long call, unsigned argument, std::uint32_t bits) {
     begin(call, argument, 2);
     jump(BPF_JSET, bits, 0, 1);
@@ -134,6 +149,11 @@ std::string exceptions() {
   // ioctls are FS_IOC_RESVSP, FS_IOC_RESVSP64 and FS_IOC_ZERO_RANGE, and XFS's ALLOCSP pair.
   code.refuse_unless(SYS_fallocate, 1, {0, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE}, EOPNOTSUPP);
   code.refuse_if(SYS_ioctl, 1, {0x40305828, 0x4030582A, 0x40305839, 0x4030580A, 0x40305824});
+  // Between a pipe and a socket these sleep with the pipe locked, and the host's next read of it
+  // would then block, whatever its flags. With an offset, the other end has to be a file. EINVAL
+  // says that these descriptors cannot be spliced, and is the one error that callers fall back from.
+  code.refuse_if_null(SYS_splice, {1, 3}, EINVAL);
+  code.refuse_if_null(SYS_sendfile, {2}, EINVAL);
   // A lease on a mounted file, even a read-only one, makes the host's own open wait.
   code.refuse_if(SYS_fcntl, 1, {F_SETLEASE});
   // The last close of a lingering socket sleeps, and a session can pass one to the host to close.
@@ -157,8 +177,8 @@ Result<std::string> compile_common_filter() {
   for (const SyscallGroup& group : kDenied) rules.add(kRefuse, group.names);
   for (const SyscallGroup& group : kBuilding) rules.add(SCMP_ACT_ALLOW, group.names);
   rules.add(SCMP_ACT_ALLOW, kDebugging.names);
-  rules.add(SCMP_ACT_ALLOW, "clone clone3");            // less what a sandbox's own filter refuses
-  rules.add(SCMP_ACT_ALLOW, "socketpair personality");  // less the exceptions
+  rules.add(SCMP_ACT_ALLOW, "clone clone3");  // less what a sandbox's own filter refuses
+  rules.add(SCMP_ACT_ALLOW, "socketpair personality splice sendfile");  // less the exceptions
   for (const std::uint32_t family : {AF_UNIX, AF_INET, AF_INET6}) {
     rules.add(SCMP_ACT_ALLOW, "socket", {int_is(0, family)});
   }
@@ -167,11 +187,6 @@ Result<std::string> compile_common_filter() {
        std::array<int, 4>{IPPROTO_ICMP, IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMPV6}) {
     rules.add(kRefuse, "socket", {int_is(0, AF_NETLINK), int_is(2, protocol)});
   }
-  // Between a pipe and a socket these sleep with the pipe locked, and the host's next read of it
-  // would then block, whatever its flags. With an offset, the other end has to be a file.
-  rules.add(SCMP_ACT_ALLOW, "sendfile", {{2, SCMP_CMP_NE, 0, 0}});
-  for (const unsigned offset : {1, 3})
-    rules.add(SCMP_ACT_ALLOW, "splice", {{offset, SCMP_CMP_NE, 0, 0}});
   const std::string program = SBX_TRY(rules.program());
   return exceptions() + program;
 }

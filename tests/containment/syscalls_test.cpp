@@ -83,8 +83,8 @@ TEST_CASE("the filter refuses calls that would otherwise work") {
                                                           {"type-into-terminal", EPERM},
                                                           {"line-discipline", EPERM},
                                                           {"trace", EPERM},
-                                                          {"splice", ENOSYS},
-                                                          {"sendfile", ENOSYS},
+                                                          {"splice", EINVAL},
+                                                          {"sendfile", EINVAL},
                                                           {"lease", EPERM},
                                                           {"linger", ENODATA},
                                                           {"preallocate", EOPNOTSUPP}};

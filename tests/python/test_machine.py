@@ -39,6 +39,24 @@ def test_shell_idioms_work(sb):
     assert output(sb, script).split() == ["a", "b", "3"]
 
 
+def test_grep_drains_a_pipe_that_it_may_not_splice(sb):
+    script = "if ls /usr | grep bin >/dev/null; then echo yes; fi"
+    assert (output(sb, script), sb.run(script).stderr) == ("yes\n", "")
+
+
+def test_splice_and_sendfile_work_with_an_offset(sb):
+    code = """if True:
+        import os
+        file, (out, into) = os.open("f", os.O_RDWR | os.O_CREAT), os.pipe()
+        os.write(file, b"ab")
+        os.splice(file, into, 1, offset_src=0)
+        os.sendfile(into, file, 1, 1)
+        os.splice(out, file, 2, offset_dst=2)
+    """
+    sb.run(["python", "-c", code], check=True)
+    assert sb.files.read("f") == b"abab"
+
+
 def test_venv_takes_a_local_package(sb, wheel, need):
     need("python3", "/usr/share/python-wheels")
     sb.files.upload(wheel, wheel.name)
