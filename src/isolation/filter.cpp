@@ -69,13 +69,14 @@ class Rules {
 // run before its program. They never let a call through, so they need no check of the architecture.
 class Exceptions {
  public:
-  // EPERM when an int argument is (or is not) one of `values`.
-  void refuse_if(long call, unsigned argument, std::initializer_list<std::uint32_t> values) {
+  // When an int argument is (or is not) one of `values`.
+  void refuse_if(long call, unsigned argument, std::initializer_list<std::uint32_t> values,
+                 std::uint32_t error = EPERM) {
     begin(call, argument, values.size() + 2);
     auto left = static_cast<std::uint8_t>(values.size());
     for (const std::uint32_t value : values) jump(BPF_JEQ, value, left--, 0);
     code_.push_back(BPF_STMT(BPF_JMP | BPF_JA, 1));
-    refuse();
+    refuse(error);
   }
 
   void refuse_unless(long call, unsigned argument, std::initializer_list<std::uint32_t> values,
@@ -148,22 +149,29 @@ std::string exceptions() {
   // Preallocating past a file's end escapes RLIMIT_FSIZE, and can fill the disk in one call. The
   // ioctls are FS_IOC_RESVSP, FS_IOC_RESVSP64 and FS_IOC_ZERO_RANGE, and XFS's ALLOCSP pair.
   code.refuse_unless(SYS_fallocate, 1, {0, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE}, EOPNOTSUPP);
-  code.refuse_if(SYS_ioctl, 1, {0x40305828, 0x4030582A, 0x40305839, 0x4030580A, 0x40305824});
+  code.refuse_if(SYS_ioctl, 1, {0x40305828, 0x4030582A, 0x40305839, 0x4030580A, 0x40305824},
+                 EOPNOTSUPP);
   // Between a pipe and a socket these sleep with the pipe locked, and the host's next read of it
   // would then block, whatever its flags. With an offset, the other end has to be a file. EINVAL
-  // says that these descriptors cannot be spliced, and is the one error that callers fall back from.
+  // says that these descriptors cannot be spliced, and is the one error that callers fall back
+  // from.
   code.refuse_if_null(SYS_splice, {1, 3}, EINVAL);
   code.refuse_if_null(SYS_sendfile, {2}, EINVAL);
-  // A lease on a mounted file, even a read-only one, makes the host's own open wait.
-  code.refuse_if(SYS_fcntl, 1, {F_SETLEASE});
+  // A lease on a mounted file, even a read-only one, makes the host's own open wait. EINVAL is the
+  // answer of a kernel with leases turned off.
+  code.refuse_if(SYS_fcntl, 1, {F_SETLEASE}, EINVAL);
   // The last close of a lingering socket sleeps, and a session can pass one to the host to close.
   code.ignore_socket_option(SOL_SOCKET, SO_LINGER);
   // Any process of the same user could lower the daemon's limits.
   code.refuse_if(SYS_prlimit64, 0, {1});
-  code.refuse_unless(SYS_socket, 0, {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK});
-  code.refuse_unless(SYS_socketpair, 0, {AF_UNIX});
+  // Other sockets get the answers of a kernel that lacks them, which programs test for. A packet
+  // socket takes privilege anywhere.
+  code.refuse_if(SYS_socket, 0, {AF_PACKET});
+  code.refuse_unless(SYS_socket, 0, {AF_UNIX, AF_INET, AF_INET6, AF_NETLINK}, EAFNOSUPPORT);
+  code.refuse_unless(SYS_socketpair, 0, {AF_UNIX}, EOPNOTSUPP);
   // 0 is also NETLINK_ROUTE. The rest (SCTP, MPTCP, ...) would load modules on request.
-  code.refuse_unless(SYS_socket, 2, {0, IPPROTO_ICMP, IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMPV6});
+  code.refuse_unless(SYS_socket, 2, {0, IPPROTO_ICMP, IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMPV6},
+                     EPROTONOSUPPORT);
   // Linux, 32-bit uname, no address randomisation, and the query.
   code.refuse_unless(SYS_personality, 0, {0, 0x8, 0x20000, 0x20008, 0x40000, UINT32_MAX});
   return code.program();
@@ -185,7 +193,8 @@ Result<std::string> compile_common_filter() {
   rules.add(SCMP_ACT_ALLOW, "socket", {int_is(0, AF_NETLINK), int_is(2, NETLINK_ROUTE)});
   for (const int protocol :
        std::array<int, 4>{IPPROTO_ICMP, IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMPV6}) {
-    rules.add(kRefuse, "socket", {int_is(0, AF_NETLINK), int_is(2, protocol)});
+    rules.add(SCMP_ACT_ERRNO(EPROTONOSUPPORT), "socket",
+              {int_is(0, AF_NETLINK), int_is(2, protocol)});
   }
   const std::string program = SBX_TRY(rules.program());
   return exceptions() + program;

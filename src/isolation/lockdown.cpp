@@ -125,7 +125,7 @@ Status lock_down(const std::vector<std::string>& filters, std::uint8_t switches)
   // Proof that both took. Unfiltered, the first call does nothing and succeeds, and the second is
   // EINVAL.
   if (::unshare(0) == 0 || ::syscall(SYS_socketpair, AF_INET, -1, 0, nullptr) == 0 ||
-      errno != EPERM) {
+      errno != EOPNOTSUPP) {
     return system_error("seccomp", "filter has no effect", ENOTSUP);
   }
   return {};

@@ -78,14 +78,14 @@ TEST_CASE("the filter refuses calls that would otherwise work") {
                                                           {"read-memory", EPERM},
                                                           {"take-descriptor", EPERM},
                                                           {"clock", EPERM},
-                                                          {"device-events", EPERM},
+                                                          {"device-events", EPROTONOSUPPORT},
                                                           {"personality", EPERM},
                                                           {"type-into-terminal", EPERM},
                                                           {"line-discipline", EPERM},
                                                           {"trace", EPERM},
                                                           {"splice", EINVAL},
                                                           {"sendfile", EINVAL},
-                                                          {"lease", EPERM},
+                                                          {"lease", EINVAL},
                                                           {"linger", ENODATA},
                                                           {"preallocate", EOPNOTSUPP}};
   std::size_t controlled = 0;
