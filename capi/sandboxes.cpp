@@ -124,6 +124,11 @@ int sbx_sandbox_warm(const sbx_sandbox* sandbox) {
   return sandbox != nullptr && sandbox->sandbox->warm;
 }
 
+const char* sbx_sandbox_warning(const sbx_sandbox* sandbox, uint64_t index) {
+  if (sandbox == nullptr || index >= sandbox->sandbox->warnings.size()) return nullptr;
+  return sandbox->sandbox->warnings[index].c_str();
+}
+
 const char* sbx_sandbox_close_reason(const sbx_sandbox* sandbox) {
   return sandbox == nullptr ? "requested" : sandbox->sandbox->close_reason();
 }

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _LINK = {"link", "wire", "isolation", "base"}
-_RUNTIME = {"runtime", "pool", "exec", "limits", "store", "net", "control", *_LINK}
+_RUNTIME = {"runtime", "volumes", "pool", "exec", "limits", "store", "net", "control", *_LINK}
 
 # The folders that each folder may include, besides itself. "sandbox" is the public headers'.
 ALLOWED: dict[str, set[str]] = {
@@ -22,6 +22,7 @@ ALLOWED: dict[str, set[str]] = {
     "src/exec": _LINK,
     "src/limits": _LINK,
     "src/net": _LINK,
+    "src/volumes": _LINK,
     "src/runtime": _RUNTIME,
     "capi": {"sandbox", *_RUNTIME},
     "include/sandbox": set(),

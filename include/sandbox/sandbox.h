@@ -238,6 +238,9 @@ SBX_API sbx_code sbx_sandbox_get(sbx_runtime* runtime, const char* id, sbx_sandb
 SBX_API const char* sbx_sandbox_id(const sbx_sandbox* sandbox);
 /* Non-zero if it came from the pool. */
 SBX_API int sbx_sandbox_warm(const sbx_sandbox* sandbox);
+/* One of the things that the claim saw will not work, with its cure; NULL past the last. Each text
+ * is UTF-8, and lasts as long as the handle. */
+SBX_API const char* sbx_sandbox_warning(const sbx_sandbox* sandbox, uint64_t index);
 /* NULL while it runs; then "requested", "idle", "lifetime", "revoked" or "crashed". */
 SBX_API const char* sbx_sandbox_close_reason(const sbx_sandbox* sandbox);
 

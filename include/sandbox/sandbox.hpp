@@ -380,6 +380,12 @@ class Sandbox {
 
   [[nodiscard]] std::string id() const { return sbx_sandbox_id(get()); }
   [[nodiscard]] bool warm() const { return sbx_sandbox_warm(get()) != 0; }
+  // What the claim saw that will not work, each with its cure.
+  [[nodiscard]] std::vector<std::string> warnings() const {
+    std::vector<std::string> texts;
+    while (const char* text = sbx_sandbox_warning(get(), texts.size())) texts.emplace_back(text);
+    return texts;
+  }
   // Empty while it runs.
   [[nodiscard]] std::string close_reason() const {
     return std::string(detail::view(sbx_sandbox_close_reason(get())));

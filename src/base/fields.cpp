@@ -200,14 +200,22 @@ void Fields::named_objects(const std::string& key,
   }
 }
 
+bool Fields::is_read_by(const Reader& read, const std::string& key) {
+  const Json nothing;
+  Fields fields(nothing);
+  read(fields);
+  return std::ranges::count(fields.known_, key) != 0;
+}
+
 Status Fields::finish() const {
   // A misspelt key comes first, because it is what makes a required one look missing.
   for (auto item = object_.begin(); object_.is_object() && item != object_.end(); ++item) {
     if (std::ranges::find(known_, item.key()) != known_.end()) continue;
     std::string message = line_of(item.key()) + "unknown key " + quote(item.key());
     if (!path_.empty()) message += " in " + to_utf8(path_);
-    if (!known_.empty())
-      message += "; the nearest valid key is " + quote(nearest(item.key(), known_));
+    const std::string hint = hint_ != nullptr ? hint_(item.key()) : "";
+    if (!hint.empty() || !known_.empty())
+      message += "; " + (hint.empty() ? suggest("key", item.key(), known_) : hint);
     return invalid(std::move(message));
   }
   if (fault_) return *fault_;

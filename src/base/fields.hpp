@@ -53,6 +53,12 @@ class Fields {
   // Records a fault as `line 3: pools.default.min: problem`. Returns false.
   bool fail(const std::string& key, const std::string& problem);
 
+  // For the error that `finish` gives an unknown key: says where such a key belongs, or nothing.
+  using KeyHint = std::string (*)(const std::string& key);
+  void explain_with(KeyHint hint) { hint_ = hint; }
+  // Whether `read` asks for this key.
+  static bool is_read_by(const Reader& read, const std::string& key);
+
   Status finish() const;
 
  private:
@@ -69,6 +75,7 @@ class Fields {
   std::string path_;
   std::vector<std::string> known_;
   std::optional<Error> fault_;
+  KeyHint hint_ = nullptr;
 };
 
 }  // namespace sbx

@@ -53,7 +53,9 @@ std::string format_size(std::uint64_t bytes);
 
 // Users' text for a message: in double quotes, on one line, valid UTF-8, and cut if long.
 std::string quote(std::string_view text);
-// The candidate that takes the fewest edits to reach from `word`.
-std::string nearest(std::string_view word, const std::vector<std::string>& candidates);
+// For an unknown `word`: "the nearest valid key is ..." if it looks like a slip for one of the
+// candidates, and otherwise "the valid keys are ...". `noun` is "key", or the like.
+std::string suggest(std::string_view noun, std::string_view word,
+                    std::vector<std::string> candidates);
 
 }  // namespace sbx

@@ -37,6 +37,7 @@ Status build_sandbox(Birthright& born, Nursery& nursery) {
   SBX_TRY(isolation::become_agent());
   SBX_TRY(die_with(Fd(born.launcher).get()));
   SBX_TRY(isolation::enter_root(recipe, std::exchange(trees, {})));
+  SBX_TRY(isolation::open_low_ports());
   SBX_TRY(isolation::limit_shared_resources());
   return isolation::lock_down(recipe.filters, recipe.switches);
 }
@@ -110,7 +111,7 @@ class Daemon {
     if (!request.rearm) return {};
     SBX_TRY(warden_.sweep({.scope = wire::Sweep::Scope::Everything}));
     if (!request.filter.empty()) SBX_TRY(isolation::install_filter(request.filter));
-    nursery_.rearm(request.writable);
+    nursery_.rearm(request.writable, request.command_filter);
     return {};
   }
 

@@ -104,6 +104,7 @@ class Launcher {
   Result<Fd> create(const wire::Create& request, Fd socket) {
     auto recipe = wire::decode<isolation::Recipe>(request.recipe);
     if (!recipe) return system_error("read recipe", {}, EPROTO);
+    SBX_TRY(load_stored_entries(recipe->entries));
     Birthright birthright{
         .recipe = std::move(*recipe), .socket = std::move(socket), .launcher = self_.get()};
     if (!request.cgroup.empty()) {
@@ -122,8 +123,9 @@ class Launcher {
   }
 
   Status attach(const wire::Attach& request, int daemon) {
-    const auto changes = wire::decode<isolation::Changes>(request.changes);
+    auto changes = wire::decode<isolation::Changes>(request.changes);
     if (!changes) return system_error("read mounts", {}, EPROTO);
+    SBX_TRY(load_stored_entries(changes->entries));
     return namespaces_->attach(daemon, *changes);
   }
 

@@ -1,6 +1,7 @@
 #include "helper/namespaces.hpp"
 
 #include <grp.h>
+#include <malloc.h>
 #include <sched.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
@@ -80,6 +81,18 @@ Status write_id_maps(const std::string& process, IdPair user, IdPair group) {
   SBX_TRY(write("setgroups", "deny"));
   SBX_TRY(write("uid_map", line(user)));
   return write("gid_map", line(group));
+}
+
+Status load_stored_entries(std::vector<isolation::Entry>& entries) {
+  const auto stored =
+      std::ranges::find(entries, isolation::Entry::Kind::Stored, &isolation::Entry::kind);
+  if (stored == entries.end()) return {};
+  auto loaded =
+      wire::decode<std::vector<isolation::Entry>>(SBX_TRY(read_file(AT_FDCWD, stored->content)));
+  if (!loaded) return system_error("read", stored->content, EPROTO);
+  entries.insert(entries.erase(stored), std::move_iterator(loaded->begin()),
+                 std::move_iterator(loaded->end()));
+  return {};
 }
 
 Result<Namespaces> Namespaces::prepare(bool privileged, uid_t uid) {
@@ -177,10 +190,12 @@ auto Namespaces::as_sandbox_user(Step step) const {
   return result;
 }
 
-Result<Fd> Namespaces::build_shelf(const std::vector<isolation::Section>& sections) {
+Result<Fd> Namespaces::build_shelf(std::vector<isolation::Section> sections) {
   std::vector<isolation::Mount> mounts;
-  for (const auto& section : sections)
+  for (isolation::Section& section : sections) {
+    SBX_TRY(load_stored_entries(section.entries));
     mounts.insert(mounts.end(), section.mounts.begin(), section.mounts.end());
+  }
   const auto trees = SBX_TRY(clone_mounts(mounts, 0));
   const Fd spaces = SBX_TRY(open_at(AT_FDCWD, "/proc/self/ns", O_PATH));
   return visiting(bare_mounts_.get(), host_mounts_.get(), CLONE_NEWNS, [&]() -> Result<Fd> {
@@ -192,11 +207,17 @@ Result<Fd> Namespaces::build_shelf(const std::vector<isolation::Section>& sectio
 Result<int> Namespaces::shelf_for(const std::vector<isolation::Section>& sections) {
   // A source that the host has replaced, as ldconfig does its cache, is mounted as it is now.
   std::vector<FileId> sources;
+  const auto note_source = [&](const std::string& path, bool with_time) -> Status {
+    struct stat status{};
+    SBX_TRY(check(::stat(path.c_str(), &status), "mount", path));
+    sources.emplace_back(status.st_dev, status.st_ino, with_time ? status.st_mtim.tv_nsec : 0);
+    return {};
+  };
   for (const auto& section : sections) {
-    for (const isolation::Mount& mount : section.mounts) {
-      struct stat status{};
-      SBX_TRY(check(::stat(mount.source.c_str(), &status), "mount", mount.source));
-      sources.emplace_back(status.st_dev, status.st_ino);
+    for (const isolation::Mount& mount : section.mounts) SBX_TRY(note_source(mount.source, false));
+    // No mount holds its inode, so a later file can have the same.
+    for (const isolation::Entry& entry : section.entries) {
+      if (entry.kind == isolation::Entry::Kind::Stored) SBX_TRY(note_source(entry.content, true));
     }
   }
   const std::string key = wire::encode(sections);
@@ -206,6 +227,8 @@ Result<int> Namespaces::shelf_for(const std::vector<isolation::Section>& section
     known =
         shelves_.insert_or_assign(key, Shelf{SBX_TRY(build_shelf(sections)), std::move(sources)})
             .first;
+    // Each sandbox is forked from this process, and would keep the pages that the entries took.
+    ::malloc_trim(0);
   }
   known->second.used_at = monotonic_now();
   return known->second.mounts.get();

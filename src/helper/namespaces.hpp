@@ -24,6 +24,9 @@ struct Child {
 // In a child of `spawn`, which then has its ids: the trees of the recipe's sections and mounts.
 Result<std::vector<Fd>> await_trees(Fd gate, const isolation::Recipe& recipe);
 
+// Replaces a Stored entry with those in its file. In the host's mount namespace.
+Status load_stored_entries(std::vector<isolation::Entry>& entries);
+
 class Namespaces {
  public:
   static constexpr int kKeepSections = 60;  // seconds
@@ -41,7 +44,7 @@ class Namespaces {
   Result<Fd> make_socket(int daemon, const wire::MakeSocket& request);
 
  private:
-  using FileId = std::pair<dev_t, ino_t>;
+  using FileId = std::tuple<dev_t, ino_t, long>;
   // A mount namespace that holds one recipe's sections.
   struct Shelf {
     Fd mounts;
@@ -54,7 +57,7 @@ class Namespaces {
                                        std::uint8_t switches);
   Result<std::vector<Fd>> clone_root(const isolation::Recipe& recipe);
   Result<int> shelf_for(const std::vector<isolation::Section>& sections);
-  Result<Fd> build_shelf(const std::vector<isolation::Section>& sections);
+  Result<Fd> build_shelf(std::vector<isolation::Section> sections);
   template <class Step>
   auto as_sandbox_user(Step step) const;
 

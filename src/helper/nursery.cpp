@@ -60,6 +60,7 @@ bool hand_over(int socket, int leaked) {
 
 Nursery::Nursery(const isolation::Recipe& recipe, Fd cgroup_procs)
     : filters_(recipe.filters),
+      command_filter_(recipe.command_filter),
       writable_(isolation::writable_paths(recipe.mounts)),
       landlock_(recipe.landlock && !isolation::switched(recipe.switches, isolation::kNoLandlock)),
       switches_(recipe.switches),
@@ -86,7 +87,8 @@ Status Nursery::request_keeper(int socket) {
   return ask();
 }
 
-void Nursery::rearm(std::vector<std::string> writable) {
+void Nursery::rearm(std::vector<std::string> writable, std::string command_filter) {
+  command_filter_ = std::move(command_filter);
   writable_ = std::move(writable);
   socket_.reset();
 }
@@ -104,6 +106,8 @@ Status Nursery::prepare(bool privileged) const {
     const Status joined = write_all(cgroup_procs_.get(), "0");
     if (!joined) return system_error("join the cgroup", {}, joined.error().number);
   }
+  if (!command_filter_.empty() && !isolation::switched(switches_, isolation::kNoFilter))
+    SBX_TRY(isolation::install_filter(command_filter_));
   return restrict_files();
 }
 

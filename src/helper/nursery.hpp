@@ -15,7 +15,7 @@ class Nursery {
   // Has a keeper made on `socket`. Starts a nursery if there is none, or if a command killed it.
   Status request_keeper(int socket);
   // Later nurseries get these rules. The present one must have been killed.
-  void rearm(std::vector<std::string> writable);
+  void rearm(std::vector<std::string> writable, std::string command_filter);
   // Puts the calling process under the commands' Landlock rules.
   [[nodiscard]] Status restrict_files() const;
 
@@ -24,6 +24,7 @@ class Nursery {
   [[noreturn]] void run(int socket, bool privileged) const;
 
   std::vector<std::string> filters_;
+  std::string command_filter_;
   std::vector<std::string> writable_;
   bool landlock_;
   std::uint8_t switches_;

@@ -21,6 +21,7 @@ Result<wire::Hello::Reply> try_inside(const isolation::Recipe& recipe, Fd gate) 
   SBX_TRY(isolation::enter_small_namespaces(recipe.address, recipe.prefix));
   SBX_TRY(isolation::become_agent());
   SBX_TRY(isolation::enter_root(recipe, trees));
+  SBX_TRY(isolation::open_low_ports());
   SBX_TRY(isolation::limit_shared_resources());
   SBX_TRY(isolation::lock_down(recipe.filters, recipe.switches));
   wire::Hello::Reply found;
@@ -40,6 +41,7 @@ Result<wire::Hello::Reply> try_sandbox(Namespaces& namespaces, const wire::Hello
   const isolation::Recipe recipe{
       .entries = {{Entry::Kind::Directory, "/proc"},
                   {Entry::Kind::Directory, "/dev/pts"},
+                  {Entry::Kind::Directory, "/dev/mqueue"},
                   {Entry::Kind::Directory, "/dev/shm"}},
       .mounts = {{isolation::Mount::Kind::Device, "/dev/null", "/dev/null"}},
       .shm_size = 1 << 20,

@@ -66,7 +66,8 @@ class Rules {
 };
 
 // libseccomp cannot say "allow, except for these values", so such exceptions are instructions that
-// run before its program. They never let a call through, so they need no check of the architecture.
+// run before its program. There they never let a call through, so they need no check of the
+// architecture.
 class Exceptions {
  public:
   // When an int argument is (or is not) one of `values`.
@@ -111,6 +112,30 @@ class Exceptions {
     refuse(error);
   }
 
+  // When a 64-bit argument is above `most`.
+  void refuse_above(long call, unsigned argument, std::uint64_t most, std::uint32_t error) {
+    const auto high = static_cast<std::uint32_t>(most >> 32);
+    const std::size_t offset = offsetof(seccomp_data, args) + argument * sizeof(std::uint64_t);
+    load(offsetof(seccomp_data, nr));
+    jump(BPF_JEQ, static_cast<std::uint32_t>(call), 0, 6);
+    load(offset + 4);
+    jump(BPF_JGT, high, 3, 0);
+    jump(BPF_JEQ, high, 0, 3);
+    load(offset);
+    jump(BPF_JGT, static_cast<std::uint32_t>(most), 0, 1);
+    refuse(error);
+  }
+
+  // Ends a program that has nothing after its exceptions.
+  void allow_the_rest() { code_.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)); }
+
+  // Lets a call through, whatever follows, unless an int argument is `value`.
+  void allow_unless(long call, unsigned argument, std::uint32_t value) {
+    begin(call, argument, 2);
+    jump(BPF_JEQ, value, 1, 0);
+    allow_the_rest();
+  }
+
   void refuse_bits(long call, unsigned argument, std::uint32_t bits) {
     begin(call, argument, 2);
     jump(BPF_JSET, bits, 0, 1);
@@ -146,7 +171,7 @@ std::string exceptions() {
   Exceptions code;
   // These type into a terminal, or load a line discipline.
   code.refuse_if(SYS_ioctl, 1, {TIOCSTI, TIOCLINUX, TIOCSETD});
-  // Preallocating past a file's end escapes RLIMIT_FSIZE, and can fill the disk in one call. The
+  // Preallocating past a file's end escapes the disk limit, and can fill the disk in one call. The
   // ioctls are FS_IOC_RESVSP, FS_IOC_RESVSP64 and FS_IOC_ZERO_RANGE, and XFS's ALLOCSP pair.
   code.refuse_unless(SYS_fallocate, 1, {0, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE}, EOPNOTSUPP);
   code.refuse_if(SYS_ioctl, 1, {0x40305828, 0x4030582A, 0x40305839, 0x4030580A, 0x40305824},
@@ -211,6 +236,15 @@ Result<std::string> compile_sandbox_filter(bool debug) {
                        CLONE_NEWUTS | CLONE_NEWCGROUP);
   const std::string program = SBX_TRY(rules.program());
   return code.program() + program;
+}
+
+std::string compile_allocation_filter(std::optional<std::uint64_t> disk) {
+  if (!disk) return {};
+  Exceptions code;
+  code.allow_unless(SYS_fallocate, 1, 0);  // punching a hole takes no space
+  code.refuse_above(SYS_fallocate, 3, *disk, ENOSPC);
+  code.allow_the_rest();
+  return code.program();
 }
 
 Result<std::string> compile_set_id_filter() {

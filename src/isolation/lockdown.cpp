@@ -83,6 +83,10 @@ Status enter_small_namespaces(std::uint32_t address, std::uint8_t prefix) {
   return configure_loopback(address, prefix);
 }
 
+Status open_low_ports() {
+  return write_file(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+}
+
 Status limit_shared_resources() {
   // These files belong to the user namespace of whoever opens them; the machine's are untouched.
   SBX_TRY(write_file(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "0"));

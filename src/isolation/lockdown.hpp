@@ -12,6 +12,8 @@ namespace sbx::isolation {
 Status become_agent();
 // Makes the network, IPC and UTS namespaces, and sets them up.
 Status enter_small_namespaces(std::uint32_t address, std::uint8_t prefix);
+// Lets any process bind any port of this network namespace. The machine's setting is untouched.
+Status open_low_ports();
 // Caps what this user namespace may take from counts that it shares with the host's user.
 Status limit_shared_resources();
 // In the launcher, before it makes any sandbox.

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
 #include <span>
 
@@ -83,6 +84,10 @@ Status write_entry(int root, const Entry& entry) {
       return make_directories(root, path);
     case Entry::Kind::File:
       return write_file(root, path, entry.content);
+    case Entry::Kind::Program:
+      return write_file(root, path, entry.content, 0755);
+    case Entry::Kind::Stored:
+      return system_error("write", entry.path, EPROTO);
     case Entry::Kind::Link:
       break;
   }
@@ -92,7 +97,12 @@ Status write_entry(int root, const Entry& entry) {
 // Takes its mounts' trees from the front of `trees`.
 Status furnish(int root, const std::vector<Entry>& entries, const std::vector<Mount>& mounts,
                std::span<const Fd>& trees) {
-  for (const Entry& entry : entries) SBX_TRY(write_entry(root, entry));
+  for (const Entry& entry : entries) {
+    // No mount follows a link, so one such as /etc/localtime makes way.
+    if (entry.kind != Entry::Kind::Link ||
+        std::ranges::count(mounts, entry.path, &Mount::target) == 0)
+      SBX_TRY(write_entry(root, entry));
+  }
   for (const Mount& mount : mounts) {
     SBX_TRY(place_mount(trees.front().get(), root, mount.target));
     trees = trees.subspan(1);
@@ -112,6 +122,10 @@ Status mount_kernel_file_systems(int root, const Recipe& recipe) {
       SBX_TRY(new_file_system("devpts", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC,
                               {{"ptmxmode", "0666"}, {"mode", "0620"}, {"max", "64"}}));
   SBX_TRY(move_onto(terminals.get(), root, "dev/pts", "/dev/pts"));
+  // Landlock lets a message queue be opened only if a rule names its file system.
+  const auto queues = new_file_system("mqueue", kPlain | MOUNT_ATTR_NOEXEC, {});
+  if (!queues && queues.error().number != ENODEV) return queues.error();
+  if (queues) SBX_TRY(move_onto(queues->get(), root, "dev/mqueue", "/dev/mqueue"));
   const Fd shared = SBX_TRY(new_file_system(
       "tmpfs", kPlain,
       {{"size", std::to_string(recipe.shm_size)}, {"nr_inodes", inodes_for(recipe.shm_size)}}));
@@ -136,7 +150,7 @@ Status set_root_read_only(bool read_only) {
 
 Result<Fd> begin_root() {
   Fd root = SBX_TRY(new_file_system("tmpfs", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV,
-                                    {{"mode", "0755"}, {"size", "16m"}}));
+                                    {{"mode", "0755"}, {"size", "64m"}}));
   SBX_TRY(move_onto(root.get(), AT_FDCWD, "/", "the new root"));
   return root;
 }

@@ -36,9 +36,21 @@ struct Mount {
   bool operator==(const Mount&) const = default;
 };
 
+// Whether it is the sandbox's own /tmp or /var/tmp.
+inline bool is_temporary(const Mount& mount) {
+  return mount.kind == Mount::Kind::Private &&
+         (mount.target == "/tmp" || mount.target == "/var/tmp");
+}
+
 // Something written into the root's own small file system.
 struct Entry {
-  enum class Kind : std::uint8_t { Directory, File, Link };
+  enum class Kind : std::uint8_t {
+    Directory,
+    File,
+    Program,  // a file that may be run
+    Link,
+    Stored,  // all the entries from `path` down, encoded in the host's file that `content` names
+  };
   Kind kind = Kind::Directory;
   std::string path;
   std::string content;
@@ -79,14 +91,16 @@ struct Recipe {
   std::uint32_t address = 0;  // of lo, beside 127.0.0.1; in host order
   std::uint8_t prefix = 0;
   std::vector<std::string> filters;  // BPF programs
+  std::string command_filter;        // one more, or none, which a claim can still replace
   bool landlock = false;
   std::uint8_t switches = 0;
-  SBX_FIELDS(entries, sections, mounts, shm_size, address, prefix, filters, landlock, switches)
+  SBX_FIELDS(entries, sections, mounts, shm_size, address, prefix, filters, command_filter,
+             landlock, switches)
 };
 
 // The places that Landlock lets a sandbox with these mounts write to.
 inline std::vector<std::string> writable_paths(const std::vector<Mount>& mounts) {
-  std::vector<std::string> paths{"/dev/shm"};
+  std::vector<std::string> paths{"/dev/shm", "/dev/mqueue"};
   for (const Mount& mount : mounts) {
     if (mount.writable) paths.push_back(mount.target);
   }

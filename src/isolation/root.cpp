@@ -1,7 +1,5 @@
 #include "isolation/root.hpp"
 
-#include <arpa/inet.h>
-#include <glob.h>
 #include <linux/openat2.h>
 
 #include <algorithm>
@@ -17,78 +15,43 @@ namespace {
 constexpr std::array kSystemDirectories{"/usr",   "/bin",   "/sbin",  "/lib",
                                         "/lib32", "/lib64", "/libx32"};
 
-// What is taken from the host's /etc. The rest may hold secrets.
-constexpr std::array kFromEtc{
-    "/etc/alternatives",      // awk, cc, java and editors are links through it
-    "/etc/ld.so.cache",       // finds libraries outside the default directories
-    "/etc/ssl/certs",         // TLS roots; not ssl/private
-    "/etc/ssl/openssl.cnf",   //
-    "/etc/pki/ca-trust",      // TLS roots, on Red Hat's family
-    "/etc/pki/tls/cert.pem",  //
-    "/etc/os-release",        // installers choose by it
-    "/etc/debian_version",    //
-    "/etc/localtime",         // the time zone
-    "/etc/services",          // getservbyname
-    "/etc/protocols",         // getprotobyname
-    "/etc/mime.types",        // web servers
-    "/etc/fonts",             // plots and browsers
-    "/etc/matplotlibrc",      // Debian's matplotlib does not start without it
-    "/etc/manpath.config",    // man
-    "/etc/python3*",          // sitecustomize is a link to it
-    "/etc/java-*",            // the JDK's security policy
-    "/etc/maven/m2.conf",     // Maven's launcher; not settings.xml, which holds passwords
-    "/etc/maven/logging",     //
+// What packages build from their own files as they are installed, and cannot run without.
+constexpr std::array kPackageData{
+    "/var/lib/ca-certificates",      // SUSE's trusted certificates
+    "/var/lib/gems",                 // Debian's Ruby looks for gems here
+    "/var/lib/ghc",                  // the databases of Haskell's and OCaml's libraries
+    "/var/lib/ocaml",                //
+    "/var/lib/texmf",                // TeX's formats and file lists
+    "/var/lib/ghostscript",          // font maps
+    "/var/lib/aspell",               // dictionaries
+    "/var/lib/ispell",               //
+    "/var/lib/dictionaries-common",  //
+    "/var/lib/mecab",                //
+    "/var/cache/man",                // for `man -k`
 };
 
 constexpr std::array kDevices{"/dev/null",   "/dev/zero",    "/dev/full",
                               "/dev/random", "/dev/urandom", "/dev/tty"};
 
 constexpr const char* kExtraPrograms = "/run/statesandbox/bin";
+constexpr const char* kNpmConfig = "/run/statesandbox/npmrc";
 
-std::vector<Entry> generated_entries(std::uint32_t address) {
-  std::array<char, INET_ADDRSTRLEN> resolver{};
-  const in_addr inet{htonl(address)};
-  ::inet_ntop(AF_INET, &inet, resolver.data(), resolver.size());
+std::vector<Entry> basic_entries() {
   using enum Entry::Kind;
   return {
-      {Directory, "/etc"},
       {Directory, "/proc"},
       {Directory, "/dev/pts"},
       {Directory, "/dev/shm"},
+      {Directory, "/dev/mqueue"},
       {Directory, kExtraPrograms},
       {Link, "/dev/ptmx", "pts/ptmx"},
       {Link, "/dev/fd", "/proc/self/fd"},
       {Link, "/dev/stdin", "/proc/self/fd/0"},
       {Link, "/dev/stdout", "/proc/self/fd/1"},
       {Link, "/dev/stderr", "/proc/self/fd/2"},
-      {Link, "/etc/mtab", "/proc/self/mounts"},
-      {File, "/etc/passwd",
-       "root:x:0:0:root:/root:/bin/sh\n"
-       "agent:x:1000:1000:agent:/home/agent:/bin/bash\n"
-       "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"},
-      {File, "/etc/group", "root:x:0:\nagent:x:1000:\nnogroup:x:65534:\n"},
-      {File, "/etc/hostname", std::string(kHostname) + "\n"},
-      {File, "/etc/hosts", "127.0.0.1 localhost " + std::string(kHostname) + "\n::1 localhost\n"},
-      {File, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
-      {File, "/etc/resolv.conf", "nameserver " + std::string(resolver.data()) + "\n"},
-      {File, "/etc/gitconfig",
-       "[user]\n\tname = agent\n\temail = agent@sandbox.invalid\n"
-       "[init]\n\tdefaultBranch = main\n[safe]\n\tdirectory = *\n"},
-      // Not `user = true`, which breaks every virtualenv: pip falls back to the home by itself.
-      {File, "/etc/pip.conf",
-       "[global]\nbreak-system-packages = true\ndisable-pip-version-check = true\n"},
+      // Not in the environment, where it would override the user's own setting, and stop nvm.
+      {File, kNpmConfig, "prefix=" + std::string(kHome) + "/.local\n"},
   };
-}
-
-std::vector<std::string> matching(const char* pattern) {
-  glob_t found{};
-  std::vector<std::string> paths;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): only tilde expansion is, which is not asked for
-  if (::glob(pattern, 0, nullptr, &found) == 0) {
-    paths.assign(found.gl_pathv, found.gl_pathv + found.gl_pathc);
-  }
-  ::globfree(&found);
-  return paths;
 }
 
 // Shows rootfs + path at path: a link as a link, a small file as a copy, and all else as a mount.
@@ -146,8 +109,7 @@ std::vector<Item> extract_beneath(std::vector<Item>& items, std::string Item::* 
 }
 
 bool exists_in(const std::string& rootfs, const std::string& path) {
-  const auto root = open_at(AT_FDCWD, rootfs.empty() ? "/" : rootfs, O_PATH | O_DIRECTORY);
-  return root && open_resolving(root->get(), path, O_PATH, RESOLVE_IN_ROOT);
+  return static_cast<bool>(open_in_root(rootfs, path, O_PATH));
 }
 
 }  // namespace
@@ -162,13 +124,37 @@ bool is_system_path(std::string_view path) {
                              [&](const char* directory) { return is_beneath(path, directory); });
 }
 
+bool is_package_data(std::string_view path) {
+  return std::ranges::any_of(kPackageData,
+                             [&](const char* directory) { return is_beneath(path, directory); });
+}
+
+Result<Fd> open_in_root(const std::string& rootfs, const std::string& path, int flags) {
+  const Fd root = SBX_TRY(open_at(AT_FDCWD, rootfs.empty() ? "/" : rootfs, O_PATH | O_DIRECTORY));
+  return open_resolving(root.get(), path, flags, RESOLVE_IN_ROOT);
+}
+
+bool has_program(const std::string& rootfs, const std::string& name) {
+  return std::ranges::any_of(split(kSystemPath, ':'), [&](std::string_view directory) {
+    return exists_in(rootfs, std::string(directory) + "/" + name);
+  });
+}
+
+std::vector<Entry> own_entries(const std::string& rootfs, std::vector<Entry> etc) {
+  std::vector<Entry> entries = basic_entries();
+  std::ranges::move(etc, std::back_inserter(entries));
+  for (const char* python : {"/usr/local/bin/python3", "/usr/bin/python3"}) {
+    if (!exists_in(rootfs, python)) continue;
+    entries.push_back({Entry::Kind::Link, std::string(kExtraPrograms) + "/python", python});
+    break;
+  }
+  return entries;
+}
+
 Status describe_root(const std::string& rootfs, Recipe& recipe) {
-  recipe.entries = generated_entries(recipe.address);
   if (rootfs.empty()) {
     for (const char* path : kSystemDirectories) SBX_TRY(take({}, path, recipe));
-    for (const char* pattern : kFromEtc) {
-      for (const std::string& path : matching(pattern)) SBX_TRY(take({}, path, recipe));
-    }
+    for (const char* path : kPackageData) SBX_TRY(take({}, path, recipe));
   } else {
     std::set<std::string> supplied{"/dev", "/proc",    "/sys",     "/run",
                                    "/tmp", "/var/tmp", kWorkspace, kHome};
@@ -181,11 +167,6 @@ Status describe_root(const std::string& rootfs, Recipe& recipe) {
   // Numerical libraries size themselves from it, and some will not start without it.
   if (const char* cpus = "/sys/devices/system/cpu"; exists_in({}, cpus)) {
     recipe.mounts.push_back({Mount::Kind::System, cpus, cpus});
-  }
-  for (const char* python : {"/usr/local/bin/python3", "/usr/bin/python3"}) {
-    if (!exists_in(rootfs, python)) continue;
-    recipe.entries.push_back({Entry::Kind::Link, std::string(kExtraPrograms) + "/python", python});
-    break;
   }
   return {};
 }
@@ -215,17 +196,26 @@ Result<std::string> find_shell(const std::string& rootfs) {
   return invalid("rootfs " + quote(rootfs) + " has no /bin/sh");
 }
 
-std::map<std::string, std::string> base_environment() {
-  const std::string home = kHome;
-  return {
-      {"HOME", home},
+std::map<std::string, std::string> base_environment(const std::string& rootfs,
+                                                    const std::string& shell) {
+  const std::string local = std::string(kHome) + "/.local";
+  std::map<std::string, std::string> env{
+      {"HOME", kHome},
       {"USER", "agent"},
       {"LOGNAME", "agent"},
+      {"SHELL", shell},
+      {"TERM", "xterm-256color"},
       {"LANG", "C.UTF-8"},
-      {"PATH", home + "/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:" +
-                   kExtraPrograms},
-      {"npm_config_prefix", home + "/.local"},
+      {"PATH", local + "/bin:" + kSystemPath + ":" + kExtraPrograms},
+      {"npm_config_globalconfig", kNpmConfig},
+      {"GEM_HOME", local},
   };
+  // A rootfs may have a global npmrc of its own, which ours would hide.
+  if (!rootfs.empty()) {
+    env.erase("npm_config_globalconfig");
+    env["npm_config_prefix"] = local;
+  }
+  return env;
 }
 
 }  // namespace sbx::isolation

@@ -4,13 +4,25 @@
 #include <map>
 #include <string>
 
+#include "base/fd.hpp"
 #include "isolation/recipe.hpp"
 
 namespace sbx::isolation {
 
-// Fills in the entries and system mounts of a root that is made from `rootfs`, or from the host's
-// system directories if that is empty. Uses recipe.address.
+// The directories of PATH that a root has.
+inline constexpr const char* kSystemPath =
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+// In each of these, an empty `rootfs` stands for the host's system directories.
+
+// What the root has that is not the rootfs's: `etc`, and the entries in /dev and /run.
+std::vector<Entry> own_entries(const std::string& rootfs, std::vector<Entry> etc);
+// Adds the rootfs to a recipe that holds the own entries, around them.
 Status describe_root(const std::string& rootfs, Recipe& recipe);
+// Links in `path` stay within the rootfs.
+Result<Fd> open_in_root(const std::string& rootfs, const std::string& path, int flags);
+// Whether kSystemPath has it.
+bool has_program(const std::string& rootfs, const std::string& name);
 
 // Moves /etc and /dev into sections, unless one of these further mounts lies in them.
 void share_sections(Recipe& recipe, const std::vector<Mount>& further);
@@ -21,11 +33,14 @@ void unshare_sections(const Recipe& recipe, Changes& changes);
 Result<std::string> find_shell(const std::string& rootfs);
 
 // The environment of every command, before the caller's.
-std::map<std::string, std::string> base_environment();
+std::map<std::string, std::string> base_environment(const std::string& rootfs,
+                                                    const std::string& shell);
 
 // Whether `path` is `directory` or lies in it.
 bool is_beneath(std::string_view path, std::string_view directory);
 // Whether a sandbox on the host's system directories sees this host path already.
 bool is_system_path(std::string_view path);
+// The same, for the few directories that it sees in /var.
+bool is_package_data(std::string_view path);
 
 }  // namespace sbx::isolation

@@ -9,6 +9,7 @@ namespace sbx::limits {
 namespace {
 
 constexpr std::uint64_t kInodeFloor = 4096;
+constexpr double kFastWriter = 8e9;  // bytes a second, into the page cache
 
 std::uint64_t fall(std::uint64_t before, std::uint64_t now) {
   return before - std::min(before, now);
@@ -51,6 +52,10 @@ Status DiskGuard::admit_write(std::uint64_t bytes) const {
                    ? "write: it would pass the sandbox's disk limit of " + format_size(*limit_)
                    : "write: it would leave the host less than " + format_size(floor_) + " of disk",
                ENOSPC, "write"};
+}
+
+double DiskGuard::seconds_to_fill() const {
+  return static_cast<double>(fall(limit_.value_or(UINT64_MAX), used_)) / kFastWriter;
 }
 
 // Soon after the file system has lost much, and otherwise so as to take 2% of the time.

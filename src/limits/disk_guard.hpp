@@ -31,6 +31,8 @@ class DiskGuard {
   // Cheap, and errs towards yes: it blames the sandbox for all that its file systems have lost.
   [[nodiscard]] bool may_be_full() const;
   [[nodiscard]] Status admit_write(std::uint64_t bytes) const;
+  // How soon a fast writer could reach the limit, from the last survey on.
+  [[nodiscard]] double seconds_to_fill() const;
   // Seconds until a survey is due; nothing if none is needed.
   [[nodiscard]] std::optional<double> due_in() const;
 

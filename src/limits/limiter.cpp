@@ -11,6 +11,8 @@ namespace {
 // Between samples, while a sandbox computes, and once it has long been quiet.
 constexpr double kBusyInterval = 0.02;
 constexpr double kQuietInterval = 0.25;
+// The same, at the least, when it has little disk left.
+constexpr double kShortestInterval = 0.002;
 // RLIMIT_NPROC also counts the daemon, the nursery and a keeper or two.
 constexpr std::uint64_t kOwnProcesses = 4;
 // How long a sandbox may run on while the host has no descriptors to watch it with.
@@ -39,9 +41,7 @@ void Limiter::stop() {
 wire::ProcessLimits Limiter::process_limits(bool long_lived) const {
   wire::ProcessLimits limits{.cpus = processors_};
   if (limits_.processes) limits.processes = *limits_.processes + kOwnProcesses;
-  // No single write can outrun the watcher by more than the limit. Once the disk is full, a command
-  // can still delete, but not write.
-  if (limits_.disk) limits.file_size = *limits_.disk;
+  // Once the disk is full, a command can still delete, but not write.
   if (disk_.full() && !long_lived) limits.file_size = 0;
   return limits;
 }
@@ -51,6 +51,10 @@ void Limiter::schedule(double seconds) {
     const auto self = weak.lock();
     return self ? self->sample() : -1;
   });
+}
+
+double Limiter::busy_interval() const {
+  return std::clamp(disk_.seconds_to_fill(), kShortestInterval, kBusyInterval);
 }
 
 void Limiter::notice_change() {
@@ -64,7 +68,8 @@ void Limiter::notice_work() {
   if (!watching_) return;
   disk_.note_change();
   if (begun_.exchange(true) || first_sample_.pending()) return;
-  first_sample_.start(parts_.loop, kBusyInterval / 2, [this] { schedule(kBusyInterval / 2); });
+  const double half = busy_interval() / 2;
+  first_sample_.start(parts_.loop, half, [this, half] { schedule(half); });
 }
 
 std::uint64_t Limiter::begin() {
@@ -84,7 +89,7 @@ void Limiter::judge(std::uint64_t begun, link::Ending ending,
     parts_.daemon->call(wire::Sweep{.scope = wire::Sweep::Scope::Segments}, [](const auto&) {});
     return done(std::move(ending));
   }
-  if (ending.signal == SIGXFSZ && (limits_.disk || disk_.full())) ending.reason = "disk_full";
+  if (ending.signal == SIGXFSZ && disk_.full()) ending.reason = "disk_full";
   if (!disk_.full() && !disk_.may_be_full()) return done(std::move(ending));
 
   const auto conclude = [self = shared_from_this(), begun, ending, done = std::move(done)] {
@@ -134,7 +139,8 @@ double Limiter::sample() {
   if (survey_in && *survey_in <= 0) start_survey();
 
   if (busy || begun) {
-    interval_ = active || begun ? kBusyInterval : std::min(interval_ * 1.25, kQuietInterval);
+    const double longest = std::clamp(disk_.seconds_to_fill(), kBusyInterval, kQuietInterval);
+    interval_ = active || begun ? busy_interval() : std::min(interval_ * 1.25, longest);
     return interval_;
   }
   keep_census(nullptr);

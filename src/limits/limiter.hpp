@@ -52,6 +52,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
 
  private:
   void schedule(double seconds);
+  [[nodiscard]] double busy_interval() const;
   bool bear_blindness(double& since);
   void keep_census(std::shared_ptr<Census> census);
   // On the loop.

@@ -59,11 +59,11 @@ std::map<std::string, std::string> Limits::environment() const {
       env[name] = std::to_string(threads);
     }
   }
+  // Java has no variable that it heeds without saying so on stderr.
   if (memory) {
     const std::string heap = std::to_string(std::max<std::uint64_t>((*memory >> 20) / 4 * 3, 16));
     env["NODE_OPTIONS"] = "--max-old-space-size=" + heap;
     env["GOMEMLIMIT"] = heap + "MiB";
-    env["JAVA_TOOL_OPTIONS"] = "-XX:MaxRAM=" + std::to_string(*memory) + " -XX:MaxRAMPercentage=60";
   }
   return env;
 }

@@ -4,12 +4,16 @@
 
 #include "base/clock.hpp"
 #include "base/text.hpp"
+#include "isolation/filter.hpp"
 #include "isolation/root.hpp"
 #include "runtime/checkpoints/checkpoints.hpp"
 #include "runtime/control/gate.hpp"
 #include "runtime/network/network.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/sessions/sessions.hpp"
+#include "volumes/own_files.hpp"
+#include "volumes/project.hpp"
+#include "volumes/startup_files.hpp"
 
 namespace sbx::runtime {
 namespace {
@@ -94,17 +98,17 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
   Status plan() {
     SBX_TRY(check_not_revoked());
     for (const isolation::Mount& mount : wanted_.mounts)
-      further_.push_back(SBX_TRY(resolve_mount("mount source", mount)));
+      further_.push_back(SBX_TRY(volumes::resolve_mount("mount source", mount)));
     if (!options_.directory.empty()) {
       const isolation::Mount mount{
           .source = options_.directory, .target = wanted_.workdir, .writable = true};
-      further_.insert(further_.begin(), SBX_TRY(resolve_mount("directory", mount)));
+      further_.insert(further_.begin(), SBX_TRY(volumes::resolve_mount("directory", mount)));
       directory_ = further_.front().source;
-      SBX_TRY(real_path("directory", directory_ + "/."));
+      SBX_TRY(volumes::real_path("directory", directory_ + "/."));
     }
     for (const isolation::Mount& open : further_) {
       for (const isolation::Mount& mount : wanted_.mounts) {
-        if (open.writable) SBX_TRY(check_not_led_out(mount.source, open.source));
+        if (open.writable) SBX_TRY(volumes::check_not_led_out(mount.source, open.source));
       }
     }
     return has_stored_files() ? runtime_.checkpoints().prepare(*claim_) : Status();
@@ -166,30 +170,59 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
     if (!directory_.empty())
       sandbox.trees.front() = {"workspace", wanted_.workdir, directory_, true};
     sandbox.files = claim_->files;
-    if (has_stored_files()) SBX_TRY(runtime_.checkpoints().fill(*claim_, sandbox));
+    sandbox.host_path =
+        sandbox.files && sandbox.files->parent ? sandbox.files->parent->host_path : directory_;
+    if (has_stored_files()) {
+      volumes::remove_startup_files(sandbox.trees[1].path);
+      SBX_TRY(runtime_.checkpoints().fill(*claim_, sandbox));
+      volumes::add_startup_files(sandbox.trees[1].path, runtime_.identity());
+    }
 
-    Toolset tools = SBX_TRY(
-        resolve_tools(wanted_.tools, sandbox.scratch, !claim_->profile->config.rootfs.empty()));
-    tool_directories_ = std::move(tools.directories);
     std::vector<isolation::Mount> further = claim_->profile->mounts;
     further.insert(further.end(), further_.begin(), further_.end());
-    further.insert(further.end(), tools.mounts.begin(), tools.mounts.end());
+    tools_ = SBX_TRY(volumes::resolve_tools(wanted_.tools, sandbox.scratch,
+                                            !claim_->profile->config.rootfs.empty(), further));
+    further.insert(further.end(), tools_.mounts.begin(), tools_.mounts.end());
+    if (has_stored_files() || !directory_.empty()) support_project(further);
     auto mounts = arrange_mounts(runtime_, sandbox.scratch, sandbox.trees, std::move(further));
     isolation::Changes changes = changes_between(sandbox.mounts, mounts);
     isolation::unshare_sections(claim_->profile->recipe, changes);
+    for (const isolation::Entry& link : sandbox.links) {
+      if (volumes::is_covered(mounts, link.path)) continue;
+      const std::string parent = link.path.substr(0, link.path.rfind('/'));
+      if (!parent.empty()) changes.entries.push_back({isolation::Entry::Kind::Directory, parent});
+      changes.entries.push_back(link);
+    }
     changes.switches = runtime_.config().switches;
     if (wanted_.limits.shm_size() != defaults().limits.shm_size())
       changes.shm_size = wanted_.limits.shm_size();
 
-    rules_.rearm = std::ranges::any_of(changes.mounts, &isolation::Mount::writable);
+    rules_.rearm = std::ranges::any_of(changes.mounts, &isolation::Mount::writable) ||
+                   wanted_.limits.disk != defaults().limits.disk;
+    rules_.command_filter = isolation::compile_allocation_filter(wanted_.limits.disk);
     rules_.writable = isolation::writable_paths(mounts);
     if (writes_to_host(mounts) && !writes_to_host(sandbox.mounts))
       rules_.filter = SBX_TRY(runtime_.filter("set-id"));
     sandbox.mounts = std::move(mounts);
-    if (!changes.mounts.empty() || changes.shm_size != 0)
+    SBX_TRY(sandbox.write_temporary_links());
+    if (!changes.mounts.empty() || !changes.entries.empty() || changes.shm_size != 0)
       SBX_TRY(runtime_.launcher().attach(sandbox.daemon->pidfd(), changes));
     if (wanted_.limits != defaults().limits) SBX_TRY(sandbox.limiter->apply(wanted_.limits));
     return open_network(sandbox);
+  }
+
+  // Adds to `further` what the workspace's files need, and notes what they will lack.
+  void support_project(std::vector<isolation::Mount>& further) {
+    Sandbox& sandbox = *sandbox_;
+    const auto mounts = arrange_mounts(runtime_, sandbox.scratch, sandbox.trees, further);
+    const bool has_git_lfs = isolation::has_program(claim_->profile->config.rootfs, "git-lfs") ||
+                             volumes::is_covered(mounts, volumes::kToolsGitConfig);
+    volumes::ProjectSupport support = volumes::support_project(
+        {sandbox.trees.front().path, wanted_.workdir, sandbox.host_path},
+        {claim_->profile->recipe, mounts, runtime_.state().blank(), has_git_lfs});
+    further.insert(further.end(), support.mounts.begin(), support.mounts.end());
+    sandbox.links = std::move(support.links);
+    sandbox.warnings = std::move(support.warnings);
   }
 
   void rearm() {
@@ -210,8 +243,8 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
     exec::Setting& setting = sandbox_->runner->setting;
     setting.workdir = wanted_.workdir;
     setting.shell_is_fixed = shell_is_fixed(claim_->profile->config, sandbox_->mounts);
-    if (!wanted_.env.empty() || !tool_directories_.empty() || wanted_.limits != defaults().limits) {
-      setting.env = compose_environment(*claim_->profile, wanted_, tool_directories_);
+    if (!wanted_.env.empty() || !wanted_.tools.empty() || wanted_.limits != defaults().limits) {
+      setting.env = compose_environment(*claim_->profile, wanted_, std::move(tools_));
     }
     sandbox_->record = std::move(claim_->record);
     claim_->files.reset();
@@ -239,7 +272,7 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
   const ClaimOptions& options_;
   const Furnishing& wanted_;
   std::vector<isolation::Mount> further_;
-  std::vector<std::string> tool_directories_;
+  volumes::Toolset tools_;
   std::string directory_;
   wire::Bind rules_;
   std::shared_ptr<Sandbox> sandbox_;

@@ -38,7 +38,7 @@ void read_mount(Fields& fields, isolation::Mount& mount) {
   fields.flag("writable", mount.writable);
 }
 
-void read_tools(Fields& fields, std::vector<Tool>& tools) {
+void read_tools(Fields& fields, std::vector<volumes::Tool>& tools) {
   const Json* given = fields.raw("tools");
   if (given == nullptr || given->is_null() ||
       (!given->is_array() && !fields.fail("tools", "expected a list")))
@@ -46,7 +46,7 @@ void read_tools(Fields& fields, std::vector<Tool>& tools) {
   for (const Json& item : *given) {
     const Json described = item.is_object() && item.contains("name") ? item : Json{{"name", item}};
     Fields inner(described);
-    Tool& tool = tools.emplace_back();
+    volumes::Tool& tool = tools.emplace_back();
     inner.text("name", tool.name);
     inner.text("path", tool.path);
     if (const Status read = inner.finish(); !read) fields.fail("tools", read.error().message);
@@ -71,9 +71,8 @@ void read_switches([[maybe_unused]] Fields& top, [[maybe_unused]] Config& config
 #endif
 }
 
-Result<Config> read_document(const Json& json, const KeyLines* lines) {
-  Config config;
-  Fields top(json, lines);
+void read_top(Fields& top, Config& config) {
+  top.explain_with(where_key_belongs);
   top.texts("require", config.require);
   for (const std::string& layer : config.require) {
     if (std::ranges::find(layer_names(), layer) != layer_names().end()) continue;
@@ -90,11 +89,34 @@ Result<Config> read_document(const Json& json, const KeyLines* lines) {
   top.object("network", [&](Fields& fields) { config.network.read(fields); });
   config.control.read(top);
   read_switches(top, config);
+}
+
+Result<Config> read_document(const Json& json, const KeyLines* lines) {
+  Config config;
+  Fields top(json, lines);
+  read_top(top, config);
   SBX_TRY(top.finish());
   return config;
 }
 
 }  // namespace
+
+std::string where_key_belongs(const std::string& key) {
+  const bool pools = Fields::is_read_by([](Fields& fields) { PoolConfig().read(fields); }, key);
+  const bool claims =
+      Fields::is_read_by([](Fields& fields) { ClaimOptions().read(fields, {}); }, key);
+  if (pools)
+    return "that is a pool's key: set it under [pools.NAME] in the runtime's configuration" +
+           std::string(claims ? ", or give it to a claim" : "");
+  if (claims) return "that is a claim's option: give it when you ask for a sandbox";
+  Config config;
+  if (Fields::is_read_by([&](Fields& fields) { read_top(fields, config); }, key))
+    return "that is a key at the top of the runtime's configuration" +
+           std::string(key == "network" ? "; a claim gets a network with `allow`" : "");
+  if (Fields::is_read_by([&](Fields& fields) { config.network.read(fields); }, key))
+    return "that is a key under [network] in the runtime's configuration";
+  return {};
+}
 
 void Furnishing::read(Fields& fields) {
   fields.text_map("env", env);
@@ -118,6 +140,7 @@ void Furnishing::read(Fields& fields) {
 }
 
 void PoolConfig::read(Fields& fields) {
+  fields.explain_with(where_key_belongs);
   if (!control::is_plain_name(name))
     fields.fail("", "a pool's name is at most 64 letters, digits, \"-\", \"_\" and \".\"");
   std::int64_t least = -1;
@@ -161,6 +184,7 @@ void ClaimOptions::read_pool(Fields& fields) {
 }
 
 void ClaimOptions::read(Fields& fields, const PoolConfig& defaults) {
+  fields.explain_with(where_key_belongs);
   read_pool(fields);
   pool = defaults.name;
   fields.wait("wait", wait);

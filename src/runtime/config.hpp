@@ -11,20 +11,16 @@
 #include "limits/limits.hpp"
 #include "net/settings.hpp"
 #include "pool/pool.hpp"
+#include "volumes/tools.hpp"
 
 namespace sbx::runtime {
-
-struct Tool {
-  std::string name;
-  std::string path;  // its executable, if the caller knows it
-};
 
 // What a pool sets as defaults, and a claim may change or add to.
 struct Furnishing {
   std::map<std::string, std::string> env;
   std::string workdir = isolation::kWorkspace;
   std::vector<isolation::Mount> mounts;
-  std::vector<Tool> tools;
+  std::vector<volumes::Tool> tools;
   limits::Limits limits;
 
   // Overwrites `workdir` and `limits`, and adds to the rest.
@@ -60,6 +56,9 @@ struct Config {
 
 // From JSON text, or else from a TOML or JSON file, or else the defaults.
 Result<Config> read_config(const char* json, const char* path);
+
+// For a key that is given in the wrong place: a sentence that names the right one, or nothing.
+std::string where_key_belongs(const std::string& key);
 
 struct ClaimOptions {
   Json given;  // as the caller wrote them, for a fork to inherit

@@ -9,7 +9,7 @@
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
-#include "runtime/host_paths.hpp"
+#include "volumes/host_paths.hpp"
 
 namespace sbx::runtime {
 namespace {
@@ -154,7 +154,7 @@ Result<ConfigFile> parse_config(const std::string& path, std::string bytes) {
 
 Result<ConfigFile> read_config_file(const std::string& path) {
   auto bytes = read_file(AT_FDCWD, path, kLargestConfigFile + 1);
-  if (!bytes) return host_path_error("configuration", path, bytes.error().number);
+  if (!bytes) return volumes::host_path_error("configuration", path, bytes.error().number);
   auto file = parse_config(path, bytes.take());
   return file ? std::move(file) : file.error().within(to_utf8(path));
 }

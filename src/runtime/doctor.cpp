@@ -5,6 +5,8 @@
 #include "base/text.hpp"
 #include "isolation/filter.hpp"
 #include "runtime/config.hpp"
+#include "volumes/host_etc.hpp"
+#include "volumes/own_files.hpp"
 
 namespace sbx::runtime {
 namespace {
@@ -138,10 +140,18 @@ Json report_layers(const wire::Hello::Reply& abilities) {
       {"memory", controlled("memory", "memory.max", "sampled every 20 ms")},
       {"cpu", controlled("cpu", "cpu.max", "held to whole processors by affinity")},
       {"processes", layer("hard", "RLIMIT_NPROC, which the kernel counts for each user namespace")},
-      {"disk", layer("watched", "measured while commands run; no single file can pass the limit",
+      {"disk", layer("watched", "measured while commands run, and more often as it fills",
                      "put the state directory on a file system of its own, to bound all sandboxes "
                      "together")}};
   return {{"ok", true}, {"layers", layers}};
+}
+
+Result<Json> report_etc() {
+  const volumes::HostEtc etc = SBX_TRY(volumes::read_host_etc(volumes::own_etc_files({}, 0)));
+  Json withheld = Json::array();
+  for (const std::string& path : etc.withheld) withheld.push_back(to_utf8(path));
+  return Json{{"packages", etc.manager.empty() ? Json() : Json(etc.manager)},
+              {"withheld", withheld}};
 }
 
 Status require_layers(const wire::Hello::Reply& abilities,
@@ -164,6 +174,7 @@ Result<Json> examine_host(const Config& config) {
   if (launcher) {
     Json report = report_layers((*launcher)->abilities());
     report["ok"] = static_cast<bool>(require_layers((*launcher)->abilities(), config.require));
+    report["etc"] = SBX_TRY(report_etc());
     return report;
   }
   Json layers;

@@ -19,6 +19,8 @@ Result<std::unique_ptr<link::Launcher>> start_launcher(const Config& config,
                                                        const link::Identity& identity);
 // {"ok", "layers": {name: {"state", "detail", "cure"}}}
 Json report_layers(const wire::Hello::Reply& abilities);
+// Which package database vouches for /etc, and which of its files were changed. Blocks.
+Result<Json> report_etc();
 // Unsupported unless each of these layers is hard.
 Status require_layers(const wire::Hello::Reply& abilities,
                       const std::vector<std::string>& required);

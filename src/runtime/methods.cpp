@@ -95,8 +95,13 @@ Status list_pools(const Call& call, Fields& arguments) {
 
 Status report_host(const Call& call, Fields& arguments) {
   SBX_TRY(arguments.finish());
-  call.answer(report_layers(call.runtime.launcher().abilities()));
-  return {};
+  return call.runtime.workers().post([call] {
+    const auto etc = report_etc();
+    if (!etc) return call.reply.fail(etc.error());
+    Json report = report_layers(call.runtime.launcher().abilities());
+    report["etc"] = *etc;
+    call.answer(report);
+  });
 }
 
 Status describe_sandbox(const Call& call, Fields& arguments) {
@@ -164,8 +169,7 @@ Result<const Method*> find_method(Method::On on, std::string_view name) {
     if (method.operation.name == name) return &method;
     names.emplace_back(method.operation.name);
   }
-  return invalid("unknown method " + quote(name) + "; the nearest valid one is " +
-                 quote(nearest(name, names)));
+  return invalid("unknown method " + quote(name) + "; " + suggest("method", name, names));
 }
 
 }  // namespace sbx::runtime

@@ -3,32 +3,35 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "isolation/filter.hpp"
 #include "isolation/root.hpp"
 #include "runtime/runtime.hpp"
+#include "volumes/own_files.hpp"
 
 namespace sbx::runtime {
 namespace {
 
 Status resolve_profile(Runtime& runtime, Profile& profile) {
   PoolConfig& config = profile.config;
-  if (!config.rootfs.empty()) config.rootfs = SBX_TRY(real_path("rootfs", config.rootfs));
+  if (!config.rootfs.empty()) config.rootfs = SBX_TRY(volumes::real_path("rootfs", config.rootfs));
   profile.shell = SBX_TRY(isolation::find_shell(config.rootfs));
   for (const std::string& path : config.writable) {
     // Without links, which in a rootfs would lead to the host's own files.
-    if (SBX_TRY(real_path("writable path", config.rootfs + path)) != config.rootfs + path) {
+    if (SBX_TRY(volumes::real_path("writable path", config.rootfs + path)) !=
+        config.rootfs + path) {
       return invalid("writable path " + quote(path) + " passes through a link: give the real one");
     }
   }
   for (const isolation::Mount& mount : config.furnishing.mounts)
-    profile.mounts.push_back(SBX_TRY(resolve_mount("mount source", mount)));
-  Toolset tools = SBX_TRY(
-      resolve_tools(config.furnishing.tools, runtime.state().scratch(), !config.rootfs.empty()));
+    profile.mounts.push_back(SBX_TRY(volumes::resolve_mount("mount source", mount)));
+  volumes::Toolset tools = SBX_TRY(volumes::resolve_tools(
+      config.furnishing.tools, runtime.state().scratch(), !config.rootfs.empty(), profile.mounts));
   profile.mounts.insert(profile.mounts.end(), tools.mounts.begin(), tools.mounts.end());
   // The pool outlives the files: one that is replaced is mounted as it is then.
   for (isolation::Mount& mount : profile.mounts) {
     if (!mount.writable) mount.inode = 0;
   }
-  profile.tool_directories = std::move(tools.directories);
+  profile.tools = std::move(tools);
 
   isolation::Recipe& recipe = profile.recipe;
   const net::Range& range = runtime.config().network.range;
@@ -38,7 +41,12 @@ Status resolve_profile(Runtime& runtime, Profile& profile) {
   recipe.landlock = runtime.launcher().abilities().landlock_abi > 0;
   recipe.switches = runtime.config().switches;
   recipe.filters = {SBX_TRY(runtime.filter(config.syscalls))};
+  recipe.command_filter = isolation::compile_allocation_filter(config.furnishing.limits.disk);
   if (writes_to_host(profile.mounts)) recipe.filters.push_back(SBX_TRY(runtime.filter("set-id")));
+  profile.own_entries = isolation::own_entries(
+      config.rootfs, config.rootfs.empty() ? std::vector{runtime.etc().entry()}
+                                           : volumes::own_etc_files(config.rootfs, recipe.address));
+  recipe.entries = profile.own_entries;
   SBX_TRY(isolation::describe_root(config.rootfs, recipe));
   std::vector<Tree> trees{{.inside = config.furnishing.workdir}};
   for (const std::string& path : config.writable) trees.push_back({.inside = path});
@@ -96,16 +104,18 @@ bool writes_to_host(const std::vector<isolation::Mount>& mounts) {
 
 std::map<std::string, std::string> compose_environment(const Profile& profile,
                                                        const Furnishing& claimed,
-                                                       std::vector<std::string> tool_directories) {
+                                                       volumes::Toolset tools) {
   // `merge` keeps what is there, so the strongest comes first.
   auto env = claimed.env;
   env.insert(profile.config.furnishing.env.begin(), profile.config.furnishing.env.end());
   env.merge(claimed.limits.environment());
-  env.merge(isolation::base_environment());
-  tool_directories.insert(tool_directories.end(), profile.tool_directories.begin(),
-                          profile.tool_directories.end());
-  tool_directories.push_back(env["PATH"]);
-  env["PATH"] = join(tool_directories, ":");
+  env.merge(tools.env);
+  env.insert(profile.tools.env.begin(), profile.tools.env.end());
+  env.merge(isolation::base_environment(profile.config.rootfs, profile.shell));
+  std::vector<std::string>& path = tools.directories;
+  path.insert(path.end(), profile.tools.directories.begin(), profile.tools.directories.end());
+  path.push_back(env["PATH"]);
+  env["PATH"] = join(path, ":");
   return env;
 }
 

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "runtime/config.hpp"
-#include "runtime/host_paths.hpp"
+#include "volumes/host_paths.hpp"
 
 namespace sbx::runtime {
 
@@ -25,9 +25,10 @@ struct Profile {
 
   // Fixed once it is resolved.
   PoolConfig config;
-  isolation::Recipe recipe;              // with the system's mounts only
-  std::vector<isolation::Mount> mounts;  // the pool's own and its tools'
-  std::vector<std::string> tool_directories;
+  isolation::Recipe recipe;                   // with the system's mounts only
+  std::vector<isolation::Mount> mounts;       // the pool's own and its tools'
+  std::vector<isolation::Entry> own_entries;  // those of the recipe that are not a rootfs's
+  volumes::Toolset tools;
   std::string shell;
 
   // On the loop.
@@ -44,6 +45,6 @@ bool writes_to_host(const std::vector<isolation::Mount>& mounts);
 // A command's environment, before its own additions.
 std::map<std::string, std::string> compose_environment(const Profile& profile,
                                                        const Furnishing& claimed,
-                                                       std::vector<std::string> tool_directories);
+                                                       volumes::Toolset tools);
 
 }  // namespace sbx::runtime

@@ -6,6 +6,9 @@
 #include "runtime/network/network.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/sessions/sessions.hpp"
+#include "volumes/entries.hpp"
+#include "volumes/own_files.hpp"
+#include "volumes/startup_files.hpp"
 
 namespace sbx::runtime {
 namespace {
@@ -64,7 +67,20 @@ void Sandbox::provide(Runtime& runtime, const std::shared_ptr<Profile>& profile,
       finish);
 }
 
-Status Sandbox::make_scratch() {
+Status Sandbox::fill_writable(const Tree& tree, const isolation::Entry& machine_id) {
+  const std::string& rootfs = profile->config.rootfs;
+  // A copy of the host's own would hold all that its administrator wrote.
+  if (rootfs.empty() && tree.inside == "/etc")
+    return volumes::write_entries(tree.path, tree.inside, SBX_TRY(runtime.etc().entries()),
+                                  runtime.identity());
+  SBX_TRY(runtime.checkpoints().copy_writable(rootfs + tree.inside, tree));
+  // The copy covers these, so it has to hold them.
+  std::vector<isolation::Entry> own = profile->own_entries;
+  own.push_back(machine_id);
+  return volumes::write_entries(tree.path, tree.inside, own, runtime.identity());
+}
+
+Status Sandbox::make_scratch(const isolation::Entry& machine_id) {
   SBX_TRY(check(::mkdir(scratch.c_str(), 0700), "mkdir", scratch));
   for (const Tree& tree : trees) SBX_TRY(runtime.make_sandbox_directory(tree.path, 0755));
   for (const char* name : {"/tmp", "/var-tmp"})
@@ -73,8 +89,9 @@ Status Sandbox::make_scratch() {
   auto further = trees.begin() + 2;
   for (const std::string& path : config.writable) {
     const Tree& tree = path == config.furnishing.workdir ? trees.front() : *further++;
-    SBX_TRY(runtime.checkpoints().copy_writable(config.rootfs + path, tree));
+    SBX_TRY(fill_writable(tree, machine_id));
   }
+  volumes::add_startup_files(trees[1].path, runtime.identity());
   return {};
 }
 
@@ -88,15 +105,18 @@ Status Sandbox::make() {
       trees.push_back({path, path, scratch + "/writable-" + std::to_string(trees.size())});
   }
   mounts = arrange_mounts(runtime, scratch, trees, profile->mounts);
+  if (config.rootfs.empty()) SBX_TRY(runtime.etc().refresh());
   isolation::Recipe recipe = profile->recipe;
+  const isolation::Entry machine_id = SBX_TRY(volumes::new_machine_id());
+  recipe.entries.push_back(machine_id);
   recipe.mounts.insert(recipe.mounts.end(), mounts.begin(), mounts.end());
 
   link::Launcher& launcher = runtime.launcher();
   // Empty directories are made while the daemon starts, but copies would hold up the launcher.
   const bool copies = !config.writable.empty();
-  if (copies) SBX_TRY(make_scratch());
-  link::Started started =
-      SBX_TRY(launcher.create(recipe, id, [&] { return copies ? Status() : make_scratch(); }));
+  if (copies) SBX_TRY(make_scratch(machine_id));
+  link::Started started = SBX_TRY(
+      launcher.create(recipe, id, [&] { return copies ? Status() : make_scratch(machine_id); }));
   first_keeper_ = std::move(started.keeper);
   daemon =
       std::make_shared<link::Daemon>(runtime.loop(), std::move(started.socket),
@@ -113,6 +133,14 @@ Status Sandbox::make() {
                                return self && self->runner->kill_command(keeper, reason);
                              }});
   return limiter->apply(config.furnishing.limits);
+}
+
+Status Sandbox::write_temporary_links() const {
+  for (const isolation::Mount& mount : mounts) {
+    if (isolation::is_temporary(mount))
+      SBX_TRY(volumes::write_entries(mount.source, mount.target, links, runtime.identity()));
+  }
+  return {};
 }
 
 Status Sandbox::connect() {

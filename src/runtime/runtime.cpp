@@ -27,6 +27,8 @@ Status Runtime::start(const char* state_dir) {
   launcher_ = SBX_TRY(start_launcher(config_, identity_));
   SBX_TRY(require_layers(launcher_->abilities(), config_.require));
   state_ = SBX_TRY(State::open(state_dir));
+  etc_ = std::make_unique<volumes::SharedEtc>(state_.scratch() + "/etc",
+                                              config_.network.range.resolver().number());
   watcher_ = SBX_TRY(limits::Watcher::start());
   network_ = std::make_unique<net::Service>(config_.network);
   checkpoints_ = std::make_unique<Checkpoints>(*this);

@@ -16,6 +16,7 @@
 #include "runtime/call.hpp"
 #include "runtime/sandbox.hpp"
 #include "runtime/state.hpp"
+#include "volumes/shared_etc.hpp"
 
 namespace sbx::net {
 class Service;
@@ -78,6 +79,7 @@ class Runtime {
   limits::Watcher& watcher() const { return *watcher_; }
   Gate& gate() const { return *gate_; }
   Checkpoints& checkpoints() const { return *checkpoints_; }
+  volumes::SharedEtc& etc() const { return *etc_; }
   net::Service& network() const { return *network_; }
   // Apart, so that neither a long checkpoint nor a burst of claims can hold up a small read.
   link::Workers& workers() { return workers_; }
@@ -97,6 +99,7 @@ class Runtime {
   std::unique_ptr<limits::Watcher> watcher_;
   std::unique_ptr<Gate> gate_;
   std::unique_ptr<Checkpoints> checkpoints_;
+  std::unique_ptr<volumes::SharedEtc> etc_;
   std::unique_ptr<net::Service> network_;
   link::Workers workers_{"sbx-work", 3};
   link::Workers long_workers_{"sbx-long", 3};

@@ -1,6 +1,7 @@
 #include "runtime/sandbox.hpp"
 
 #include "base/clock.hpp"
+#include "base/text.hpp"
 #include "isolation/root.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/sessions/sessions.hpp"
@@ -26,7 +27,33 @@ Json Sandbox::describe() const {
           {"pool", options.pool},
           {"tenant", owner->tenant().name()},
           {"metadata", options.metadata},
-          {"created", created}};
+          {"created", created},
+          {"warnings", warnings},
+          {"options", describe_options()}};
+}
+
+Json Sandbox::describe_options() const {
+  const auto or_null = [](const auto& limit) { return limit ? Json(*limit) : Json(); };
+  const auto given = [&](const char* key) {
+    return options.given.contains(key) && options.given[key].is_array() ? options.given[key]
+                                                                        : Json::array();
+  };
+  Json targets = Json::array();
+  for (const Furnishing* source :
+       std::array<const Furnishing*, 2>{&profile->config.furnishing, &options.furnishing}) {
+    for (const isolation::Mount& mount : source->mounts)
+      targets.push_back({{"target", to_utf8(mount.target)}, {"writable", mount.writable}});
+  }
+  const limits::Limits& limits = options.furnishing.limits;
+  return {{"workdir", to_utf8(options.furnishing.workdir)},
+          {"in_host_directory", !options.directory.empty()},
+          {"mounts", targets},
+          {"allow", given("allow")},
+          {"host_ports", given("host_ports")},
+          {"memory", or_null(limits.memory)},
+          {"cpus", or_null(limits.cpus)},
+          {"processes", or_null(limits.processes)},
+          {"disk", or_null(limits.disk)}};
 }
 
 void Sandbox::open() {

@@ -43,6 +43,9 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   std::shared_ptr<exec::Runner> runner;  // of which only `setting` is for any thread
   control::Caller owner;
   ClaimOptions options;
+  std::string host_path;  // where its workspace was on the host: its `directory`, or its parent's
+  std::vector<isolation::Entry> links;  // from there to the workdir
+  std::vector<std::string> warnings;
   bool warm = false;
   double created = 0;
   std::shared_ptr<SandboxRecord> record;
@@ -70,6 +73,9 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   // While it lasts, no further turn begins.
   Hold pause();
 
+  // On a worker: writes those of `links` that lie in /tmp or /var/tmp.
+  Status write_temporary_links() const;
+
   // It has left the pool, and holds a place under the pool's limit until it closes.
   void leave_pool() { stage_ = Stage::Binding; }
   // The claim is complete.
@@ -93,8 +99,10 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
     std::function<void(Hold)> work;
   };
 
+  [[nodiscard]] Json describe_options() const;
   Status make();
-  Status make_scratch();
+  Status make_scratch(const isolation::Entry& machine_id);
+  Status fill_writable(const Tree& tree, const isolation::Entry& machine_id);
   Status connect();
   void take_turns();
   void note_activity(const link::Reply& reply);

@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "base/tree.hpp"
-#include "runtime/host_paths.hpp"
+#include "volumes/host_paths.hpp"
 
 namespace sbx::runtime {
 namespace {
@@ -13,7 +13,8 @@ Result<std::string> default_state_path() {
   for (const auto& [name, suffix] : {std::pair{"STATESANDBOX_HOME", ""},
                                      {"XDG_STATE_HOME", "/statesandbox"},
                                      {"HOME", "/.local/state/statesandbox"}}) {
-    if (const std::string value = host_variable(name); !value.empty()) return value + suffix;
+    if (const std::string value = volumes::host_variable(name); !value.empty())
+      return value + suffix;
   }
   return invalid("no state directory: set STATESANDBOX_HOME or HOME");
 }
@@ -27,13 +28,13 @@ bool lock_now(int fd) { return ::flock(fd, LOCK_EX | LOCK_NB) == 0; }
 Result<State> State::open(const char* given) {
   std::string path = given != nullptr ? given : SBX_TRY(default_state_path());
   if (path.empty()) return invalid("state_dir is empty");
-  if (path.starts_with("~/")) path = SBX_TRY(real_path("home", "~")) + path.substr(1);
+  if (path.starts_with("~/")) path = SBX_TRY(volumes::real_path("home", "~")) + path.substr(1);
   // Private, because what sandboxes write may be set-id, or anyone's to change.
   if (const Status made = make_directories(AT_FDCWD, path + "/scratch", 0700); !made) {
-    return host_path_error("state directory", path, made.error().number);
+    return volumes::host_path_error("state directory", path, made.error().number);
   }
   State state;
-  state.path_ = SBX_TRY(real_path("state directory", path));
+  state.path_ = SBX_TRY(volumes::real_path("state directory", path));
   const Fd all = SBX_TRY(open_at(AT_FDCWD, state.path_ + "/scratch", O_RDONLY | O_DIRECTORY));
   if (SBX_TRY(stat_of(all.get())).st_uid != ::geteuid()) {
     return invalid("state directory " + quote(path) + " belongs to another user");

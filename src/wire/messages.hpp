@@ -13,7 +13,7 @@
 namespace sbx::wire {
 
 // Both ends must be the same build; this catches a stale file at helper_path.
-inline constexpr std::uint32_t kProtocol = 2;
+inline constexpr std::uint32_t kProtocol = 3;
 
 enum class Type : std::uint8_t {
   Failure = 1,
@@ -132,8 +132,9 @@ struct OpenLocked {
 struct Bind {
   bool rearm = false;
   std::vector<std::string> writable;
-  std::string filter;  // a further one, or empty
-  SBX_MESSAGE(Bind, rearm, writable, filter)
+  std::string filter;          // a further one, or empty
+  std::string command_filter;  // in place of the recipe's
+  SBX_MESSAGE(Bind, rearm, writable, filter, command_filter)
   using Reply = Done<0>;
 };
 

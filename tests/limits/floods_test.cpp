@@ -93,8 +93,35 @@ TEST_CASE("a command that fills the disk and exits at once is still told") {
   auto box = bench.claim({{"disk", "1M"}});
   CHECK(box.run(Command::script("head -c 600K /dev/zero | tee a >b")).reason() == "disk_full");
   CHECK(thrown_by([&] { box.files().write("c", "x"); }).number() == ENOSPC);
-  output_of(box, "rm a b");
-  CHECK(box.run(Command::program({"fallocate", "-l", "64M", "big"})).reason() == "disk_full");
+}
+
+TEST_CASE("one file that passes the disk limit ends its writer") {
+  Bench bench;
+  auto box = bench.claim({{"disk", "4M"}});
+  CHECK(box.run(Command::script("head -c 40M /dev/zero >f; sleep 30")).reason() == "disk_full");
+}
+
+TEST_CASE("no call allocates more than the disk limit, whether a pool or a claim sets it") {
+  Bench bench(Json{{"pools", {{"small", {{"max", 0}, {"disk", "1M"}}}}}});
+  const std::string allocate = "fallocate -l 16M big 2>&1; stat -c %b big";
+  for (const Json& options : {Json{{"disk", "1M"}}, Json{{"pool", "small"}}}) {
+    auto box = bench.claim(options);
+    CHECK(output_of(box, allocate).ends_with("No space left on device\n0\n"));
+    CHECK(contains(output_of(box, "fallocate -l 4G big 2>&1; true"), "No space left"));
+    output_of(box, "fallocate -l 512K big && fallocate --punch-hole -l 16M big");
+  }
+  auto control = bench.claim({{"pool", "small"}, {"disk", "5G"}});
+  CHECK(number_in(output_of(control, allocate)) >= 32768);
+}
+
+TEST_CASE("what takes no disk is not held to the disk limit") {
+  Bench bench;
+  auto box = bench.claim({{"disk", "1M"}});
+  output_of(box, "truncate -s 1T sparse && dd if=/dev/zero of=far bs=1 count=1 seek=20G");
+  output_of(box, "head -c 4M /dev/zero >/dev/shm/large");
+  const sandbox::Result own_limit = box.run(Command::script("ulimit -f 0; echo x >f"));
+  CHECK(own_limit.reason() == "signaled");
+  CHECK(own_limit.exit_code() == 128 + SIGXFSZ);
 }
 
 TEST_CASE("only what a sandbox adds to a host directory counts") {

@@ -81,6 +81,11 @@ Value close_reason(const Call& call) {
   return reason ? Value::of(call.env, reason) : call.nothing();
 }
 
+Value sandbox_warning(const Call& call) {
+  const char* text = sbx_sandbox_warning(call.sandbox(), call[1].count());
+  return text ? Value::of(call.env, text) : call.nothing();
+}
+
 Value parse_size(const Call& call) {
   uint64_t bytes = 0;
   call_abi(sbx_parse_size, call[0].text().c_str(), &bytes);
@@ -109,6 +114,7 @@ constexpr Export kExports[] = {
   {"client", client},
   {"getSandbox", get_sandbox},
   {"closeReason", close_reason},
+  {"sandboxWarning", sandbox_warning},
   {"version", [](const Call& c) { return Value::of(c.env, sbx_version()); }},
   {"sandboxId", [](const Call& c) { return Value::of(c.env, sbx_sandbox_id(c.sandbox())); }},
   {"sandboxWarm", [](const Call& c) { return Value::of(c.env, sbx_sandbox_warm(c.sandbox())); }},

@@ -99,6 +99,7 @@ interface Addon {
 
   sandboxId(sandbox: SandboxHandle): string;
   sandboxWarm(sandbox: SandboxHandle): number;
+  sandboxWarning(sandbox: SandboxHandle, index: number): string | undefined;
   closeReason(sandbox: SandboxHandle): string | undefined;
   sandboxCall(sandbox: SandboxHandle, method: string, json: string): Tag;
   closeSandbox(sandbox: SandboxHandle): Tag;

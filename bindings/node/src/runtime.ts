@@ -6,7 +6,7 @@ import { type Caller, caller, parse, send } from "./json.js";
 import { closeRuntime, openRuntime, toRuntimeRecord } from "./lifetime.js";
 import { native, type RuntimeHandle } from "./native.js";
 import { performJob } from "./operations.js";
-import { claim, Sandbox, type SandboxInfo } from "./sandbox.js";
+import { claim, Sandbox, type SandboxInfo, toInfo } from "./sandbox.js";
 import {
   Audit,
   Checkpoints,
@@ -48,7 +48,8 @@ export class Client {
 
   /** The running sandboxes. */
   async sandboxes(options: t.CallOptions = {}): Promise<(Sandbox & SandboxInfo)[]> {
-    return findEach(await this.call<SandboxInfo[]>("sandboxes", options), (id) => this.get(id));
+    const listed = await this.call<SandboxInfo[]>("sandboxes", options);
+    return findEach(listed.map(toInfo), (id) => this.get(id));
   }
 
   /** A new handle on a running sandbox. */

@@ -4,7 +4,7 @@ import * as arg from "./arguments.js";
 import { RUN_OPTIONS, runToEnd, STEP_OPTIONS, toCommand } from "./commands.js";
 import { InvalidArgument } from "./errors.js";
 import { Files } from "./files.js";
-import { type Caller, caller, send } from "./json.js";
+import { type Caller, caller, decode, send } from "./json.js";
 import { defaultRuntime } from "./lifetime.js";
 import { native, type SandboxHandle, type Tag } from "./native.js";
 import { perform } from "./operations.js";
@@ -25,6 +25,24 @@ export interface SandboxInfo {
   tenant: string;
   metadata: Record<string, string>;
   created: number;
+  warnings: string[];
+  /** With the pool's defaults filled in. A limit is null where there is none. */
+  options: {
+    workdir: string;
+    inHostDirectory: boolean;
+    mounts: { target: string; writable: boolean }[];
+    allow: string[];
+    hostPorts: number[];
+    memory: number | null;
+    cpus: number | null;
+    processes: number | null;
+    disk: number | null;
+  };
+}
+
+/** @internal */
+export function toInfo(listed: SandboxInfo): SandboxInfo {
+  return { ...listed, options: decode(listed.options) as SandboxInfo["options"] };
 }
 
 /** A port on the host's loopback that leads to one inside. */
@@ -56,6 +74,8 @@ export class Sandbox implements AsyncDisposable {
   readonly id: string;
   /** It came from the pool. */
   readonly warm: boolean;
+  /** What the claim saw that will not work, each with its cure. */
+  readonly warnings: readonly string[];
   readonly files: Files;
   readonly #handle: SandboxHandle;
   readonly #call: Caller;
@@ -67,6 +87,9 @@ export class Sandbox implements AsyncDisposable {
     this.#call = caller((method, json) => native.sandboxCall(handle, method, json));
     this.id = native.sandboxId(handle);
     this.warm = native.sandboxWarm(handle) !== 0;
+    const warnings: string[] = [];
+    for (let text; (text = native.sandboxWarning(handle, warnings.length)); ) warnings.push(text);
+    this.warnings = warnings;
     this.files = new Files(handle);
   }
 
@@ -84,8 +107,8 @@ export class Sandbox implements AsyncDisposable {
     return native.closeReason(this.#handle) ?? null;
   }
 
-  info(options: t.CallOptions = {}): Promise<SandboxInfo> {
-    return this.#call("info", options);
+  async info(options: t.CallOptions = {}): Promise<SandboxInfo> {
+    return toInfo(await this.#call("info", options));
   }
 
   /** Runs a bash script, or a program and its arguments, to its end. */
@@ -182,5 +205,7 @@ export class Sandbox implements AsyncDisposable {
 export async function claim(start: (json: string) => Tag, options: t.SandboxOptions) {
   const from = arg.isRecord(options) && (options as t.SandboxOptions).checkpoint;
   const event = await send(start, options, from ? { checkpoint: checkpointId(from) } : {});
-  return new Sandbox(event.handle as SandboxHandle);
+  const sandbox = new Sandbox(event.handle as SandboxHandle);
+  for (const text of sandbox.warnings) process.emitWarning(text, "SandboxWarning");
+  return sandbox;
 }

@@ -24,6 +24,7 @@ from ._errors import (
     QuotaExceeded,
     SandboxClosed,
     SandboxError,
+    SandboxWarning,
     Unauthenticated,
     Unsupported,
 )
@@ -72,6 +73,7 @@ __all__ = [
     "Sandbox",
     "SandboxClosed",
     "SandboxError",
+    "SandboxWarning",
     "Shell",
     "Unauthenticated",
     "Unsupported",

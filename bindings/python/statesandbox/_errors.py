@@ -16,6 +16,10 @@ class SandboxError(Exception):
     step = ""
 
 
+class SandboxWarning(UserWarning):
+    """Something that a claim saw will not work in its sandbox. The message gives the cure."""
+
+
 class SandboxClosed(SandboxError):
     """The sandbox, session or runtime has ended."""
 

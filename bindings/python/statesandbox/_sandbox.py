@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import sys
+import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -17,7 +19,7 @@ from ._commands import (
     run_flags,
     run_to_end,
 )
-from ._errors import NotFound
+from ._errors import NotFound, SandboxWarning
 from ._files import FilesBase
 from ._native import Command
 from ._plans import Plan, block_on, call, finish, opener, operation, progress_listener
@@ -54,8 +56,36 @@ def _claim_json(options: dict[str, Any]) -> str:
     return _json.dump(_json.with_own_python(options))
 
 
+def _warnings_of(handle: _native.Sandbox) -> list[str]:
+    texts: list[str] = []
+    while (text := handle.warning(len(texts))) is not None:
+        texts.append(text)
+    return texts
+
+
+def _callers_level() -> int:
+    """The `stacklevel`, for this function's caller, of the nearest frame outside this package."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        level, frame = level + 1, frame.f_back
+    return level
+
+
+def _receive(event: _native.Event) -> Plan[_native.Sandbox]:
+    """Takes the sandbox that a claim or a fork has made, and raises its warnings."""
+    handle = event.take_sandbox()
+    try:
+        for text in _warnings_of(handle):
+            warnings.warn(text, SandboxWarning, stacklevel=_callers_level())
+    except SandboxWarning:
+        # A filter has made it an error, so nobody will get the sandbox.
+        yield from finish(handle.close())
+        raise
+    return handle
+
+
 def claim(runtime: _native.Runtime, options: dict[str, Any]) -> Plan[_native.Sandbox]:
-    return (yield from finish(runtime.claim(_claim_json(options)))).take_sandbox()
+    return (yield from _receive((yield from finish(runtime.claim(_claim_json(options))))))
 
 
 def changes(listing: list[dict[str, str]]) -> list[Change]:
@@ -118,6 +148,11 @@ class SandboxBase(
         return self._handle.warm()
 
     @property
+    def warnings(self) -> list[str]:
+        """What the claim saw that will not work, each with its cure."""
+        return _warnings_of(self._handle)
+
+    @property
     def state(self) -> str:
         """Either "running" or "closed"."""
         return "running" if self._handle.close_reason() is None else "closed"
@@ -143,6 +178,11 @@ class SandboxBase(
     @property
     def metadata(self) -> dict[str, Any]:
         return dict(self._about("metadata") or {})
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Its workdir, mounts, network and limits, with its pool's defaults filled in."""
+        return dict(self._about("options"))
 
     @property
     def created(self) -> float:
@@ -281,7 +321,7 @@ class SandboxBase(
         """A new sandbox with a scratch copy of the present files. `home=False`: a clean home."""
         op = self._handle.call("fork", _claim_json(options))
         event = yield from finish(op, progress_listener(on_progress))
-        child: Any = self._of(event.take_sandbox())
+        child: Any = self._of((yield from _receive(event)))
         return child  # type: ignore[no-any-return]
 
     def _leave(self) -> Plan[None]:

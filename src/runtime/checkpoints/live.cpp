@@ -11,6 +11,7 @@
 #include "base/tree.hpp"
 #include "runtime/checkpoints/checkpoints.hpp"
 #include "runtime/runtime.hpp"
+#include "volumes/startup_files.hpp"
 
 namespace sbx::runtime {
 namespace {
@@ -170,6 +171,9 @@ Status while_frozen(Sandbox& sandbox, const std::function<Status(const store::Fi
       SBX_TRY(sandbox.limiter->set_frozen(true));
       files.writers = find_writers(sandbox);
     }
+    const Tree& home = sandbox.trees[1];
+    const volumes::StartupFilesAside aside(home.path, sandbox.scratch,
+                                           mount_points_below(sandbox, home.inside));
     SBX_TRY(read(files));
   }
   sandbox.runtime.checkpoints().follow(files);

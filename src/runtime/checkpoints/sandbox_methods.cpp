@@ -5,6 +5,7 @@
 #include "runtime/checkpoints/methods.hpp"
 #include "runtime/control/gate.hpp"
 #include "runtime/runtime.hpp"
+#include "volumes/startup_files.hpp"
 
 namespace sbx::runtime {
 namespace {
@@ -56,6 +57,8 @@ Result<Json> put_back(const Call& call, store::Store& store, const std::string& 
   const Status emptied = empty_temporary_directories(sandbox);
   Status restored = store.restore(id, files, {.touch = touch, .room = room}, job);
   if (restored && !emptied) restored = empty_temporary_directories(sandbox);
+  volumes::add_startup_files(sandbox.trees[1].path, call.runtime.identity());
+  if (restored) restored = sandbox.write_temporary_links();
   sandbox.limiter->notice_change();
   if (!restored && backup)
     return restored.error().within("the earlier files are in checkpoint " + backup->id);
@@ -97,6 +100,7 @@ Status diff_sandbox(const Call& call, Fields& arguments) {
 
 // The parent's options, less those that chose its files, with the caller's in their place.
 Json options_of_fork(const Sandbox& parent, Fields& arguments) {
+  arguments.explain_with(where_key_belongs);
   Json options = parent.options.given.is_null() ? Json::object() : parent.options.given;
   for (const char* key : {"workspace", "directory", "checkpoint", "pool", "pool_labels"})
     options.erase(key);

@@ -6,6 +6,7 @@
 #include "runtime/checkpoints/methods.hpp"
 #include "runtime/control/gate.hpp"
 #include "runtime/runtime.hpp"
+#include "volumes/host_paths.hpp"
 
 namespace sbx::runtime {
 namespace {
@@ -46,14 +47,14 @@ Status diff_checkpoints(const Call& call, Fields& arguments) {
 // Beside the target first, so that a failure leaves an earlier file of that name whole.
 Status write_bundle(const Call& call, store::Store& store, const std::string& id,
                     std::string path) {
-  if (auto real = real_path("path", path)) path = real.take();
-  if (path.starts_with("~/")) path = SBX_TRY(real_path("home", "~")) + path.substr(1);
+  if (auto real = volumes::real_path("path", path)) path = real.take();
+  if (path.starts_with("~/")) path = SBX_TRY(volumes::real_path("home", "~")) + path.substr(1);
   if (struct stat status{}; ::stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
     return invalid("path " + quote(path) + " is not a regular file");
   }
   const std::string draft = path.substr(0, path.rfind('/') + 1) + ".sbx-" + SBX_TRY(random_hex(8));
   const auto file = open_at(AT_FDCWD, draft, O_WRONLY | O_CREAT | O_EXCL, 0600);
-  if (!file) return host_path_error("path", path, file.error().number);
+  if (!file) return volumes::host_path_error("path", path, file.error().number);
   Status written = store.export_to(id, file->get(), job_for(call, "export"));
   if (written) written = check(::fsync(file->get()), "sync", path);
   if (written) written = check(::rename(draft.c_str(), path.c_str()), "write", path);
@@ -77,9 +78,9 @@ Status import_checkpoint(const Call& call, Fields& arguments) {
   const std::string path = required_text(arguments, "path");
   return long_call(
       call, arguments, [path](const Call& running, store::Store& store) -> Result<Json> {
-        const auto file =
-            open_at(AT_FDCWD, SBX_TRY(real_path("bundle", path)), O_RDONLY | O_NONBLOCK | O_NOCTTY);
-        if (!file) return host_path_error("bundle", path, file.error().number);
+        const auto file = open_at(AT_FDCWD, SBX_TRY(volumes::real_path("bundle", path)),
+                                  O_RDONLY | O_NONBLOCK | O_NOCTTY);
+        if (!file) return volumes::host_path_error("bundle", path, file.error().number);
         const auto imported = store.import_from(file->get(), tenant_of(running).settings()->storage,
                                                 job_for(running, "import"));
         if (!imported) return imported.error().within("bundle " + quote(path));

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import warnings
 
 import click
 
@@ -54,6 +55,8 @@ def _fill_standard_descriptors() -> None:
 def main() -> None:
     """Runs the command line in `sys.argv`, and exits."""
     _fill_standard_descriptors()
+    # The commands that claim a sandbox print these themselves.
+    warnings.simplefilter("ignore", ss.SandboxWarning)
     try:
         status = statesandbox.main(prog_name="statesandbox", standalone_mode=False)
     except click.ClickException as error:

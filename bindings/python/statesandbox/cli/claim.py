@@ -10,6 +10,7 @@ import click
 import statesandbox as ss
 
 from .base import flag_group, given, limit
+from .display import note
 
 
 def variable(text: str) -> tuple[str, str]:
@@ -100,3 +101,8 @@ def claim_options(flags: dict[str, Any]) -> dict[str, Any]:
     if "env" in options:
         options["env"] = dict(options["env"])
     return options
+
+
+def print_warnings(texts: list[str]) -> None:
+    for text in texts:
+        note(f"warning: {text}")

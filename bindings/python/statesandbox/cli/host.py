@@ -40,6 +40,9 @@ def doctor(as_json: bool) -> int:
                 cures.setdefault(layer["cure"], []).append(layer["layer"])
         for cure, names in cures.items():
             click.echo("\n" + printable(f"For {', '.join(names)}: {cure}"))
+        if withheld := report.get("etc", {}).get("withheld"):
+            changed = "These files differ from their packages, so sandboxes do not see them: "
+            click.echo("\n" + printable(changed + ", ".join(withheld)))
         click.echo(f"\nSandboxes {'can' if report['ok'] else 'cannot'} run on this host.")
     return 0 if report["ok"] else 1
 

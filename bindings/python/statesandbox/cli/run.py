@@ -12,7 +12,7 @@ import statesandbox as ss
 
 from .attach import STDERR, STDIN, STDOUT, attach, in_foreground
 from .base import CANNOT_START, NOT_FOUND, TIMED_OUT, Command, connect, duration
-from .claim import claim_options, sandbox_flags
+from .claim import claim_options, print_warnings, sandbox_flags
 from .display import note
 
 _ENDINGS = {
@@ -29,6 +29,7 @@ def _execute(
     command: str | list[str], flags: dict[str, Any], terminal: bool, timeout: float | None = None
 ) -> int:
     with connect() as runtime, runtime.sandbox(**claim_options(flags)) as sandbox:
+        print_warnings(sandbox.warnings)
         try:
             result = attach(sandbox, command, terminal=terminal, timeout=timeout)
         except BrokenPipeError:

@@ -1,5 +1,6 @@
-#include "runtime/host_paths.hpp"
+#include "volumes/host_paths.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 
@@ -7,7 +8,7 @@
 #include "base/text.hpp"
 #include "isolation/root.hpp"
 
-namespace sbx::runtime {
+namespace sbx::volumes {
 
 namespace fs = std::filesystem;
 
@@ -31,6 +32,8 @@ Result<std::string> real_path(std::string_view what, const std::string& path) {
   if (failure) return host_path_error(what, path, failure.value());
   return real.string();
 }
+
+bool exists(const std::string& path) { return ::access(path.c_str(), F_OK) == 0; }
 
 Result<isolation::Mount> resolve_mount(std::string_view what, isolation::Mount mount) {
   mount.source = SBX_TRY(real_path(what, mount.source));
@@ -56,4 +59,10 @@ Status check_not_led_out(const std::string& given, const std::string& directory)
   return {};
 }
 
-}  // namespace sbx::runtime
+bool is_covered(const std::vector<isolation::Mount>& mounts, std::string_view path) {
+  return std::ranges::any_of(mounts, [&](const isolation::Mount& mount) {
+    return isolation::is_beneath(path, mount.target);
+  });
+}
+
+}  // namespace sbx::volumes

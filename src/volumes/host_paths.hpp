@@ -1,12 +1,14 @@
-// Turns the host's directories and tools, as a caller names them, into mounts. These block.
+// volumes owns what a sandbox's file system takes from the host: its paths, tools and /etc. It may
+// include link, and what that includes.
+//
+// This file turns the host's paths, as a caller names them, into mounts. Every call blocks.
 #pragma once
 
 #include <string>
-#include <vector>
 
-#include "runtime/config.hpp"
+#include "isolation/recipe.hpp"
 
-namespace sbx::runtime {
+namespace sbx::volumes {
 
 // Empty if it is not set.
 std::string host_variable(const char* name);
@@ -15,6 +17,8 @@ std::string host_variable(const char* name);
 Error host_path_error(std::string_view what, const std::string& path, int number);
 // Absolute, and without links. A leading "~/" is the caller's home.
 Result<std::string> real_path(std::string_view what, const std::string& path);
+// Follows links.
+bool exists(const std::string& path);
 
 // Pins the mount's source to the file that it names now.
 Result<isolation::Mount> resolve_mount(std::string_view what, isolation::Mount mount);
@@ -22,13 +26,7 @@ Result<isolation::Mount> resolve_mount(std::string_view what, isolation::Mount m
 // Refuses a path that enters `directory`, which is real, and leaves it again through a link.
 Status check_not_led_out(const std::string& given, const std::string& directory);
 
-struct Toolset {
-  std::vector<isolation::Mount> mounts;
-  std::vector<std::string> directories;  // to put first on PATH
-};
-// Generated files go into `scratch`. With `own_root`, the host's system directories are not there
-// (tools.cpp).
-Result<Toolset> resolve_tools(const std::vector<Tool>& tools, const std::string& scratch,
-                              bool own_root);
+// Whether one of the mounts is at `path`, or above it.
+bool is_covered(const std::vector<isolation::Mount>& mounts, std::string_view path);
 
-}  // namespace sbx::runtime
+}  // namespace sbx::volumes

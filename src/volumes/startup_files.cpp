@@ -1,0 +1,73 @@
+#include "volumes/startup_files.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+namespace sbx::volumes {
+namespace {
+
+struct StartupFile {
+  const char* name;
+  std::string_view text;
+};
+
+// Unlike Debian's, this .bashrc does not return early in a script, so lines that are added to it
+// take effect at `source ~/.bashrc`.
+constexpr std::array kStartupFiles{
+    StartupFile{".bashrc", "# Read by interactive and login shells, and by `source ~/.bashrc`.\n"},
+    StartupFile{".profile",
+                "# Read by login shells.\n"
+                "if [ -n \"${BASH_VERSION-}\" ] && [ -f ~/.bashrc ]; then . ~/.bashrc; fi\n"},
+};
+
+bool is_unchanged(const std::string& path, std::string_view text) {
+  struct stat status{};
+  if (::lstat(path.c_str(), &status) != 0 || status.st_mode != (S_IFREG | 0644) ||
+      status.st_nlink != 1 || static_cast<std::size_t>(status.st_size) != text.size()) {
+    return false;
+  }
+  const auto file = open_at(AT_FDCWD, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
+  const auto content = file ? read_all(file->get(), text.size()) : file.error();
+  return content && *content == text;
+}
+
+}  // namespace
+
+void add_startup_files(const std::string& home, const link::Identity& user) {
+  for (const auto& [name, text] : kStartupFiles) {
+    const auto file = open_at(AT_FDCWD, home + "/" + name, O_WRONLY | O_CREAT | O_EXCL, 0644);
+    if (!file) continue;
+    const bool whole = ::fchmod(file->get(), 0644) == 0 &&  // whatever the umask
+                       (!user.privileged || ::fchown(file->get(), user.uid, user.gid) == 0) &&
+                       write_all(file->get(), text);
+    if (!whole) ::unlink((home + "/" + name).c_str());
+  }
+}
+
+void remove_startup_files(const std::string& home) {
+  for (const StartupFile& file : kStartupFiles) ::unlink((home + "/" + file.name).c_str());
+}
+
+StartupFilesAside::StartupFilesAside(const std::string& home, std::string elsewhere,
+                                     const std::vector<std::string>& mount_points) {
+  elsewhere += "/";
+  for (const auto& [name, text] : kStartupFiles) {
+    const std::string from = home + "/" + name;
+    const std::string to = elsewhere + name;
+    if (std::ranges::count(mount_points, name) == 0 && is_unchanged(from, text) &&
+        ::rename(from.c_str(), to.c_str()) == 0) {
+      moved_.emplace_back(from, to);
+    }
+  }
+}
+
+StartupFilesAside::~StartupFilesAside() {
+  for (const auto& [from, to] : moved_) {
+    // Unlike a rename, a link never replaces what a process that woke itself has written since.
+    (void)!::link(to.c_str(), from.c_str());
+    ::unlink(to.c_str());
+  }
+}
+
+}  // namespace sbx::volumes

@@ -1,0 +1,107 @@
+#include "volumes/version_managers.hpp"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "base/text.hpp"
+#include "volumes/host_paths.hpp"
+#include "volumes/host_programs.hpp"
+
+namespace sbx::volumes {
+namespace {
+
+// A manager whose shims are all links to one program.
+struct Dispatcher {
+  const char* program;
+  const char* manager;    // answers `which NAME`; null if nothing does
+  const char* directory;  // in the home, where its installer puts it
+};
+constexpr std::array kDispatchers{
+    Dispatcher{"rustup", "rustup", "/.cargo/bin"},
+    Dispatcher{"volta-shim", "volta", "/.volta/bin"},
+    Dispatcher{"mise", "mise", "/.local/bin"},
+    Dispatcher{"elan", "elan", "/.elan/bin"},
+    Dispatcher{"aqua-proxy", "aqua", ""},
+    Dispatcher{"julialauncher", nullptr, ""},
+    Dispatcher{"swiftly", nullptr, ""},
+    Dispatcher{"snap", nullptr, ""},
+};
+
+// Where managers keep one directory for each Python: a variable or its default, and the rest.
+struct PythonStore {
+  const char* variable;
+  const char* in_home;
+  const char* rest;
+};
+constexpr std::array kPythonStores{
+    PythonStore{"PYENV_ROOT", "/.pyenv", "/versions"},
+    PythonStore{"UV_PYTHON_INSTALL_DIR", "/.local/share/uv/python", ""},
+    PythonStore{"XDG_DATA_HOME", "/.local/share", "/uv/python"},
+    PythonStore{"XDG_DATA_HOME", "/.local/share", "/pdm/python"},
+    PythonStore{"MISE_DATA_DIR", "/.local/share/mise", "/installs/python"},
+    PythonStore{"ASDF_DATA_DIR", "/.asdf", "/installs/python"},
+    PythonStore{"RYE_HOME", "/.rye", "/py"},
+};
+
+Error unresolved_shim(const std::string& shim, const std::string& why) {
+  return {Code::NotFound, "tool " + quote(shim) + " is a shim, and " + why +
+                              ": give the path of the real program as the tool"};
+}
+
+Result<std::string> ask_manager(const std::string& program, const std::string& manager,
+                                const std::filesystem::path& shim) {
+  if (program.empty()) return unresolved_shim(shim, quote(manager) + " is not on the host's PATH");
+  const std::string answer = SBX_TRY(output_of_program(
+      {program, "which", shim.filename()}, {"RUSTUP_AUTO_INSTALL=0", "MISE_AUTO_INSTALL=0"}));
+  if (answer.starts_with('/')) return std::string(trim(answer));
+  return unresolved_shim(shim, "`" + manager + " which` does not know it");
+}
+
+// For pyenv, rbenv, asdf and their kin, whose shims are in MANAGER/shims.
+Result<std::string> resolve_in_shims(const std::filesystem::path& shim) {
+  const std::filesystem::path root = shim.parent_path().parent_path();
+  std::string manager = root.filename();
+  if (manager.starts_with('.')) manager.erase(0, 1);
+  if (manager == "pyenv-virtualenv") manager = "pyenv";
+  const std::string places = (root / "bin").string() + ":" + host_variable("PATH") + ":" +
+                             host_variable("HOME") + "/.local/bin";
+  return ask_manager(find_program(places, manager), manager, shim);
+}
+
+}  // namespace
+
+Result<std::string> resolve_shim(const std::string& program) {
+  const std::filesystem::path shim = program;
+  if (shim.parent_path().filename() == "shims") return resolve_in_shims(shim);
+  const std::filesystem::path real = SBX_TRY(real_path("tool", program));
+  for (const Dispatcher& known : kDispatchers) {
+    std::error_code absent;
+    const bool leads_to_it =
+        real.filename() == known.program ||
+        std::filesystem::equivalent(real, real.parent_path() / known.program, absent);
+    if (!leads_to_it || shim.filename() == known.program) continue;
+    if (known.manager == nullptr)
+      return unresolved_shim(program, std::string(known.program) + " cannot run in a sandbox");
+    // Not the one beside the shim, which could be in a directory that a sandbox has written to.
+    const std::string places =
+        host_variable("PATH") + ":" + host_variable("HOME") + known.directory;
+    return ask_manager(find_program(places, known.manager), known.manager, shim);
+  }
+  return program;
+}
+
+bool is_managed_python(const std::string& prefix) {
+  const auto real = real_path("python", prefix);
+  return real && std::ranges::any_of(kPythonStores, [&](const PythonStore& store) {
+           const std::string set = host_variable(store.variable);
+           const std::string path =
+               (set.empty() ? host_variable("HOME") + store.in_home : set) + store.rest;
+           const auto real_store = real_path("python", path);
+           const std::string above = std::filesystem::path(prefix).parent_path();
+           return real_store && (above == path || above == *real_store) &&
+                  std::filesystem::path(*real).parent_path() == *real_store;
+         });
+}
+
+}  // namespace sbx::volumes
