@@ -5,9 +5,7 @@ import base64
 import re
 
 import pytest
-from offline import COMMAND, child_environment
-
-mcp = pytest.importorskip("mcp")
+from mcp_client import over_stdio, pictures, say, texts
 
 # One black pixel.
 PNG = base64.b64decode(
@@ -17,29 +15,7 @@ PNG = base64.b64decode(
 
 @pytest.fixture
 def drive(state_dir):
-    def run(scenario, *flags, mode="auto"):
-        server = mcp.StdioServerParameters(
-            command=COMMAND[0], args=[*COMMAND[1:], "mcp", *flags], env=child_environment(state_dir)
-        )
-
-        async def connect():
-            async with mcp.Client(server, mode=mode) as client:
-                await scenario(client)
-
-        asyncio.run(connect())
-
-    return run
-
-
-async def say(client, tool, fails=False, **arguments):
-    result = await client.call_tool(tool, arguments)
-    assert bool(result.is_error) == fails, result.content
-    return "\n".join(block.text for block in result.content)
-
-
-async def pictures(client, tool, **arguments):
-    blocks = (await client.call_tool(tool, arguments)).content
-    return [(b.mime_type, base64.b64decode(b.data)) for b in blocks if b.type == "image"]
+    return over_stdio(state_dir)
 
 
 def test_commands_and_code_keep_their_state_and_images_come_back(drive):
@@ -70,15 +46,17 @@ def test_commands_and_code_keep_their_state_and_images_come_back(drive):
 
 def test_files_round_trip_and_errors_are_explained(drive):
     async def scenario(client):
-        for content in ('{"json": "stays text"}', "null", ""):
+        for content in ('{"json": "stays text"}', "null", "a\r\n\x1b[1mb\r"):
             await say(client, "write_file", path="d/f", content=content)
-            assert await say(client, "read_file", path="d/f") == content
+            assert await texts(client, "read_file", path="d/f") == [content, "[/workspace/d/f]"]
+        await say(client, "write_file", path="d/f", content="")
 
         long = "x" + "é" * 40_000
         await say(client, "write_file", path="long", content=long)
         first, more = (await client.call_tool("read_file", {"path": "long"})).content
         offset = int(re.search(r"offset (\d+)", more.text)[1])
-        assert first.text + await say(client, "read_file", path="long", offset=offset) == long
+        rest, _ = await texts(client, "read_file", path="long", offset=offset)
+        assert first.text + rest == long
 
         await say(client, "run_command", command=r"touch $'d/two\nlines' $'d/\xff'")
         listing = await say(client, "list_files", path="d")
@@ -86,6 +64,7 @@ def test_files_round_trip_and_errors_are_explained(drive):
             "file\t0\tf",
             'file\t0\t"two\\nlines"',
             'file\t0\t"\\udcff"',
+            "[/workspace/d]",
         ]
 
         assert "absent" in await say(client, "read_file", path="absent", fails=True)

@@ -76,8 +76,9 @@ def mcp(overwrite_host: bool, **flags: Any) -> int:
         token = os.environ.get(TOKEN_VARIABLE)
         async with aio.Runtime(**runtime_options()) as runtime:
             owner = runtime if token is None else runtime.client(token)
-            sandbox = await owner.sandbox(**claim_options(flags))
-            await server(sandbox, overwrite_host=overwrite_host).run_stdio_async()
+            options = claim_options(flags)
+            sandbox = await owner.sandbox(**options)
+            await server(sandbox, overwrite_host=overwrite_host, options=options).run_stdio_async()
 
     asyncio.run(serve())
     return 0

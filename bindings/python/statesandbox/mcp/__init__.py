@@ -1,0 +1,43 @@
+"""An MCP server whose tools act on one sandbox. `statesandbox mcp` runs it over stdio.
+
+`tools` holds the tools. `facts` finds out what the sandbox allows, `instructions` tells the model,
+and `advice` says what to do about a failure. `text`, `terminal`, `cells` and `images` make output
+fit a conversation, and `progress` reports on long calls.
+"""
+
+# ruff: noqa: E402 (the check for the extra comes before its imports)
+
+from collections.abc import Mapping
+from typing import Any
+
+import statesandbox as ss
+
+from .. import _extras, aio
+
+_extras.require("mcp", "mcp")
+_extras.require("PIL", "mcp")
+
+from mcp.server.mcpserver import MCPServer
+
+from . import facts, instructions, tools
+
+__all__ = ["server"]
+
+
+def server(
+    sandbox: aio.Sandbox, *, overwrite_host: bool = False, options: Mapping[str, Any] | None = None
+) -> MCPServer[Any]:
+    """A server for `sandbox`, which stays the caller's to close. Runs one short command in it.
+
+    `overwrite_host` lets the client restore over a host `directory`. `options` are those that were
+    given to `runtime.sandbox`: with them, the model is told which hosts it can reach.
+    """
+    known = facts.gather(sandbox, options, overwrite_host)
+    app: MCPServer[Any] = MCPServer(
+        "statesandbox",
+        instructions=instructions.compose(known, warnings=()),
+        version=ss.__version__,
+        log_level=None,
+    )
+    tools.add_tools(app, sandbox, known)
+    return app

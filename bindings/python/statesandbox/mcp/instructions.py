@@ -1,0 +1,120 @@
+"""What the model is told about its sandbox before the first call."""
+
+from collections.abc import Sequence
+
+from .facts import HOME, Facts
+from .text import quoted
+
+NO_RESTORE = (
+    "You cannot restore a checkpoint here, because that would overwrite the user's directory. "
+    "To be able to undo a change, first copy the files to /tmp, or use git."
+)
+
+_MAX_LISTED = 30
+
+
+def compose(facts: Facts, warnings: Sequence[str]) -> str:
+    """`warnings` say what will not work here. They come early, since a client may cut the rest."""
+    paragraphs = [
+        "These tools act on one isolated Linux machine. Files, the shell and the interpreters keep "
+        "their state between calls. Only the user can change what it allows.",
+        *(f"Warning: {warning}" for warning in warnings),
+        _network(facts),
+        _files(facts),
+        _mounts(facts),
+        _packages(facts),
+        _limits(facts),
+        *_missing_programs(facts),
+        "Take a checkpoint before a risky change." if facts.can_restore else NO_RESTORE,
+    ]
+    return "\n".join(filter(None, paragraphs))
+
+
+def describe(tool: str, usage: str, facts: Facts) -> str:
+    """A tool's description. It repeats a little, since some clients drop the instructions."""
+    if tool in ("run_command", "run_code"):
+        missing = [line for line in _missing_programs(facts) if tool in line]
+        return "\n".join([usage, _network(facts), *missing])
+    if tool == "checkpoint" and not facts.can_restore:
+        return f"{usage} Here only the user can restore it."
+    if tool == "restore" and not facts.can_restore:
+        return f"Do not call this: it always fails. {NO_RESTORE}"
+    return usage
+
+
+def _network(facts: Facts) -> str:
+    if facts.hosts:
+        return (
+            f"Network: only localhost and these hosts can be reached: {_listed(facts.hosts)}. "
+            "Use names, not addresses; a name without a port means ports 80 and 443."
+        )
+    if facts.has_network is False:
+        return "Network: none, apart from localhost. Nothing can be downloaded."
+    return "Network: only localhost, and any hosts that the user allowed, can be reached."
+
+
+def _listed(items: Sequence[str]) -> str:
+    more = f" and {len(items) - _MAX_LISTED} more" if len(items) > _MAX_LISTED else ""
+    return ", ".join(items[:_MAX_LISTED]) + more
+
+
+def _files(facts: Facts) -> str:
+    kind = {
+        True: ", a directory of the user's own machine: changes there are real, and immediate",
+        False: ", which belongs to the sandbox, and is not a directory of the user's",
+        None: "",
+    }[facts.in_host_directory]
+    return (
+        f"The workspace is {quoted(facts.workdir)}{kind}. Relative paths in read_file, write_file "
+        f"and list_files start there, even after `cd`. You can also write to {HOME} and /tmp."
+    )
+
+
+def _mounts(facts: Facts) -> str:
+    paths = [
+        f"{quoted(path)} ({'writable' if writable else 'read-only'})"
+        for path, writable in facts.mounts.items()
+    ]
+    return f"Also mounted: {_listed(paths)}." if paths else ""
+
+
+def _packages(facts: Facts) -> str:
+    installers = [
+        f"`{command}`"
+        for command in ("pip install", "npm install -g")
+        if not facts.lacks(command.split()[0])
+    ]
+    how = f"Install into ~/.local{' with ' if installers else ''}{' or '.join(installers)}"
+    registry = "" if facts.has_network is False else ", or from a registry whose hosts are allowed"
+    return (
+        "There is no root: sudo and apt do not work, and the system directories are read-only. "
+        f"{how}, from local files{registry}."
+    )
+
+
+def _size(count: int) -> str:
+    return f"{count / (1 << 30):.4g} GiB" if count >= 1 << 30 else f"{count / (1 << 20):.4g} MiB"
+
+
+def _limits(facts: Facts) -> str:
+    limits = [
+        facts.memory and f"{_size(facts.memory)} of memory",
+        facts.disk and f"{_size(facts.disk)} of disk",
+        facts.cpus and f"{facts.cpus} CPU{'s' * (facts.cpus > 1)}",
+        facts.processes and f"about {facts.processes} processes and threads",
+    ]
+    known = ", ".join(limit for limit in limits if limit)
+    return known and f"Limits: {known}."
+
+
+def _missing_programs(facts: Facts) -> list[str]:
+    needs = {
+        "bash": "run_command",
+        "python3": "Python in run_code",
+        "node": "JavaScript in run_code",
+    }
+    return [
+        f"{use} does not work: {program} is not installed."
+        for program, use in needs.items()
+        if facts.lacks(program)
+    ]
