@@ -161,7 +161,8 @@ std::vector<std::string> driver_argv(Kind kind, const std::string& bash,
   if (kind == Kind::Python) {
     argv = {"python3", "-c",
             "import sys\nsys.path[:]=filter(None,sys.path)\n"
-            "with open(4,'rb') as f: c=compile(f.read(),'<driver>','exec')\nexec(c,{})"};
+            "with open(4,'rb') as f: c,*n=f.read().split(b'\\f')\n"
+            "exec(compile(c,'<driver>','exec'),{'NOTEBOOK_SOURCES':n})"};
   } else {
     argv = {"node", "-e",
             "require('vm').runInThisContext(require('fs').readFileSync(4,'utf8'),'<driver>')"

@@ -68,7 +68,8 @@ class FrameReader {
   Frame frame_;
 };
 
-// A driver starts with the channel as its descriptors 0 to 3, and its source as 4.
+// A driver starts with the channel as its descriptors 0 to 3, and its source as 4. Python's source
+// is several files, with form feeds between them: see drivers/bundle.cmake.
 std::string_view driver_source(Kind kind);
 std::vector<std::string> driver_argv(Kind kind, const std::string& bash,
                                      const std::vector<std::string>& preload);

@@ -26,6 +26,7 @@
   const IMPORT = "$mport";
   const STATIC_IMPORT = /^[ \t]*import\s*(?:([\w$\s,{}*]+?)\s*from\s*)?(["'][^"'\n]+["'])/gm;
   const DYNAMIC_IMPORT = /(?<![\w$.])import(?=\s*\()/g;
+  const NOTEBOOK_LINE = /^\s*(?:!+\s*[\w./-]+(?:\s+[^\s&|?=]|\s*$)|%%?[a-z])/i;
 
   const channel = new net.Socket({ fd: 3 });
   const session = new inspector.Session();
@@ -205,6 +206,20 @@
     });
   }
 
+  /** `!ls` is valid JavaScript, so it cannot be run as a command. When it fails, this says why.
+   * @param {unknown} error @param {string} name */
+  function explainNotebookSyntax(error, name) {
+    if (!(error instanceof SyntaxError || error instanceof ReferenceError)) return;
+    const place = new RegExp(`${name}:(\\d+)`).exec(error.stack ?? "");
+    const line = (place && sources.get(name)?.[Number(place[1]) - 1]) ?? "";
+    if (!NOTEBOOK_LINE.test(line)) return;
+    const message =
+      `${error.message}. Only Python cells take !commands and %magics. To run a command, write ` +
+      `require("child_process").execSync("ls", { stdio: "inherit" })`;
+    error.stack = error.stack?.replace(error.message, () => message);
+    error.message = message;
+  }
+
   /** @param {unknown} error */
   function report(error) {
     const real = util.types.isNativeError(error) || error instanceof Error;
@@ -292,6 +307,7 @@
       const [value] = await evaluate(source, name, () => send("S"));
       if (value !== undefined) add("V", util.inspect(value));
     } catch (error) {
+      explainNotebookSyntax(error, name);
       status = report(error);
     }
     abandon = undefined;

@@ -3,13 +3,15 @@
 It needs only the standard library of Python 3.8. Its arguments name the modules to preload. The
 host's command line has taken the working directory off `sys.path`, so that until the first cell
 no file there can stand in for a module.
+
+This file is compiled at every start, so it holds only what a plain cell needs. The rest is in
+notebook/, whose modules arrive as text and are compiled when a cell first has a use for them.
 """
 
 from __future__ import annotations
 import __future__
 
 import ast
-import binascii
 import builtins
 import importlib
 import importlib.machinery
@@ -28,19 +30,31 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Coroutine
     from typing import Any
 
-DRIVER_FILE = sys._getframe().f_code.co_filename
-FIGURE_BACKEND = "_statesandbox_figures"
+# From the host's command line: a module's name, its text, the next one's name, and so on.
+NOTEBOOK_SOURCES: list[bytes] = globals()["NOTEBOOK_SOURCES"]
+NOTEBOOK = "_statesandbox"  # the name under which notebook/ is imported
+# Libraries that have to be adapted to cells, each with the function in notebook/ that does it.
+ADAPTERS = {
+    "IPython": "ipython.adapt_package",
+    "IPython.core.display": "ipython.adapt_display",
+    "IPython.core.display_functions": "ipython.adapt_display",
+    "PIL.Image": "viewers.adapt_pillow",
+    "altair": "viewers.adapt_altair",
+    "bokeh.io.output": "viewers.adapt_bokeh_output",
+    "bokeh.io.showing": "viewers.adapt_bokeh_show",
+    "cv2": "viewers.adapt_opencv",
+    "folium": "viewers.adapt_folium",
+    "matplotlib.figure": "figures.adapt_figure",
+    "matplotlib.pyplot": "figures.adapt_pyplot",
+    "matplotlib_inline.backend_inline": "figures.adapt_inline_backend",
+    "multiprocessing": "workers.adapt_package",
+    "multiprocessing.spawn": "workers.adapt_spawn",
+    "plotly.basedatatypes": "viewers.adapt_plotly_figure",
+    "plotly.io._renderers": "viewers.adapt_plotly_show",
+}
 COROUTINE_FLAG = 0x80  # inspect.CO_COROUTINE
 FUTURE_FLAGS = __future__.annotations.compiler_flag
-REPR_METHODS = {
-    "text/html": "_repr_html_",
-    "text/markdown": "_repr_markdown_",
-    "text/latex": "_repr_latex_",
-    "image/svg+xml": "_repr_svg_",
-    "image/png": "_repr_png_",
-    "image/jpeg": "_repr_jpeg_",
-    "application/json": "_repr_json_",
-}
+PLAIN_TYPES = (bool, int, float, str, bytes, tuple, list, dict, set)  # they have no rich forms
 
 
 class Channel:
@@ -70,69 +84,48 @@ class Channel:
             unsent = unsent[os.write(self._fd, unsent) :]
 
 
-class FigureBackend:
-    """Makes matplotlib draw off screen, with a `show` that hands the figures to the cell.
+class NotebookImporter:
+    """The first import hook: it loads notebook/, and watches for the libraries in ADAPTERS."""
 
-    It is an import hook, so that nothing is imported early and child processes inherit nothing.
-    """
+    def __init__(self, interpreter: Interpreter) -> None:
+        self._interpreter = interpreter
+        self._sources = dict(zip(NOTEBOOK_SOURCES[::2], NOTEBOOK_SOURCES[1::2]))
 
-    def __init__(self, show: Callable[[], None]) -> None:
-        self._show = show
-
-    def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
-        if name == FIGURE_BACKEND:
-            return importlib.machinery.ModuleSpec(name, self)  # type: ignore[arg-type]
-        if name == "matplotlib.pyplot":
-            settings = getattr(sys.modules.get("matplotlib"), "rcParams", None)
-            if settings is not None and "MPLBACKEND" not in os.environ:
-                settings["backend"] = f"module://{FIGURE_BACKEND}"
+    def find_spec(self, name: str, path: object = None, target: object = None) -> Any:
+        if name in ADAPTERS:
+            return notebook("adapters").find_spec(name, path, target, ADAPTERS[name])
+        package, _, module = name.partition(".")
+        if package == NOTEBOOK and (not module or module.encode() in self._sources):
+            return importlib.machinery.ModuleSpec(name, self, is_package=not module)  # type: ignore[arg-type]
         return None
+
+    def get_source(self, name: str) -> str:
+        return self._sources[(name.partition(".")[2] or "__init__").encode()].decode()
 
     def create_module(self, _spec: object) -> None:
         return None
 
     def exec_module(self, module: types.ModuleType) -> None:
-        agg = importlib.import_module("matplotlib.backends.backend_agg")
-        vars(module).update(FigureCanvas=agg.FigureCanvasAgg, show=lambda *_, **__: self._show())
-
-
-def rich_forms(value: Any) -> dict[str, Any]:
-    """What `value` offers through the methods that notebooks call, by MIME type."""
-    figures = sys.modules.get("matplotlib.figure")
-    if figures and isinstance(value, figures.Figure):
-        picture = io.BytesIO()
-        value.savefig(picture, format="png", bbox_inches="tight")
-        if pyplot := sys.modules.get("matplotlib.pyplot"):
-            pyplot.close(value)
-        return {"image/png": picture.getvalue()}
-
-    def offered(method: str, **arguments: None) -> Any:
-        # Asking the type passes over classes, and objects that answer to every name.
-        if not hasattr(type(value), method):
-            return None
+        name = module.__name__
+        if name == NOTEBOOK:
+            vars(module).update(interpreter=self._interpreter, load=notebook)
+        # A cell's own token.py or random.py must not stand in for the standard library's.
+        path, sys.path = sys.path, [entry for entry in sys.path if entry]
         try:
-            form = getattr(value, method)(**arguments)
-        except Exception as error:
-            print(f"{type(value).__name__}.{method} failed: {error!r}", file=sys.stderr)
-            return None
-        return form[0] if isinstance(form, tuple) and form else form  # (data, metadata)
-
-    bundle = offered("_repr_mimebundle_", include=None, exclude=None)
-    forms = dict(bundle) if isinstance(bundle, dict) else {}
-    for mime, method in REPR_METHODS.items():
-        if mime not in forms:
-            forms[mime] = offered(method)
-    return {mime: form for mime, form in forms.items() if form is not None}
+            exec(compile(self.get_source(name), f"<driver {name}>", "exec"), vars(module))
+        finally:
+            sys.path = path
 
 
-def flush_streams(flush_c: Callable[[None], object] | None) -> None:
-    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-        try:
-            stream.flush()  # type: ignore[union-attr]
-        except Exception:  # a cell may close or replace any of them
-            continue
-    if flush_c:
-        flush_c(None)
+def notebook(module: str) -> Any:
+    return importlib.import_module(f"{NOTEBOOK}.{module}")
+
+
+def ends_in_semicolon(source: str, last: ast.stmt) -> bool:
+    if ";" not in source:
+        return False
+    line = source.encode().splitlines()[(last.end_lineno or 1) - 1]
+    return line[last.end_col_offset :].lstrip().startswith(b";")
 
 
 def c_flusher() -> Callable[[None], object] | None:
@@ -190,13 +183,17 @@ class Interpreter:
         self.user_site = site.getusersitepackages() if site.ENABLE_USER_SITE else None
         self.site_files: set[str] = set()
         self.stdin: io.TextIOWrapper | None = None
+        self.history: list[tuple[str, str]] = []  # the name and text of all code that was run
+        self.outputs: list[list[tuple[bytes, str]]] = []  # the running cell's, each as its frames
+        self.before_cell: list[Callable[[], None]] = []
+        self.after_cell: list[Callable[[], None]] = []
 
     def prepare(self, preload: list[str]) -> None:
         """Does all that can be done before anyone waits."""
         open_streams([os.devnull] * 3)
         sys.argv = [""]
         sys.modules["__main__"] = self.main
-        sys.meta_path.insert(0, FigureBackend(self.show_figures))
+        sys.meta_path.insert(0, NotebookImporter(self))
         vars(builtins)["display"] = self.display
         for stream in (sys.stdout, sys.stderr):
             stream.reconfigure(line_buffering=True)  # type: ignore[union-attr]
@@ -208,8 +205,11 @@ class Interpreter:
             except Exception as error:
                 self.channel.send(b"F", f"cannot preload {name}: {error}")
                 raise SystemExit(1) from None
+        if preload:
+            notebook("forms")  # a library's values will need it
         # A first cell is several times slower than a second.
         self.evaluate("pass\nNone", "<cell 0>")
+        self.history.clear()
         self.renew()
 
     def serve(self) -> None:
@@ -228,12 +228,26 @@ class Interpreter:
                 if not self.settle(*map(os.fsdecode, settings.split(b"\0"))):
                     return
             status = self.run(code)
-            flush_streams(self.flush_c)
+            self.flush()
             if os.getpid() != self.pid:
                 os._exit(status)  # the cell forked, and this is its child
             open_streams([os.devnull] * 3)
+            outputs, self.outputs = self.outputs, []
+            for frames in outputs:
+                self.channel.add(b"O")
+                for frame in frames:
+                    self.channel.add(*frame)
             self.channel.send(b"D", str(status))
             self.renew()
+
+    def flush(self) -> None:
+        for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+            try:
+                stream.flush()  # type: ignore[union-attr]
+            except Exception:  # a cell may close or replace any of them
+                continue
+        if self.flush_c:
+            self.flush_c(None)
 
     def settle(self, cwd: str, *variables: str) -> bool:
         """Takes on the claim's surroundings. False if a fresh start would have differed."""
@@ -277,7 +291,12 @@ class Interpreter:
         if path is not None or not self.running:
             return None
         self.notice_installs()
-        importlib.machinery.PathFinder.invalidate_caches()
+        # Not PathFinder.invalidate_caches, which imports modules that may be half imported now.
+        for entry, finder in list(sys.path_importer_cache.items()):
+            if finder is None or not os.path.isabs(entry):
+                sys.path_importer_cache.pop(entry, None)
+            elif hasattr(finder, "invalidate_caches"):
+                finder.invalidate_caches()
         return importlib.machinery.PathFinder.find_spec(name)
 
     def interrupt(self, *_: object) -> None:
@@ -291,9 +310,15 @@ class Interpreter:
                 self.running = True
                 self.channel.send(b"S")
                 self.notice_installs()
-                self.present(self.evaluate(code.decode(), f"<cell {self.cells}>"))
+                for hook in self.before_cell:
+                    hook()
+                source, name = code.decode(), f"<cell {self.cells}>"
+                self.remember(source, name)
+                self.present(self.evaluate(source, name))
             finally:
                 self.running = False
+                for hook in self.after_cell:
+                    hook()
         except SystemExit:
             raise
         except BaseException as error:
@@ -313,24 +338,38 @@ class Interpreter:
         if getattr(sys.stderr, "closed", False):
             sys.stderr = text_stream(2)
 
-    def evaluate(self, source: str, name: str) -> object:
+    def remember(self, source: str, name: str) -> None:
+        """Keeps code's text as it was typed, for tracebacks and `inspect`."""
+        lines = [line.rstrip("\n") + "\n" for line in io.StringIO(source, newline=None)]
+        linecache.cache[name] = (len(source), None, lines, name)
+
+    def parse(self, source: str, name: str) -> Any:
+        """Notebook syntax is not valid Python, so a plain cell pays nothing for it."""
+        # The exceptions: `ls -l` reads as a subtraction, and `cd /tmp` as a division.
+        if source[:4].split()[:1] not in (["ls"], ["cd"], ["pwd"]) or "\n" in source.strip():
+            try:
+                return compile(source, name, "exec", self.flags | ast.PyCF_ONLY_AST, True)
+            except SyntaxError:
+                pass
+        return notebook("syntax").parse(source, name)
+
+    def evaluate(self, source: str, name: str, local: dict[str, Any] | None = None) -> object:
         """Runs a cell, and gives the value of its last expression."""
-        lines = io.StringIO(source, newline=None).readlines()
-        linecache.cache[name] = (
-            len(source),
-            None,
-            [line.rstrip("\n") + "\n" for line in lines],
-            name,
-        )
-        tree: Any = compile(source, name, "exec", self.flags | ast.PyCF_ONLY_AST, True)
-        last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
+        tree = self.parse(source, name)
+        self.history.append((name, source))
+        # Not a builtin, which libraries would take for the sign of a notebook.
+        if "get_ipython" in source:
+            vars(self.main).setdefault("get_ipython", notebook("shell").get_ipython)
+        last = tree.body[-1] if tree.body else None
+        has_value = isinstance(last, ast.Expr) and not ends_in_semicolon(source, last)
+        last = tree.body.pop() if has_value else None
         parts = [compile(tree, name, "exec", self.flags, True)]
         self.flags |= parts[0].co_flags & FUTURE_FLAGS
         if last:
             parts.append(compile(ast.Expression(last.value), name, "eval", self.flags, True))
         value = None
         for part in parts:
-            value = eval(part, vars(self.main))
+            value = eval(part, vars(self.main), local)
             if part.co_flags & COROUTINE_FLAG:
                 value = self.finish(value)
         return value
@@ -354,41 +393,17 @@ class Interpreter:
         if value is not None:
             vars(builtins)["_"] = value
             self.channel.add(b"V", repr(value))
-            self.add_output(rich_forms(value))
+            if type(value) not in PLAIN_TYPES:
+                notebook("forms").show_value(value)
         self.show_figures()
 
-    def display(self, *values: object) -> None:
+    def display(self, *values: object, **options: Any) -> Any:
         """Adds each value to the cell's outputs, in the richest forms that it has."""
-        for value in values:
-            self.add_output(rich_forms(value) or {"text/plain": repr(value)})
-
-    def add_output(self, forms: dict[str, Any]) -> None:
-        if forms:
-            self.channel.add(b"O")
-        for mime, form in forms.items():
-            if isinstance(form, (bytes, bytearray)):
-                self.channel.add(
-                    b"B", f"{mime}\n{binascii.b2a_base64(form, newline=False).decode()}"
-                )
-            elif isinstance(form, str):
-                encoded = mime in ("image/png", "image/jpeg")  # notebooks take those as base64 text
-                self.channel.add(
-                    b"B" if encoded else b"P",
-                    f"{mime}\n{''.join(form.split()) if encoded else form}",
-                )
-            else:
-                text = importlib.import_module("json").dumps(form, default=repr)
-                self.channel.add(b"P", f"{mime}\n{text}")
+        return notebook("display").display(*values, **options)
 
     def show_figures(self) -> None:
-        pyplot = sys.modules.get("matplotlib.pyplot")
-        for number in getattr(pyplot, "get_fignums", list)():
-            figure = pyplot.figure(number)  # type: ignore[union-attr]
-            try:
-                self.display(figure)
-            except Exception as error:
-                print(f"figure {number} cannot be drawn: {error}", file=sys.stderr)
-                pyplot.close(figure)  # type: ignore[union-attr]
+        if "matplotlib.pyplot" in sys.modules:
+            notebook("figures").show_open_figures()
 
     def report(self, error: BaseException) -> None:
         vars(sys).update(
@@ -399,7 +414,7 @@ class Interpreter:
         # The story starts at the cell: what led there is this file's, or asyncio's.
         while frames and not frames[0].filename.startswith("<cell "):
             del frames[0]
-        summary.stack[:] = [frame for frame in frames if frame.filename != DRIVER_FILE]
+        summary.stack[:] = [frame for frame in frames if not frame.filename.startswith("<driver")]
         try:
             message = str(error)
         except Exception:
