@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from cell_fixtures import *  # noqa: F403
 
 import statesandbox as ss
 
@@ -13,9 +14,8 @@ PNG = b"\x89PNG\r\n\x1a\n"
 
 
 @pytest.fixture
-def py(sb, need):
-    need("python3")
-    return sb.interpreter("python")
+def py(box):
+    return box.interpreter("python")
 
 
 @pytest.fixture
@@ -25,9 +25,9 @@ def js(sb, need):
 
 
 @pytest.fixture
-def plotting(py, need_modules):
+def plotting(sb, need_modules):
     need_modules("pandas", "matplotlib")
-    return py
+    return sb.interpreter("python")
 
 
 @pytest.fixture
@@ -41,15 +41,15 @@ def py_value(sb, code):
     return cell.value
 
 
-def test_a_cell_gives_its_last_expression_and_keeps_its_state(sb):
-    cell = sb.run_code("x = 42\nx * 2")
+def test_a_cell_gives_its_last_expression_and_keeps_its_state(box):
+    cell = box.run_code("x = 42\nx * 2")
     assert (cell.value, cell.error, cell.outputs, cell.restarted) == ("84", None, [], False)
-    assert sb.run_code("x += 1").value is None
-    assert sb.run_code("str(x), _, __name__").value == "('43', 84, '__main__')"
+    assert box.run_code("x += 1").value is None
+    assert box.run_code("str(x), _, __name__").value == "('43', 84, '__main__')"
 
 
-def test_interpreters_are_separate(sb, py):
-    sb.run_code("x = 1")
+def test_interpreters_are_separate(box, py):
+    box.run_code("x = 1")
     assert py.run("x").error.name == "NameError"
 
 
@@ -97,9 +97,9 @@ def test_top_level_await_keeps_its_tasks(py):
     assert py.run("asyncio.run(asyncio.sleep(0, 8))").value == "8"
 
 
-def test_output_streams_while_the_cell_runs(sb, py):
+def test_output_streams_while_the_cell_runs(box, py):
     code = "import os, time\nprint('waiting')\nwhile not os.path.exists('go'): time.sleep(.01)"
-    assert py.run(code, on_stdout=lambda _: sb.files.write("go", ""), timeout=30).ok
+    assert py.run(code, on_stdout=lambda _: box.files.write("go", ""), timeout=30).ok
 
 
 def test_native_code_and_children_write_to_the_cell(py):
@@ -166,20 +166,25 @@ def test_a_cell_that_ends_the_interpreter_says_so(py, code, reason, exit_code):
     assert py.run("1").value == "1"
 
 
-def test_a_package_installed_in_mid_run_can_be_imported(sb, py):
+def test_a_package_installed_in_mid_run_can_be_imported(box, py):
     assert py.run("import fresh").error.name == "ModuleNotFoundError"
-    site = sb.run("python3 -m site --user-site").stdout.strip()
-    sb.files.write(f"{site}/fresh.py", "n = 1")
-    sb.files.write(f"{site}/editable.pth", "/workspace/src\n")
-    sb.files.write("src/linked.py", "n = 2")
+    site = box.run("python3 -m site --user-site").stdout.strip()
+    box.files.write(f"{site}/fresh.py", "n = 1")
+    box.files.write(f"{site}/editable.pth", "/workspace/src\n")
+    box.files.write("src/linked.py", "n = 2")
     assert py.run("import fresh, linked\nfresh.n, linked.n").value == "(1, 2)"
 
 
-def test_workspace_files_are_importable_but_cannot_break_the_driver(sb):
+def test_a_module_may_try_an_import_that_fails(py):
+    # Python 3.14's pathlib does, so the search for new packages must not import pathlib itself.
+    assert py.run("import pathlib\npathlib.Path('a').name").value == "'a'"
+
+
+def test_workspace_files_are_importable_but_cannot_break_the_driver(box):
     for name in ("ast", "traceback", "signal", "mine"):
-        sb.files.write(f"{name}.py", "n = 3")
-    assert py_value(sb, "import mine; mine.n") == "3"
-    assert sb.run_code("1/0").error.name == "ZeroDivisionError"
+        box.files.write(f"{name}.py", "n = 3")
+    assert py_value(box, "import mine; mine.n") == "3"
+    assert box.run_code("1/0").error.name == "ZeroDivisionError"
 
 
 def test_figures_and_tables_come_back_in_order(plotting):
@@ -225,10 +230,10 @@ def test_nonsense_on_the_channel_does_not_wedge_the_interpreter(py):
     assert py.run("1").value == "1"
 
 
-def test_an_interpreter_restarts_after_a_restore(sb):
-    sb.run_code("x = 1")
-    sb.restore(sb.checkpoint())
-    cell = sb.run_code("x")
+def test_an_interpreter_restarts_after_a_restore(box):
+    box.run_code("x = 1")
+    box.restore(box.checkpoint())
+    cell = box.run_code("x")
     assert (cell.error.name, cell.restarted) == ("NameError", True)
 
 
@@ -301,9 +306,11 @@ def warm_runtime(make_runtime, **pool):
     return runtime
 
 
-def test_a_pool_starts_its_interpreters_before_the_claim(make_runtime, need):
+def test_a_pool_starts_its_interpreters_before_the_claim(make_runtime, python_tools, need):
     need("python3", "node")
-    runtime = warm_runtime(make_runtime, interpreters=["python", "javascript"], preload=["decimal"])
+    runtime = warm_runtime(
+        make_runtime, tools=python_tools, interpreters=["python", "javascript"], preload=["decimal"]
+    )
     with runtime.sandbox(env={"GREETING": "hello"}) as sb:
         programs = sb.run("cat /proc/[0-9]*/comm").stdout.split()
         assert {"python3", "node"} <= set(programs)
@@ -319,15 +326,17 @@ def test_a_pool_starts_its_interpreters_before_the_claim(make_runtime, need):
         assert sb.processes() == []
 
 
-def test_sandboxes_share_no_random_state(make_runtime):
-    runtime = warm_runtime(make_runtime, interpreters=["python"], preload=["random"])
+def test_sandboxes_share_no_random_state(make_runtime, python_tools):
+    runtime = warm_runtime(
+        make_runtime, tools=python_tools, interpreters=["python"], preload=["random"]
+    )
     with runtime.sandbox() as first, runtime.sandbox() as second:
         for code in ("import random; random.random()", "hash('text')"):
             assert py_value(first, code) != py_value(second, code)
 
 
-def test_a_warm_interpreter_obeys_the_claims_limits(make_runtime):
-    runtime = warm_runtime(make_runtime, interpreters=["python"])
+def test_a_warm_interpreter_obeys_the_claims_limits(make_runtime, python_tools):
+    runtime = warm_runtime(make_runtime, tools=python_tools, interpreters=["python"])
     code = (
         "import os, resource as r; print(len(os.sched_getaffinity(0)), r.getrlimit(r.RLIMIT_NPROC))"
     )
@@ -335,8 +344,10 @@ def test_a_warm_interpreter_obeys_the_claims_limits(make_runtime):
         assert sb.run_code(code).stdout == sb.run(["python3", "-c", code]).stdout
 
 
-def test_variables_that_python_reads_at_its_start_take_effect(make_runtime):
-    runtime = warm_runtime(make_runtime, interpreters=["python"], preload=["decimal"])
+def test_variables_that_python_reads_at_its_start_take_effect(make_runtime, python_tools):
+    runtime = warm_runtime(
+        make_runtime, tools=python_tools, interpreters=["python"], preload=["decimal"]
+    )
     with runtime.sandbox(env={"PYTHONOPTIMIZE": "1"}) as sb:
         cell = sb.run_code("import sys; sys.flags.optimize, 'decimal' in sys.modules")
         assert (cell.value, cell.restarted) == ("(1, True)", False)
