@@ -70,3 +70,10 @@ def test_a_variable_that_cannot_be_sent_is_named(box, run):
     run("pool = mp.get_context('spawn').Pool(1)")
     assert run("pool.map(free, [1])").value == "[1]"
     assert "no 'guard'" in box.run_code("pool.map(locks, [1])", timeout=20).error.message
+
+
+def test_a_command_runs_in_a_forked_worker_and_is_refused_in_another(box, run):
+    run("import multiprocessing as mp\ndef say(n):\n    lines = !echo {n}\n    return lines[0]")
+    assert run("mp.Pool(1).map(say, [1])").value == "['1']"
+    error = box.run_code("mp.get_context('spawn').Pool(1).map(say, [1])", timeout=20).error
+    assert "use `subprocess`" in error.message

@@ -111,6 +111,9 @@ def start_worker(source: str, recipes: dict[str, Recipe]) -> None:
     # A new module, since the one that started this process has names of its own, such as `main`.
     main = sys.modules["__main__"] = sys.modules["__mp_main__"] = types.ModuleType("__main__")
     Recipes(recipes).serve(main)
+    # What syntax.py has turned `!command` and `%magic` into imports these.
+    shell: Any = missing("!commands or %magics", "use `subprocess`, or the start method 'fork'")
+    sys.modules["_statesandbox"] = sys.modules["_statesandbox.shell"] = shell
     send_to_workers(importlib.import_module("multiprocessing.spawn"), source, lambda: recipes)
 
 
