@@ -165,6 +165,7 @@ def test_bokeh_shows_a_plot(library):
     assert (kinds(cell), cell.value) == ([["text/html"]], "True")
 
 
-def test_folium_shows_a_map(library):
-    cell = library("folium")("import folium\nfolium.Map([48.125, 2]).show_in_browser()")
+def test_folium_shows_a_map(sb, need):
+    need("/usr/lib/python3/dist-packages/folium")
+    cell = succeeding(sb)("import folium\nfolium.Map([48.125, 2]).show_in_browser()")
     assert "48.125" in cell.outputs[0]["text/html"]
