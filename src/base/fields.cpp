@@ -214,8 +214,9 @@ Status Fields::finish() const {
     std::string message = line_of(item.key()) + "unknown key " + quote(item.key());
     if (!path_.empty()) message += " in " + to_utf8(path_);
     const std::string hint = hint_ != nullptr ? hint_(item.key()) : "";
-    if (!hint.empty() || !known_.empty())
-      message += "; " + (hint.empty() ? suggest("key", item.key(), known_) : hint);
+    if (!hint.empty()) message += "; " + hint;
+    if (!known_.empty() && (hint.empty() || nearest(item.key(), known_)))
+      message += "; " + suggest("key", item.key(), known_);
     return invalid(std::move(message));
   }
   if (fault_) return *fault_;

@@ -249,8 +249,8 @@ std::string quote(std::string_view text) {
   return quoted + (text.size() > kLongest ? "...\"" : "\"");
 }
 
-std::string suggest(std::string_view noun, std::string_view word,
-                    std::vector<std::string> candidates) {
+std::optional<std::string> nearest(std::string_view word,
+                                   const std::vector<std::string>& candidates) {
   const std::string lower = to_lower(word.substr(0, 100));
   // A swap of two letters is two edits. A word that begins the other is as near as a slip.
   const auto distance = [&](const std::string& name) -> std::size_t {
@@ -259,8 +259,15 @@ std::string suggest(std::string_view noun, std::string_view word,
     return std::min<std::size_t>(edit_distance(lower, name), begins ? 2 : SIZE_MAX);
   };
   const auto best = std::ranges::min_element(candidates, {}, distance);
-  if (best != candidates.end() && distance(*best) <= std::max<std::size_t>(2, lower.size() / 3))
-    return "the nearest valid " + std::string(noun) + " is " + quote(*best);
+  if (best == candidates.end() || distance(*best) > std::max<std::size_t>(2, lower.size() / 3))
+    return std::nullopt;
+  return *best;
+}
+
+std::string suggest(std::string_view noun, std::string_view word,
+                    std::vector<std::string> candidates) {
+  if (const auto near = nearest(word, candidates))
+    return "the nearest valid " + std::string(noun) + " is " + quote(*near);
   std::ranges::sort(candidates);
   candidates.erase(std::unique(candidates.begin(), candidates.end()), candidates.end());
   return "the valid " + std::string(noun) + "s are " + join(candidates, ", ");

@@ -53,8 +53,11 @@ std::string format_size(std::uint64_t bytes);
 
 // Users' text for a message: in double quotes, on one line, valid UTF-8, and cut if long.
 std::string quote(std::string_view text);
-// For an unknown `word`: "the nearest valid key is ..." if it looks like a slip for one of the
-// candidates, and otherwise "the valid keys are ...". `noun` is "key", or the like.
+// The candidate that `word` looks like a slip for, if any.
+std::optional<std::string> nearest(std::string_view word,
+                                   const std::vector<std::string>& candidates);
+// For an unknown `word`: "the nearest valid key is ...", or with none that is near, "the valid keys
+// are ...". `noun` is "key", or the like.
 std::string suggest(std::string_view noun, std::string_view word,
                     std::vector<std::string> candidates);
 

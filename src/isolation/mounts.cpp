@@ -91,6 +91,9 @@ Status write_entry(int root, const Entry& entry) {
     case Entry::Kind::Link:
       break;
   }
+  if (::symlinkat(entry.content.c_str(), root, path.c_str()) == 0) return {};
+  // A claim's link may find its pool's own, or the point of a mount that has gone.
+  if (errno == EEXIST && ::unlinkat(root, path.c_str(), AT_REMOVEDIR) != 0) return {};
   return check(::symlinkat(entry.content.c_str(), root, path.c_str()), "link", entry.path);
 }
 

@@ -129,6 +129,18 @@ bool is_package_data(std::string_view path) {
                              [&](const char* directory) { return is_beneath(path, directory); });
 }
 
+void add_package_data(std::vector<Mount>& mounts) {
+  for (const std::string path : kPackageData) {
+    const auto crosses = [&](const Mount& mount) {
+      return is_beneath(path, mount.target) || is_beneath(mount.target, path);
+    };
+    struct stat status{};
+    if (::lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
+        std::ranges::none_of(mounts, crosses))
+      mounts.push_back({Mount::Kind::System, path, path});
+  }
+}
+
 Result<Fd> open_in_root(const std::string& rootfs, const std::string& path, int flags) {
   const Fd root = SBX_TRY(open_at(AT_FDCWD, rootfs.empty() ? "/" : rootfs, O_PATH | O_DIRECTORY));
   return open_resolving(root.get(), path, flags, RESOLVE_IN_ROOT);
@@ -154,7 +166,6 @@ std::vector<Entry> own_entries(const std::string& rootfs, std::vector<Entry> etc
 Status describe_root(const std::string& rootfs, Recipe& recipe) {
   if (rootfs.empty()) {
     for (const char* path : kSystemDirectories) SBX_TRY(take({}, path, recipe));
-    for (const char* path : kPackageData) SBX_TRY(take({}, path, recipe));
   } else {
     std::set<std::string> supplied{"/dev", "/proc",    "/sys",     "/run",
                                    "/tmp", "/var/tmp", kWorkspace, kHome};

@@ -24,6 +24,9 @@ Result<Fd> open_in_root(const std::string& rootfs, const std::string& path, int 
 // Whether kSystemPath has it.
 bool has_program(const std::string& rootfs, const std::string& name);
 
+// Adds what the host's packages have built in /var, but where one of the mounts is in the way.
+void add_package_data(std::vector<Mount>& mounts);
+
 // Moves /etc and /dev into sections, unless one of these further mounts lies in them.
 void share_sections(Recipe& recipe, const std::vector<Mount>& further);
 // Where a change mounts something in a section, first replaces that with the sandbox's own copy.

@@ -4,7 +4,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <charconv>
 #include <cmath>
 
 #include "base/fields.hpp"
@@ -25,6 +27,12 @@ const std::vector<std::uint16_t>& host_processors() {
   return processors;
 }
 
+std::uint64_t machine_memory() {
+  static const auto bytes =
+      static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  return bytes;
+}
+
 std::size_t whole_processors(std::optional<double> cpus) {
   const auto all = static_cast<double>(host_processors().size());
   return static_cast<std::size_t>(std::min(all, std::ceil(cpus.value_or(all))));
@@ -43,9 +51,7 @@ void Limits::read(Fields& fields) {
 }
 
 std::uint64_t Limits::shm_size() const {
-  static const auto machine =
-      static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
-  return std::min(memory.value_or(machine), machine) / 2;
+  return std::min(memory.value_or(UINT64_MAX), machine_memory()) / 2;
 }
 
 std::map<std::string, std::string> Limits::environment() const {
@@ -59,11 +65,22 @@ std::map<std::string, std::string> Limits::environment() const {
       env[name] = std::to_string(threads);
     }
   }
-  // Java has no variable that it heeds without saying so on stderr.
   if (memory) {
     const std::string heap = std::to_string(std::max<std::uint64_t>((*memory >> 20) / 4 * 3, 16));
     env["NODE_OPTIONS"] = "--max-old-space-size=" + heap;
     env["GOMEMLIMIT"] = heap + "MiB";
+    // Java's own shares of a machine, 25% and a 64th, become 60% and a 64th of the limit.
+    const double share = static_cast<double>(std::min(*memory, machine_memory())) /
+                         static_cast<double>(machine_memory());
+    const auto percent = [&](double of_limit) {
+      std::array<char, 32> text{};
+      return std::string(text.data(), std::to_chars(text.data(), text.data() + text.size(),
+                                                    share * of_limit, std::chars_format::fixed, 6)
+                                          .ptr);
+    };
+    env["STATESANDBOX_JAVA_OPTIONS"] = "-XX:MaxRAMPercentage=" + percent(60) +
+                                       " -XX:MinRAMPercentage=" + percent(60) +
+                                       " -XX:InitialRAMPercentage=" + percent(100.0 / 64);
   }
   return env;
 }

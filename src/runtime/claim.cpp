@@ -170,23 +170,27 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
     if (!directory_.empty())
       sandbox.trees.front() = {"workspace", wanted_.workdir, directory_, true};
     sandbox.files = claim_->files;
-    sandbox.host_path =
-        sandbox.files && sandbox.files->parent ? sandbox.files->parent->host_path : directory_;
+    const Sandbox* parent = sandbox.files ? sandbox.files->parent.get() : nullptr;
+    sandbox.host_path = parent != nullptr ? parent->host_path : directory_;
+    if (parent != nullptr) sandbox.project_mounts = parent->project_mounts;
     if (has_stored_files()) {
-      volumes::remove_startup_files(sandbox.trees[1].path);
+      volumes::remove_startup_files(sandbox.trees[1].path, sandbox.mounts);
       SBX_TRY(runtime_.checkpoints().fill(*claim_, sandbox));
       volumes::add_startup_files(sandbox.trees[1].path, runtime_.identity());
     }
 
     std::vector<isolation::Mount> further = claim_->profile->mounts;
     further.insert(further.end(), further_.begin(), further_.end());
-    tools_ = SBX_TRY(volumes::resolve_tools(wanted_.tools, sandbox.scratch,
-                                            !claim_->profile->config.rootfs.empty(), further));
+    const Profile& pool = *claim_->profile;
+    tools_ = SBX_TRY(volumes::resolve_tools(
+        wanted_.tools, {sandbox.scratch, !pool.config.rootfs.empty(), pool.java_script, further}));
     further.insert(further.end(), tools_.mounts.begin(), tools_.mounts.end());
     if (has_stored_files() || !directory_.empty()) support_project(further);
     auto mounts = arrange_mounts(runtime_, sandbox.scratch, sandbox.trees, std::move(further));
+    if (pool.config.rootfs.empty()) isolation::add_package_data(mounts);
     isolation::Changes changes = changes_between(sandbox.mounts, mounts);
     isolation::unshare_sections(claim_->profile->recipe, changes);
+    changes.entries.insert(changes.entries.end(), tools_.entries.begin(), tools_.entries.end());
     for (const isolation::Entry& link : sandbox.links) {
       if (volumes::is_covered(mounts, link.path)) continue;
       const std::string parent = link.path.substr(0, link.path.rfind('/'));
@@ -204,9 +208,9 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
     if (writes_to_host(mounts) && !writes_to_host(sandbox.mounts))
       rules_.filter = SBX_TRY(runtime_.filter("set-id"));
     sandbox.mounts = std::move(mounts);
-    SBX_TRY(sandbox.write_temporary_links());
     if (!changes.mounts.empty() || !changes.entries.empty() || changes.shm_size != 0)
       SBX_TRY(runtime_.launcher().attach(sandbox.daemon->pidfd(), changes));
+    SBX_TRY(sandbox.write_temporary_links());
     if (wanted_.limits != defaults().limits) SBX_TRY(sandbox.limiter->apply(wanted_.limits));
     return open_network(sandbox);
   }
@@ -214,13 +218,19 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
   // Adds to `further` what the workspace's files need, and notes what they will lack.
   void support_project(std::vector<isolation::Mount>& further) {
     Sandbox& sandbox = *sandbox_;
+    std::erase_if(sandbox.project_mounts, [&](const isolation::Mount& mount) {
+      return volumes::is_covered(further, mount.target);
+    });
+    further.insert(further.end(), sandbox.project_mounts.begin(), sandbox.project_mounts.end());
     const auto mounts = arrange_mounts(runtime_, sandbox.scratch, sandbox.trees, further);
     const bool has_git_lfs = isolation::has_program(claim_->profile->config.rootfs, "git-lfs") ||
                              volumes::is_covered(mounts, volumes::kToolsGitConfig);
-    volumes::ProjectSupport support = volumes::support_project(
-        {sandbox.trees.front().path, wanted_.workdir, sandbox.host_path},
-        {claim_->profile->recipe, mounts, runtime_.state().blank(), has_git_lfs});
+    volumes::ProjectSupport support =
+        volumes::support_project({sandbox.trees.front().path, wanted_.workdir, sandbox.host_path},
+                                 {claim_->profile->recipe, mounts, runtime_.state().blank(),
+                                  has_git_lfs, !directory_.empty()});
     further.insert(further.end(), support.mounts.begin(), support.mounts.end());
+    if (!directory_.empty()) sandbox.project_mounts = std::move(support.mounts);
     sandbox.links = std::move(support.links);
     sandbox.warnings = std::move(support.warnings);
   }
@@ -240,6 +250,9 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
   void open() {
     if (sandbox_->close_reason() != nullptr) return fail(sandbox_->closed_error());
     if (claim_->call.reply.cancelled()) return fail(link::cancelled_error());
+    for (const volumes::Toolset* tools : {&claim_->profile->tools, &tools_})
+      sandbox_->warnings.insert(sandbox_->warnings.end(), tools->warnings.begin(),
+                                tools->warnings.end());
     exec::Setting& setting = sandbox_->runner->setting;
     setting.workdir = wanted_.workdir;
     setting.shell_is_fixed = shell_is_fixed(claim_->profile->config, sandbox_->mounts);

@@ -6,6 +6,7 @@
 #include "isolation/filter.hpp"
 #include "isolation/root.hpp"
 #include "runtime/runtime.hpp"
+#include "volumes/java.hpp"
 #include "volumes/own_files.hpp"
 
 namespace sbx::runtime {
@@ -24,8 +25,11 @@ Status resolve_profile(Runtime& runtime, Profile& profile) {
   }
   for (const isolation::Mount& mount : config.furnishing.mounts)
     profile.mounts.push_back(SBX_TRY(volumes::resolve_mount("mount source", mount)));
+  profile.java_script =
+      SBX_TRY(volumes::write_java_script(runtime.state().scratch(), profile.shell));
   volumes::Toolset tools = SBX_TRY(volumes::resolve_tools(
-      config.furnishing.tools, runtime.state().scratch(), !config.rootfs.empty(), profile.mounts));
+      config.furnishing.tools,
+      {runtime.state().scratch(), !config.rootfs.empty(), profile.java_script, profile.mounts}));
   profile.mounts.insert(profile.mounts.end(), tools.mounts.begin(), tools.mounts.end());
   // The pool outlives the files: one that is replaced is mounted as it is then.
   for (isolation::Mount& mount : profile.mounts) {
@@ -48,6 +52,8 @@ Status resolve_profile(Runtime& runtime, Profile& profile) {
                                            : volumes::own_etc_files(config.rootfs, recipe.address));
   recipe.entries = profile.own_entries;
   SBX_TRY(isolation::describe_root(config.rootfs, recipe));
+  recipe.entries.insert(recipe.entries.end(), profile.tools.entries.begin(),
+                        profile.tools.entries.end());
   std::vector<Tree> trees{{.inside = config.furnishing.workdir}};
   for (const std::string& path : config.writable) trees.push_back({.inside = path});
   isolation::share_sections(recipe, arrange_mounts(runtime, {}, trees, profile.mounts));

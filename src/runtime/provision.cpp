@@ -7,6 +7,7 @@
 #include "runtime/runtime.hpp"
 #include "runtime/sessions/sessions.hpp"
 #include "volumes/entries.hpp"
+#include "volumes/java.hpp"
 #include "volumes/own_files.hpp"
 #include "volumes/startup_files.hpp"
 
@@ -105,10 +106,20 @@ Status Sandbox::make() {
       trees.push_back({path, path, scratch + "/writable-" + std::to_string(trees.size())});
   }
   mounts = arrange_mounts(runtime, scratch, trees, profile->mounts);
-  if (config.rootfs.empty()) SBX_TRY(runtime.etc().refresh());
+  if (config.rootfs.empty()) {
+    isolation::add_package_data(mounts);
+    SBX_TRY(runtime.etc().refresh());
+  }
   isolation::Recipe recipe = profile->recipe;
   const isolation::Entry machine_id = SBX_TRY(volumes::new_machine_id());
   recipe.entries.push_back(machine_id);
+  // Looked for each time, since the host may add or remove a JDK.
+  const volumes::JavaWrapping java = volumes::wrap_system_java(config.rootfs, profile->java_script);
+  // A sandbox's own /run would hide the real launchers.
+  if (!volumes::is_covered(mounts, "/run/statesandbox")) {
+    recipe.entries.insert(recipe.entries.end(), java.entries.begin(), java.entries.end());
+    recipe.mounts.insert(recipe.mounts.end(), java.mounts.begin(), java.mounts.end());
+  }
   recipe.mounts.insert(recipe.mounts.end(), mounts.begin(), mounts.end());
 
   link::Launcher& launcher = runtime.launcher();

@@ -45,6 +45,8 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   ClaimOptions options;
   std::string host_path;  // where its workspace was on the host: its `directory`, or its parent's
   std::vector<isolation::Entry> links;  // from there to the workdir
+  std::vector<isolation::Mount>
+      project_mounts;  // what its directory's files needed; forks get them
   std::vector<std::string> warnings;
   bool warm = false;
   double created = 0;

@@ -29,7 +29,8 @@ Status write_beneath(int top, std::string_view path, const isolation::Entry& ent
     dir = SBX_TRY(enter_or_make(dir.get(), std::string(step), user));
   if (entry.kind == Directory) return {};
 
-  ::unlinkat(dir.get(), name.c_str(), 0);
+  if (::unlinkat(dir.get(), name.c_str(), 0) != 0)
+    ::unlinkat(dir.get(), name.c_str(), AT_REMOVEDIR);
   if (entry.kind == Link) {
     SBX_TRY(check(::symlinkat(entry.content.c_str(), dir.get(), name.c_str()), "link", name));
   } else {

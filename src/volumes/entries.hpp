@@ -11,7 +11,7 @@
 namespace sbx::volumes {
 
 // `top` is the directory that the sandbox sees at `inside`. Each entry that lies beneath that takes
-// the place of any file or link of its name, and belongs to the sandbox's user.
+// the place of any file, link or empty directory of its name, and belongs to the sandbox's user.
 Status write_entries(const std::string& top, const std::string& inside,
                      const std::vector<isolation::Entry>& entries, const link::Identity& user);
 

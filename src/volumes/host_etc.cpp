@@ -200,7 +200,9 @@ class EtcReader {
   [[nodiscard]] bool leads_somewhere(const std::string& link) const {
     // An alternative may lead to what only a claim mounts, such as a JDK in /opt.
     if (isolation::is_beneath(link, kAlternatives)) return exists(link);
-    const auto real = real_path("link", link);
+    // The kernel resolves it in a fifth of the calls that realpath makes.
+    const auto file = open_at(AT_FDCWD, link, O_PATH);
+    const auto real = file ? read_link(AT_FDCWD, path_of_fd(file->get())) : file.error();
     return real && (isolation::is_system_path(*real) || isolation::is_package_data(*real) ||
                     shown_.contains(*real) || own_.contains(*real));
   }
@@ -230,9 +232,10 @@ Result<HostEtc> read_host_etc(const std::vector<Entry>& own) {
 
 std::string host_etc_version() {
   std::vector<std::string> paths = package_databases();
-  // Their files are replaced by renaming, which changes the directory.
+  // A directory changes when one of its files is replaced.
   paths.insert(paths.end(),
-               {"/etc", kAlternatives, "/etc/ssl/certs", "/etc/pki/ca-trust/extracted/pem"});
+               {"/etc", kAlternatives, "/etc/ssl/certs", "/etc/ssl/certs/ca-certificates.crt",
+                "/etc/pki/ca-trust/extracted/pem"});
   std::string version;
   for (const std::string& path : paths) {
     struct stat status{};

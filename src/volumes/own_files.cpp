@@ -33,16 +33,15 @@ constexpr std::array<std::string_view, 9> kGitSections{"filter", "diff", "merge"
 constexpr std::array<std::string_view, 7> kGitCoreKeys{
     "autocrlf", "eol", "safecrlf", "filemode", "symlinks", "ignorecase", "quotepath"};
 
-// The providers go by their classes, which every JDK accepts. It passes over those that it lacks.
-constexpr const char* kJavaSecurity = R"(security.provider.1=sun.security.provider.Sun
-security.provider.2=sun.security.rsa.SunRsaSign
-security.provider.3=sun.security.ec.SunEC
-security.provider.4=sun.security.ssl.SunJSSE
-security.provider.5=com.sun.crypto.provider.SunJCE
-security.provider.6=sun.security.jgss.SunProvider
-security.provider.7=com.sun.security.sasl.Provider
-security.provider.8=org.jcp.xml.dsig.internal.dom.XMLDSigRI
-security.provider.9=com.sun.net.ssl.internal.ssl.Provider
+// For Java 9 and later.
+constexpr const char* kJavaSecurity = R"(security.provider.1=SUN
+security.provider.2=SunRsaSign
+security.provider.3=SunEC
+security.provider.4=SunJSSE
+security.provider.5=SunJCE
+security.provider.6=SunJGSS
+security.provider.7=SunSASL
+security.provider.8=XMLDSig
 security.overridePropertiesFile=true
 securerandom.source=file:/dev/random
 securerandom.strongAlgorithms=NativePRNGBlocking:SUN
@@ -187,7 +186,9 @@ Result<isolation::Entry> new_machine_id() {
 }
 
 std::optional<std::string> stand_in_for(const std::string& path) {
-  if (path.ends_with("/java.security")) return kJavaSecurity;
+  const bool java_8 =
+      path.find("/java-8") != std::string::npos || path.find("/java-1.8") != std::string::npos;
+  if (path.ends_with("/java.security") && !java_8) return kJavaSecurity;
   if (path.ends_with("/openssl.cnf")) return kOpenSsl;
   return std::nullopt;
 }

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstring>
+#include <set>
 
 #include "base/fd.hpp"
 #include "base/sha256.hpp"
@@ -45,18 +46,18 @@ std::vector<std::string_view> lines_with(std::string_view text, std::string_view
 
 // ucf records the files that a package's scripts write. A package that asks questions may have
 // written the administrator's answers into them, as GRUB does the kernel's command line.
-void add_ucf_files(PackagedPaths& found) {
+void add_ucf_files(PackagedPaths& found, const std::set<std::string>& asking) {
   const std::string registry = text_or_nothing("/var/lib/ucf/registry");
   std::map<std::string_view, std::string> packages;
   for (const std::string_view line : split(registry, '\n')) {
     if (const auto columns = split(line, '\t'); columns.size() == 2)
-      packages[trim(columns[1])] = trim(columns[0]);
+      packages[trim(columns[1])] = trim(columns[0].substr(0, columns[0].find(':')));
   }
   const std::string digests = text_or_nothing("/var/lib/ucf/hashfile");
   for (const std::string_view line : split(digests, '\n')) {
     const auto columns = split(line, ' ');
     const auto package = columns.size() == 2 ? packages.find(columns[1]) : packages.end();
-    if (package != packages.end() && !exists(kDpkgInfo + package->second + ".templates"))
+    if (package != packages.end() && !asking.contains(package->second))
       add_packaged(found, columns[1], columns[0]);
   }
 }
@@ -65,14 +66,17 @@ Result<PackagedPaths> read_dpkg() {
   PackagedPaths found{.manager = "dpkg"};
   const Fd info = SBX_TRY(open_at(AT_FDCWD, kDpkgInfo, O_RDONLY | O_DIRECTORY));
   const auto files = SBX_TRY(list_directory(info.get()));
+  std::set<std::string> asking;
   for (const DirectoryEntry& file : files) {
+    const std::string package = file.name.substr(0, file.name.rfind('.'));
+    // Less its architecture, as in "libpaper1:amd64".
+    if (file.name.ends_with(".templates")) asking.insert(package.substr(0, package.find(':')));
     if (!file.name.ends_with(".list")) continue;
     const std::string list = text_or_nothing(kDpkgInfo + file.name);
     const auto paths = lines_with(list, "\n/etc/");
     if (paths.empty()) continue;
     for (const std::string_view path : paths) add_packaged(found, path);
     // Lines of "DIGEST  etc/name", for the files that are not declared as configuration.
-    const std::string package = file.name.substr(0, file.name.rfind('.'));
     const std::string sums = text_or_nothing(kDpkgInfo + package + ".md5sums");
     for (const std::string_view line : lines_with(sums, "  etc/")) {
       const std::size_t gap = line.find("  ");
@@ -86,7 +90,7 @@ Result<PackagedPaths> read_dpkg() {
     if (columns.size() >= 2 && columns[1].size() == std::size_t{2} * MD5_DIGEST_LENGTH)
       add_packaged(found, columns[0], columns[1]);
   }
-  add_ucf_files(found);
+  add_ucf_files(found, asking);
   return found;
 }
 

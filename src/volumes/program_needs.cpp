@@ -15,6 +15,7 @@ namespace {
 
 constexpr std::size_t kLongestWrapper = 4096;
 constexpr std::size_t kMostElfItems = 256;
+constexpr std::size_t kMostSearched = 32;
 
 std::string first_word(std::string_view text) {
   text = trim(text);
@@ -25,21 +26,22 @@ std::string first_word(std::string_view text) {
 
 ProgramNeeds needs_of_script(std::string_view text) {
   const auto lines = split(text, '\n');
-  ProgramNeeds needs{.programs = {first_word(lines[0].substr(2))}};
-  if (needs.programs[0].ends_with("/env")) {
+  ProgramNeeds needs{.interpreter = first_word(lines[0].substr(2))};
+  if (needs.interpreter.ends_with("/env")) {
     const auto words = split(trim(lines[0].substr(2)), ' ');
     const auto name = std::find_if(words.begin() + 1, words.end(), [](std::string_view word) {
       return !word.starts_with('-') && word.find('=') == std::string_view::npos;
     });
-    if (name != words.end()) needs.programs[0] = *name;
+    if (name != words.end()) needs.interpreter = *name;
   }
-  // Only one that always runs, and is spelt out. The second form is pip's, for a long path.
+  // pip's form, for a path that is too long for the first line.
+  constexpr std::string_view kLongForm = "'''exec' ";
+  if (lines.size() > 1 && lines[1].starts_with(kLongForm) &&
+      first_word(lines[1].substr(kLongForm.size())).starts_with('/'))
+    needs.interpreter = first_word(lines[1].substr(kLongForm.size()));
   for (const std::string_view line : lines) {
-    for (const std::string_view start : {"exec ", "'''exec' "}) {
-      const std::string word = line.starts_with(start) ? first_word(line.substr(start.size())) : "";
-      if (word.starts_with('/') && word.find_first_of("$`") == std::string::npos)
-        needs.programs.push_back(word);
-    }
+    const std::string word = line.starts_with("exec ") ? first_word(line.substr(5)) : "";
+    if (word.starts_with('/')) needs.successors.push_back(word);
   }
   return needs;
 }
@@ -80,16 +82,22 @@ std::vector<std::string> libraries_on_own_path(int file, const std::vector<Elf64
       tags, [](const Elf64_Dyn& tag) { return tag.d_tag == DT_RUNPATH || tag.d_tag == DT_RPATH; });
   const std::string search = path == tags.end() ? "" : text_of(*path);
 
+  std::vector<std::string> directories;
+  for (const std::string_view given : split(search, ':')) {
+    const std::string place =
+        given.starts_with("$ORIGIN") ? origin + std::string(given.substr(7)) : std::string(given);
+    if (place.starts_with('/') && directories.size() < kMostSearched)
+      directories.push_back(std::filesystem::path(place + "/.").lexically_normal().parent_path());
+  }
+
   std::vector<std::string> libraries;
   for (const Elf64_Dyn& tag : tags) {
     if (tag.d_tag != DT_NEEDED) continue;
     const std::string name = text_of(tag);
-    for (const std::string_view directory : split(search, ':')) {
-      const std::string place = directory.starts_with("$ORIGIN")
-                                    ? origin + std::string(directory.substr(7))
-                                    : std::string(directory);
-      const std::string library = (std::filesystem::path(place) / name).lexically_normal();
-      if (!library.starts_with('/') || !exists(library)) continue;
+    if (name.size() > NAME_MAX || name.find('/') != std::string::npos) continue;
+    for (const std::string& directory : directories) {
+      const std::string library = directory + "/" + name;
+      if (!exists(library)) continue;
       libraries.push_back(library);
       break;
     }

@@ -9,9 +9,10 @@
 namespace sbx::volumes {
 
 struct ProgramNeeds {
-  // Of a script: its interpreter, and the programs that it hands over to with `exec`. Each is an
-  // absolute path, or a name to find on PATH.
-  std::vector<std::string> programs;
+  // Of a script: an absolute path, or a name to find on PATH.
+  std::string interpreter;
+  // Of a script: the paths of the programs that it may hand over to with `exec`.
+  std::vector<std::string> successors;
   // Of a binary: its loader, and the libraries that the host has on its own search path.
   std::vector<std::string> libraries;
 };

@@ -157,10 +157,11 @@ class ProjectSurvey {
     const std::string bin = normal_path("/", home);
     const bool needs_packages =
         to_lower(value_of(config, "include-system-site-packages", '=')) == "true";
-    if (is_visible(bin) || is_beneath(bin, isolation::kHome) ||
+    if (is_visible(bin) || is_visible(bin + "/python3") || is_beneath(bin, isolation::kHome) ||
         is_beneath(bin, "/run/statesandbox"))
       return;
-    if (needs_packages || !share_python(std::filesystem::path(bin).parent_path())) {
+    if (!setting_.may_mount || needs_packages ||
+        !share_python(std::filesystem::path(bin).parent_path())) {
       warn(start + "its Python is in " + quote(bin) + ", which the sandbox does not see. " +
            kIfTrusted + "add " + quote(bin + "/python3") + " to `tools`.");
     }

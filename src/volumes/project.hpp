@@ -29,6 +29,7 @@ struct ProjectSetting {
   const std::vector<isolation::Mount>& mounts;  // all but the root's
   std::string blank;                            // an empty directory
   bool has_git_lfs = false;
+  bool may_mount = false;  // the claim names the host's directory itself, and so may name others
 };
 
 // Blocks. It reads a bounded number of small files, and follows no link in the project.

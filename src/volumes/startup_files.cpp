@@ -21,10 +21,20 @@ constexpr std::array kStartupFiles{
                 "if [ -n \"${BASH_VERSION-}\" ] && [ -f ~/.bashrc ]; then . ~/.bashrc; fi\n"},
 };
 
+// One time for all, so that a restore gives back exactly what was there.
+constexpr timespec kWritten{1'700'000'000, 0};
+
+// Removing one on the host would detach the mount.
+bool is_mount_point(const char* name, const std::vector<isolation::Mount>& mounts) {
+  return std::ranges::count(mounts, std::string(isolation::kHome) + "/" + name,
+                            &isolation::Mount::target) != 0;
+}
+
 bool is_unchanged(const std::string& path, std::string_view text) {
   struct stat status{};
   if (::lstat(path.c_str(), &status) != 0 || status.st_mode != (S_IFREG | 0644) ||
-      status.st_nlink != 1 || static_cast<std::size_t>(status.st_size) != text.size()) {
+      status.st_nlink != 1 || status.st_mtim.tv_sec != kWritten.tv_sec ||
+      status.st_mtim.tv_nsec != 0 || static_cast<std::size_t>(status.st_size) != text.size()) {
     return false;
   }
   const auto file = open_at(AT_FDCWD, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK);
@@ -40,22 +50,25 @@ void add_startup_files(const std::string& home, const link::Identity& user) {
     if (!file) continue;
     const bool whole = ::fchmod(file->get(), 0644) == 0 &&  // whatever the umask
                        (!user.privileged || ::fchown(file->get(), user.uid, user.gid) == 0) &&
-                       write_all(file->get(), text);
+                       write_all(file->get(), text) &&
+                       ::futimens(file->get(), std::array{kWritten, kWritten}.data()) == 0;
     if (!whole) ::unlink((home + "/" + name).c_str());
   }
 }
 
-void remove_startup_files(const std::string& home) {
-  for (const StartupFile& file : kStartupFiles) ::unlink((home + "/" + file.name).c_str());
+void remove_startup_files(const std::string& home, const std::vector<isolation::Mount>& mounts) {
+  for (const StartupFile& file : kStartupFiles) {
+    if (!is_mount_point(file.name, mounts)) ::unlink((home + "/" + file.name).c_str());
+  }
 }
 
 StartupFilesAside::StartupFilesAside(const std::string& home, std::string elsewhere,
-                                     const std::vector<std::string>& mount_points) {
+                                     const std::vector<isolation::Mount>& mounts) {
   elsewhere += "/";
   for (const auto& [name, text] : kStartupFiles) {
     const std::string from = home + "/" + name;
     const std::string to = elsewhere + name;
-    if (std::ranges::count(mount_points, name) == 0 && is_unchanged(from, text) &&
+    if (!is_mount_point(name, mounts) && is_unchanged(from, text) &&
         ::rename(from.c_str(), to.c_str()) == 0) {
       moved_.emplace_back(from, to);
     }

@@ -15,15 +15,15 @@ namespace sbx::volumes {
 
 // Writes those that the directory `home` lacks, where it can: a sandbox may have locked its home.
 void add_startup_files(const std::string& home, const link::Identity& user);
-// Empties a home that nothing has used yet.
-void remove_startup_files(const std::string& home);
+// Empties a home that nothing has used yet. `mounts` are its sandbox's, whose mount points stay.
+void remove_startup_files(const std::string& home, const std::vector<isolation::Mount>& mounts);
 
-// While it lasts, the unchanged ones are in `elsewhere`, a directory on the same file system. Those
-// named in `mount_points` stay. The sandbox's processes must be stopped.
+// While it lasts, the unchanged ones are in `elsewhere`, a directory on the same file system. Mount
+// points stay. The sandbox's processes must be stopped.
 class StartupFilesAside {
  public:
   StartupFilesAside(const std::string& home, std::string elsewhere,
-                    const std::vector<std::string>& mount_points);
+                    const std::vector<isolation::Mount>& mounts);
   StartupFilesAside(const StartupFilesAside&) = delete;
   StartupFilesAside& operator=(const StartupFilesAside&) = delete;
   ~StartupFilesAside();

@@ -10,6 +10,7 @@
 #include "isolation/root.hpp"
 #include "volumes/host_paths.hpp"
 #include "volumes/host_programs.hpp"
+#include "volumes/java.hpp"
 #include "volumes/own_files.hpp"
 #include "volumes/program_needs.hpp"
 #include "volumes/version_managers.hpp"
@@ -30,7 +31,7 @@ struct Layout {
   const char* variable = nullptr;  // names its top directory
 };
 constexpr std::array kLayouts{
-    Layout{"conda-meta", "."},
+    Layout{"conda-meta/history", "."},
     // Not Homebrew's etc and var, which hold its servers' settings and data.
     Layout{"Cellar", "Cellar bin sbin opt lib libexec include share"},
     // Not the rest of ~/.dotnet, which holds private keys.
@@ -65,6 +66,11 @@ bool is_installed_bin(const fs::path& directory) {
          !is_personal(directory.parent_path());
 }
 
+std::optional<uid_t> owner_of(const fs::path& path) {
+  struct stat status{};
+  return ::lstat(path.c_str(), &status) == 0 ? std::optional(status.st_uid) : std::nullopt;
+}
+
 bool is_same_program(const std::string& path, const fs::path& real) {
   std::error_code absent;
   return fs::equivalent(path, real, absent);
@@ -72,19 +78,26 @@ bool is_same_program(const std::string& path, const fs::path& real) {
 
 class ToolResolver {
  public:
-  ToolResolver(std::string scratch, bool own_root, std::vector<isolation::Mount> mounted)
-      : scratch_(std::move(scratch)), own_root_(own_root), mounted_(std::move(mounted)) {}
+  explicit ToolResolver(const ToolSetting& setting) : setting_(setting) {}
 
-  Status add(const Tool& tool) {
-    const std::string found = tool.path.empty() ? SBX_TRY(find_on_host(tool.name)) : tool.path;
-    return add_program(SBX_TRY(resolve_shim(found)), true, 0);
+  Result<Toolset> resolve(const std::vector<Tool>& tools) {
+    std::vector<fs::path> files;
+    for (const Tool& tool : tools) {
+      const std::string found = tool.path.empty() ? SBX_TRY(find_on_host(tool.name)) : tool.path;
+      files.push_back(SBX_TRY(add_program(SBX_TRY(resolve_shim(found)), true)));
+    }
+    // Only now, since one tool may be what another needs.
+    for (const fs::path& file : files) SBX_TRY(add_needs_of(file, 0));
+    JavaWrapping java = wrap_java_in(toolset_.directories, setting_.java_script);
+    toolset_.mounts.insert(toolset_.mounts.end(), java.mounts.begin(), java.mounts.end());
+    toolset_.entries = std::move(java.entries);
+    return std::move(toolset_);
   }
 
-  Toolset take() { return std::move(toolset_); }
-
  private:
-  // `by_name`: it is to be found on PATH, and otherwise at the path that it has on the host.
-  Status add_program(const fs::path& program, bool by_name, int depth) {
+  // `by_name`: it is to be found on PATH, and otherwise at the path that it has on the host. Gives
+  // its real path.
+  Result<fs::path> add_program(const fs::path& program, bool by_name) {
     // The directory is resolved apart from the name, since a virtualenv's python is a link out of
     // it.
     const fs::path directory = SBX_TRY(real_path("tool", fs::absolute(program).parent_path()));
@@ -107,7 +120,7 @@ class ToolResolver {
     } else if (!is_visible(program)) {
       SBX_TRY(share(real, program));
     }
-    return add_needs_of(real, depth);
+    return real;
   }
 
   [[nodiscard]] bool is_visible(const fs::path& path) const {
@@ -120,11 +133,13 @@ class ToolResolver {
       SBX_TRY(add_file(kToolsGitConfig, kLfsFilter));
     // Ahead of ~/.local/bin, a system directory would hide what the sandbox installs.
     const bool found_anyway = is_same_program(find_program(isolation::kSystemPath, name), real);
-    if (found_anyway && !own_root_ && !in_virtualenv) return {};
+    if (found_anyway && !setting_.own_root && !in_virtualenv) return {};
 
     // Its own directory comes with the rest of its installation's programs.
     fs::path directory = named.parent_path();
-    if (!in_virtualenv && is_same_program(real.parent_path() / name, real) &&
+    const bool installed_here = in_virtualenv || (is_installed_bin(directory) &&
+                                                  is_covered(toolset_.mounts, named.string()));
+    if (!installed_here && is_same_program(real.parent_path() / name, real) &&
         (is_installed_bin(real.parent_path()) || !is_visible(named)))
       directory = real.parent_path();
     const auto usual = split(isolation::kSystemPath, ':');
@@ -136,49 +151,68 @@ class ToolResolver {
     return {};
   }
 
+  // A sandbox may have written the file. So it brings one interpreter, which is no more than a link
+  // in its place would bring, and all else that it names is only reported.
   Status add_needs_of(const fs::path& real, int depth) {
     if (isolation::is_system_path(real.string()) || !examined_.insert(real).second) return {};
     const ProgramNeeds needs = SBX_TRY(read_program_needs(real));
-    const auto lacking = [&](const std::string& needed, const std::string& cure) {
-      return Error{Code::Unsupported,
-                   "tool " + quote(real.string()) + " needs " + quote(needed) + ", which " + cure};
+    const auto lacking = [&](const std::string& needed) {
+      return "tool " + quote(real.string()) + " needs " + quote(needed) + ", which ";
+    };
+    const auto is_there = [&](const std::string& path) {
+      return is_visible(path) || is_covered(setting_.mounted, path);
     };
     for (const std::string& library : needs.libraries) {
-      if (is_visible(library) || is_covered(mounted_, library)) continue;
-      return lacking(
-          library, "is outside its installation: add that directory to `mounts`, at the same path");
+      if (is_there(library)) continue;
+      return Error{
+          Code::Unsupported,
+          lacking(library) +
+              "is outside its installation: add that directory to `mounts`, at the same path"};
     }
-    for (const std::string& needed : needs.programs) {
-      const bool by_name = needed.find('/') == std::string::npos;
-      // A rootfs may have it, as may another tool.
-      if (by_name ? own_root_ || is_a_tool(needed)
-                  : isolation::is_system_path(needed) || is_covered(mounted_, needed))
-        continue;
-      if (by_name && !find_program(isolation::kSystemPath, needed).empty()) continue;
-      // A shim is resolved only where the host's own PATH leads, since that runs its manager.
-      auto path = by_name ? find_on_host(needed) : Result(needed);
-      if (path && by_name) path = resolve_shim(*path);
-      if (!path || !path->starts_with('/') || !exists(*path) || depth == kDeepestNeed)
-        return lacking(needed,
-                       "the host does not have: install it, or name it as a tool before this one");
-      SBX_TRY(add_program(fs::path(*path).lexically_normal(), by_name, depth + 1));
+    const auto successor = std::ranges::find_if(
+        needs.successors, [&](const std::string& path) { return !is_there(path) && exists(path); });
+    if (successor != needs.successors.end())
+      toolset_.warnings.push_back(
+          lacking(*successor) +
+          "the sandbox does not see. If you trust that path, add it to `tools`.");
+
+    const std::string& needed = needs.interpreter;
+    const bool by_name = needed.find('/') == std::string::npos;
+    // A rootfs may have it.
+    if (needed.empty() ||
+        (by_name ? setting_.own_root || is_a_tool(needed) ||
+                       !find_program(isolation::kSystemPath, needed).empty()
+                 : isolation::is_system_path(needed) || is_covered(setting_.mounted, needed))) {
+      return {};
     }
-    return {};
+    // A shim is resolved only where the host's own PATH leads, since that runs its manager.
+    auto path = by_name ? find_on_host(needed) : Result(needed);
+    if (path && by_name) path = resolve_shim(*path);
+    if (!path || !path->starts_with('/') || !exists(*path) || depth == kDeepestNeed)
+      return Error{
+          Code::Unsupported,
+          lacking(needed) + "the host does not have: install it, or add its path to `tools`"};
+    return add_needs_of(SBX_TRY(add_program(fs::path(*path).lexically_normal(), by_name)),
+                        depth + 1);
   }
 
   [[nodiscard]] bool is_a_tool(const std::string& name) const {
-    return std::ranges::any_of(toolset_.directories, [&](const std::string& directory) {
-      return exists(directory + "/" + name) && is_visible(directory + "/" + name);
-    });
+    return linked_names_.contains(name) ||
+           std::ranges::any_of(toolset_.directories, [&](const std::string& directory) {
+             return exists(directory + "/" + name) && is_visible(directory + "/" + name);
+           });
   }
 
   Status share(const fs::path& source, const fs::path& target) {
-    if (own_root_ && isolation::is_system_path(target.string())) {
+    if (setting_.own_root && isolation::is_system_path(target.string())) {
       return invalid("tool " + quote(source.string()) +
                      " is part of the host's system, which a pool with a rootfs does not have");
     }
     if (is_visible(target)) return {};
-    toolset_.mounts.push_back(SBX_TRY(resolve_mount("tool", {.source = source, .target = target})));
+    isolation::Mount mount = SBX_TRY(resolve_mount("tool", {.source = source, .target = target}));
+    // `source` was real a moment ago, so a link in it was planted since.
+    if (mount.source != source) return system_error("tool", quote(source.string()), ELOOP);
+    toolset_.mounts.push_back(std::move(mount));
     return {};
   }
 
@@ -190,7 +224,11 @@ class ToolResolver {
     for (fs::path top = program.parent_path(); !is_personal(top); top = top.parent_path()) {
       const auto* layout = std::ranges::find_if(
           kLayouts, [&](const Layout& known) { return exists(top / known.marker); });
-      if (layout == kLayouts.end()) continue;
+      // Another user's marker, as in /tmp, says nothing of this program.
+      if (layout == kLayouts.end() || owner_of(top / layout->marker) != owner_of(program) ||
+          (layout->parts == "." && !is_installed_bin(top / "bin"))) {
+        continue;
+      }
       for (const std::string_view part : split(layout->parts, ' ')) {
         const fs::path path = part == "." ? top : top / part;
         if (exists(path) && !fs::is_symlink(path)) SBX_TRY(share(path, path));
@@ -239,7 +277,7 @@ class ToolResolver {
   }
 
   Status add_file(const std::string& target, std::string_view text) {
-    const std::string file = scratch_ + "/tool-" + SBX_TRY(random_hex(8));
+    const std::string file = setting_.scratch + "/tool-" + SBX_TRY(random_hex(8));
     SBX_TRY(write_file(AT_FDCWD, file, text));
     SBX_TRY(check(::chmod(file.c_str(), 0644), "chmod", file));
     toolset_.mounts.push_back({isolation::Mount::Kind::System, file, target});
@@ -249,29 +287,26 @@ class ToolResolver {
   // Gives a directory inside that holds only this link.
   Result<std::string> add_link_to(const fs::path& real, const std::string& name) {
     const std::string id = "/tool-" + SBX_TRY(random_hex(8));
-    const std::string directory = scratch_ + id;
+    const std::string directory = setting_.scratch + id;
     SBX_TRY(check(::mkdir(directory.c_str(), 0755), "mkdir", directory));
     SBX_TRY(check(::chmod(directory.c_str(), 0755), "chmod", directory));
     SBX_TRY(check(::symlink(real.c_str(), (directory + "/" + name).c_str()), "link", name));
     toolset_.mounts.push_back(
         {isolation::Mount::Kind::System, directory, "/run/statesandbox" + id});
+    linked_names_.insert(name);
     return toolset_.mounts.back().target;
   }
 
-  std::string scratch_;
-  bool own_root_;
-  std::vector<isolation::Mount> mounted_;
+  const ToolSetting& setting_;
   std::set<fs::path> examined_;
+  std::set<std::string> linked_names_;
   Toolset toolset_;
 };
 
 }  // namespace
 
-Result<Toolset> resolve_tools(const std::vector<Tool>& tools, const std::string& scratch,
-                              bool own_root, std::vector<isolation::Mount> mounted) {
-  ToolResolver resolver(scratch, own_root, std::move(mounted));
-  for (const Tool& tool : tools) SBX_TRY(resolver.add(tool));
-  return resolver.take();
+Result<Toolset> resolve_tools(const std::vector<Tool>& tools, const ToolSetting& setting) {
+  return ToolResolver(setting).resolve(tools);
 }
 
 }  // namespace sbx::volumes

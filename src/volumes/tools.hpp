@@ -16,14 +16,21 @@ struct Tool {
 
 struct Toolset {
   std::vector<isolation::Mount> mounts;
-  std::vector<std::string> directories;  // to put first on PATH
+  std::vector<std::string> directories;   // to put first on PATH
+  std::vector<isolation::Entry> entries;  // in the root, for those mounts
   std::map<std::string, std::string> env;
+  std::vector<std::string> warnings;
 };
 
-// Fails, with the cure, for a tool that is known not to run inside. Generated files go into
-// `scratch`. With `own_root`, the host's system directories are not there. `mounted` is what the
-// caller mounts besides. Blocks.
-Result<Toolset> resolve_tools(const std::vector<Tool>& tools, const std::string& scratch,
-                              bool own_root, std::vector<isolation::Mount> mounted);
+// The sandbox that the tools are for.
+struct ToolSetting {
+  std::string scratch;                    // where generated files go
+  bool own_root = false;                  // it lacks the host's system directories
+  std::string java_script;                // from write_java_script
+  std::vector<isolation::Mount> mounted;  // what it has besides
+};
+
+// Fails, with the cure, for a tool that is known not to run inside. Blocks.
+Result<Toolset> resolve_tools(const std::vector<Tool>& tools, const ToolSetting& setting);
 
 }  // namespace sbx::volumes

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/text.hpp"
+#include "isolation/root.hpp"
 #include "volumes/host_paths.hpp"
 #include "volumes/host_programs.hpp"
 
@@ -15,17 +16,18 @@ namespace {
 struct Dispatcher {
   const char* program;
   const char* manager;    // answers `which NAME`; null if nothing does
-  const char* directory;  // in the home, where its installer puts it
+  const char* directory;  // in the home, whose `bin` its installer puts it in
+  const char* variable;   // names another directory
 };
 constexpr std::array kDispatchers{
-    Dispatcher{"rustup", "rustup", "/.cargo/bin"},
-    Dispatcher{"volta-shim", "volta", "/.volta/bin"},
-    Dispatcher{"mise", "mise", "/.local/bin"},
-    Dispatcher{"elan", "elan", "/.elan/bin"},
-    Dispatcher{"aqua-proxy", "aqua", ""},
-    Dispatcher{"julialauncher", nullptr, ""},
-    Dispatcher{"swiftly", nullptr, ""},
-    Dispatcher{"snap", nullptr, ""},
+    Dispatcher{"rustup", "rustup", "/.cargo", "CARGO_HOME"},
+    Dispatcher{"volta-shim", "volta", "/.volta", "VOLTA_HOME"},
+    Dispatcher{"mise", "mise", "/.local", ""},
+    Dispatcher{"elan", "elan", "/.elan", "ELAN_HOME"},
+    Dispatcher{"aqua-proxy", "aqua", "/.local/share/aquaproj-aqua", "AQUA_ROOT_DIR"},
+    Dispatcher{"julialauncher"},
+    Dispatcher{"swiftly"},
+    Dispatcher{"snap"},
 };
 
 // Where managers keep one directory for each Python: a variable or its default, and the rest.
@@ -51,7 +53,7 @@ Error unresolved_shim(const std::string& shim, const std::string& why) {
 
 Result<std::string> ask_manager(const std::string& program, const std::string& manager,
                                 const std::filesystem::path& shim) {
-  if (program.empty()) return unresolved_shim(shim, quote(manager) + " is not on the host's PATH");
+  if (program.empty()) return unresolved_shim(shim, quote(manager) + " was not found");
   const std::string answer = SBX_TRY(output_of_program(
       {program, "which", shim.filename()}, {"RUSTUP_AUTO_INSTALL=0", "MISE_AUTO_INSTALL=0"}));
   if (answer.starts_with('/')) return std::string(trim(answer));
@@ -83,9 +85,11 @@ Result<std::string> resolve_shim(const std::string& program) {
     if (!leads_to_it || shim.filename() == known.program) continue;
     if (known.manager == nullptr)
       return unresolved_shim(program, std::string(known.program) + " cannot run in a sandbox");
-    // Not the one beside the shim, which could be in a directory that a sandbox has written to.
-    const std::string places =
-        host_variable("PATH") + ":" + host_variable("HOME") + known.directory;
+    // Not the one beside the shim, nor on PATH: an active virtualenv is there, which a sandbox may
+    // have written to.
+    const std::string set = host_variable(known.variable);
+    const std::string places = (set.empty() ? host_variable("HOME") + known.directory : set) +
+                               "/bin:" + isolation::kSystemPath;
     return ask_manager(find_program(places, known.manager), known.manager, shim);
   }
   return program;

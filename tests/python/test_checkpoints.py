@@ -438,3 +438,39 @@ def test_the_best_of_eight_example_adopts_the_winner(state_dir):
         text=True,
     )
     assert printed.endswith("year % 400 == 0)\nscore: 2400\n")
+
+
+def test_the_homes_startup_files_are_saved_only_once_they_change(rt, sb):
+    plain = sb.checkpoint()
+    first_text = out(sb, "cat ~/.bashrc")
+    assert (plain.files, sb.diff(plain)) == (0, [])
+    sb.run("echo 'export A=1' >>~/.bashrc", check=True)
+    changed = sb.checkpoint()
+    assert changed.files == 1
+
+    for copy in (sb.fork(), rt.sandbox(checkpoint=changed)):
+        assert out(copy, "source ~/.profile; echo $A") == "1\n"
+    sb.restore(plain)
+    for copy in (sb, sb.fork(), rt.sandbox(checkpoint=plain), rt.sandbox(workspace="new")):
+        assert out(copy, "cat ~/.bashrc; : >>~/.bashrc") == first_text
+    sb.restore(changed)
+    assert out(sb, "source ~/.profile; echo $A") == "1\n"
+
+
+def test_a_startup_file_that_is_a_link_is_never_followed_on_the_host(rt, tmp_path):
+    with rt.sandbox(workspace="kept") as sb:
+        sb.run(["ln", "-sf", tmp_path / "made", "/home/agent/.bashrc"], check=True)
+        sb.restore(sb.checkpoint())
+    assert out(rt.sandbox(workspace="kept"), "readlink ~/.bashrc") == f"{tmp_path}/made\n"
+    assert not (tmp_path / "made").exists()
+
+
+def test_a_mounted_startup_file_stays_mounted(make_runtime, tmp_path):
+    (tmp_path / "rc").write_text("mounted")
+    mount = {"source": tmp_path / "rc", "target": "~/.bashrc"}
+    rt = make_runtime({"pools": {"default": {"min": 0, "mounts": [mount]}}})
+    sb = rt.sandbox()
+    saved = sb.checkpoint()
+    sb.restore(saved)
+    for each in (sb, sb.fork(), rt.sandbox(checkpoint=saved), rt.sandbox(workspace="new")):
+        assert out(each, "cat ~/.bashrc") == "mounted"

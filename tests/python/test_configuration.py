@@ -78,3 +78,35 @@ def test_endless_nesting_is_refused(make_runtime, tmp_path, text):
     (tmp_path / "deep.toml").write_text(text)
     with pytest.raises(ss.InvalidArgument, match="line 1"):
         make_runtime(tmp_path / "deep.toml")
+
+
+@pytest.mark.parametrize(
+    ("key", "hint"),
+    [
+        ("rootfs", "that is a pool's key"),
+        ("interpreters", "that is a pool's key"),
+        ("disk_floor", "that is a key at the top of the runtime's configuration"),
+        ("network", "a claim gets a network with `allow`"),
+        ("upstream_proxy", r"that is a key under \[network\]"),
+        ("memroy", 'the nearest valid key is "memory"'),
+        ("mem", 'the nearest valid key is "memory"'),
+        ("gpu_count", "the valid keys are allow, "),
+    ],
+)
+def test_a_claim_and_a_fork_say_where_a_key_belongs(rt, sb, key, hint):
+    for claim in (rt.sandbox, sb.fork):
+        with pytest.raises(ss.InvalidArgument, match=hint):
+            claim(**{key: "x"})
+
+
+@pytest.mark.parametrize(
+    ("config", "hint"),
+    [
+        ({"memory": "1G"}, r"set it under \[pools.NAME\]"),
+        ({"pools": {"default": {"directory": "."}}}, "that is a claim's option"),
+        ({"pools": {"default": {"require": []}}}, "at the top of the runtime's configuration"),
+    ],
+)
+def test_the_configuration_says_where_a_key_belongs(make_runtime, config, hint):
+    with pytest.raises(ss.InvalidArgument, match=hint):
+        make_runtime(config)

@@ -135,17 +135,24 @@ def test_restore_says_plainly_that_it_cannot_work_on_a_host_directory(drive, tmp
     drive(scenario, "--directory", tmp_path)
 
 
-def test_a_callers_own_sandbox_is_described_without_its_options(state_dir, tmp_path):
+def test_the_model_gets_the_claims_warnings(drive, tmp_path):
+    (tmp_path / ".git").write_text("gitdir: /srv/repository/.git/worktrees/one\n")
+
+    async def scenario(client):
+        assert "Warning: git will not work" in client.instructions
+
+    drive(scenario, "--directory", tmp_path)
+
+
+def test_a_callers_own_sandbox_is_described_too(state_dir, tmp_path):
     async def main():
         async with aio.Runtime(state_dir) as rt:
             sandbox = await rt.sandbox(directory=tmp_path, allow=["example.test"])
             async with mcp.Client(server(sandbox)) as client:
-                assert "any hosts that the user allowed" in client.instructions
+                assert "example.test" in client.instructions
                 assert "You cannot restore" in client.instructions
                 await sandbox.close()
                 assert "restart this server" in await say(client, "list_files", fails=True)
-        async with aio.Sandbox(allow=["example.test"]) as sandbox:
-            assert "example.test" in server(sandbox).instructions
 
     asyncio.run(main())
 
@@ -158,8 +165,8 @@ def test_refusals_of_a_tenant_give_advice_that_a_model_can_follow(state_dir):
             await rt.tenants.create("acme", commands=1)
             sandbox = await rt.client(await rt.tokens.issue("acme")).sandbox()
             async with mcp.Client(server(sandbox)) as client:
-                # The policy refused the server's own look around, so it claims no limits.
-                assert "Limits" not in client.instructions
+                # The policy refused the server's own look around, so it claims nothing missing.
+                assert "not installed" not in client.instructions
                 assert "never work here" in await say(client, "checkpoint", fails=True)
                 await sandbox.spawn("sleep 600")
                 said = await say(client, "run_command", command="true", fails=True)

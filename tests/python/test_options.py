@@ -143,3 +143,21 @@ def test_metadata_is_shown_in_listings(rt):
     [listed] = rt.sandboxes()
     assert (listed.id, listed.pool, listed.tenant) == (sb.id, "default", "default")
     assert listed.metadata == sb.metadata == rt.get(sb.id).metadata == {"base64": "not bytes"}
+
+
+def test_options_are_reported_with_the_pools_defaults(make_runtime, tmp_path):
+    pool = {"min": 0, "disk": "1G", "mounts": [{"source": tmp_path, "target": "/data"}]}
+    rt = make_runtime({"pools": {"default": pool}})
+    sb = rt.sandbox(directory=tmp_path, memory=None, allow=["example.test"])
+    assert sb.options == rt.sandboxes()[0].options
+    assert sb.options == {
+        "workdir": "/workspace",
+        "in_host_directory": True,
+        "mounts": [{"target": "/data", "writable": False}],
+        "allow": ["example.test"],
+        "host_ports": [],
+        "memory": None,
+        "cpus": None,
+        "processes": 512,
+        "disk": 1 << 30,
+    }

@@ -56,7 +56,9 @@ def test_a_file_of_etc_that_the_host_replaces_is_new_in_later_sandboxes(make_run
     assert rt.sandbox().run("cat /etc/large").stdout.strip() == "new"
 
 
-@pytest.mark.parametrize("target", ["/etc/private/token", "/etc/hosts", "/etc/ssl/extra"])
+@pytest.mark.parametrize(
+    "target", ["/etc/private/token", "/etc/hosts", "/etc/ssl/extra", "/etc/machine-id"]
+)
 def test_a_mount_in_etc_is_seen_by_its_own_sandbox_alone(rt, tmp_path, target):
     source = tmp_path / "source"
     source.write_text("mounted")
@@ -100,3 +102,46 @@ def test_mounts_beneath_a_writable_path_stay(make_runtime, rootfs, tmp_path):
     pool = cold_pool(rootfs=rootfs, writable=["/testbed"], mounts=mounts, workdir="/testbed/work")
     result = make_runtime(pool).sandbox().run("pwd; cat ../name ../new")
     assert result.stdout == "/testbed/work\nmountedmounted"
+
+
+@pytest.mark.parametrize("writable", [[], ["/etc"]])
+def test_a_rootfs_keeps_what_matters_in_the_files_that_are_replaced(make_runtime, rootfs, writable):
+    (rootfs / "etc/passwd").write_text("node:x:1000:1000::/n:/bin/sh\ndb:hash:70:70::/db:/bin/sh\n")
+    (rootfs / "etc/pip.conf").write_text("[global]\ntimeout = 7\n")
+    (rootfs / "etc/resolv.conf").symlink_to("/run/absent")
+    (rootfs / "etc/gitconfig").write_bytes(
+        b'\xef\xbb\xbf[Filter "crypt"]\r\n\tclean = scramble\r\n'
+        b'[url "https://canary@example.com/"]\r\n\tinsteadOf = https://example.com/\r\n'
+        b"[core]\r\n\taskPass = canary\r\n\tautocrlf = input\r\n[http]\r\n\textraHeader = canary\r\n"
+    )
+    sb = make_runtime(cold_pool(rootfs=rootfs, writable=writable)).sandbox()
+    read = sb.files.read_text
+    assert read("/etc/passwd").splitlines()[1::2] == [
+        "agent:x:1000:1000:agent:/home/agent:/bin/sh",
+        "db:x:70:70::/db:/bin/sh",
+    ]
+    assert "127.0.0.1 localhost" in read("/etc/hosts")
+    assert read("/etc/resolv.conf").startswith("nameserver")
+    assert "timeout = 7" in read("/etc/pip.conf")
+    assert "break-system-packages" in read("/etc/xdg/pip/pip.conf")
+    assert "scramble" in read("/etc/gitconfig") and "autocrlf = input" in read("/etc/gitconfig")
+    assert "canary" not in read("/etc/gitconfig")
+    assert sb.run("echo 127.0.0.2 more >>/etc/hosts").ok == bool(writable)
+    assert "node" in (rootfs / "etc/passwd").read_text()
+
+
+def test_a_writable_etc_on_the_hosts_root_holds_only_what_a_read_only_one_does(make_runtime):
+    rt = make_runtime({"pools": {"default": {"min": 0}, "open": {"min": 0, "writable": ["/etc"]}}})
+    listing = "find /etc -mindepth 1 -printf '%p %y %l\\n' | sort"
+    sb = rt.sandbox(pool="open")
+    assert sb.run(listing).stdout == rt.sandbox().run(listing).stdout
+    script = "echo 127.0.0.2 more >>/etc/hosts; whoami; getent hosts more"
+    assert sb.run(script).stdout.split() == ["agent", "127.0.0.2", "more"]
+
+
+def test_a_mount_can_go_where_the_hosts_packages_keep_data(rt, tmp_path, need):
+    need("/var/cache/man")
+    assert rt.sandbox().files.exists("/var/cache/man")
+    (tmp_path / "file").write_text("mounted")
+    sb = rt.sandbox(mounts=[ss.Mount(tmp_path, "/var/cache/man/own")])
+    assert sb.files.read_text("/var/cache/man/own/file") == "mounted"

@@ -171,9 +171,7 @@ Status while_frozen(Sandbox& sandbox, const std::function<Status(const store::Fi
       SBX_TRY(sandbox.limiter->set_frozen(true));
       files.writers = find_writers(sandbox);
     }
-    const Tree& home = sandbox.trees[1];
-    const volumes::StartupFilesAside aside(home.path, sandbox.scratch,
-                                           mount_points_below(sandbox, home.inside));
+    const volumes::StartupFilesAside aside(sandbox.trees[1].path, sandbox.scratch, sandbox.mounts);
     SBX_TRY(read(files));
   }
   sandbox.runtime.checkpoints().follow(files);

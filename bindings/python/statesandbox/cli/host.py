@@ -10,7 +10,7 @@ import click
 import statesandbox as ss
 
 from .base import FAILED, TOKEN_VARIABLE, Command, json_option, runtime_options
-from .claim import claim_options, sandbox_flags
+from .claim import claim_options, print_warnings, sandbox_flags
 from .display import as_text, note, print_json, print_table, printable
 
 
@@ -76,9 +76,9 @@ def mcp(overwrite_host: bool, **flags: Any) -> int:
         token = os.environ.get(TOKEN_VARIABLE)
         async with aio.Runtime(**runtime_options()) as runtime:
             owner = runtime if token is None else runtime.client(token)
-            options = claim_options(flags)
-            sandbox = await owner.sandbox(**options)
-            await server(sandbox, overwrite_host=overwrite_host, options=options).run_stdio_async()
+            sandbox = await owner.sandbox(**claim_options(flags))
+            print_warnings(sandbox.warnings)
+            await server(sandbox, overwrite_host=overwrite_host).run_stdio_async()
 
     asyncio.run(serve())
     return 0

@@ -7,7 +7,6 @@ fit a conversation, and `progress` reports on long calls.
 
 # ruff: noqa: E402 (the check for the extra comes before its imports)
 
-from collections.abc import Mapping
 from typing import Any
 
 import statesandbox as ss
@@ -24,18 +23,15 @@ from . import facts, instructions, tools
 __all__ = ["server"]
 
 
-def server(
-    sandbox: aio.Sandbox, *, overwrite_host: bool = False, options: Mapping[str, Any] | None = None
-) -> MCPServer[Any]:
+def server(sandbox: aio.Sandbox, *, overwrite_host: bool = False) -> MCPServer[Any]:
     """A server for `sandbox`, which stays the caller's to close. Runs one short command in it.
 
-    `overwrite_host` lets the client restore over a host `directory`. `options` are those that were
-    given to `runtime.sandbox`: with them, the model is told which hosts it can reach.
+    `overwrite_host` lets the client restore over a host `directory`.
     """
-    known = facts.gather(sandbox, options, overwrite_host)
+    known = facts.gather(sandbox, overwrite_host)
     app: MCPServer[Any] = MCPServer(
         "statesandbox",
-        instructions=instructions.compose(known, warnings=()),
+        instructions=instructions.compose(known),
         version=ss.__version__,
         log_level=None,
     )

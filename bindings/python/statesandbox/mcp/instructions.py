@@ -13,12 +13,12 @@ NO_RESTORE = (
 _MAX_LISTED = 30
 
 
-def compose(facts: Facts, warnings: Sequence[str]) -> str:
-    """`warnings` say what will not work here. They come early, since a client may cut the rest."""
+def compose(facts: Facts) -> str:
+    """The warnings come early, since a client may cut the rest."""
     paragraphs = [
         "These tools act on one isolated Linux machine. Files, the shell and the interpreters keep "
         "their state between calls. Only the user can change what it allows.",
-        *(f"Warning: {warning}" for warning in warnings),
+        *(f"Warning: {warning}" for warning in facts.warnings),
         _network(facts),
         _files(facts),
         _mounts(facts),
@@ -48,9 +48,7 @@ def _network(facts: Facts) -> str:
             f"Network: only localhost and these hosts can be reached: {_listed(facts.hosts)}. "
             "Use names, not addresses; a name without a port means ports 80 and 443."
         )
-    if facts.has_network is False:
-        return "Network: none, apart from localhost. Nothing can be downloaded."
-    return "Network: only localhost, and any hosts that the user allowed, can be reached."
+    return "Network: none, apart from localhost. Nothing can be downloaded."
 
 
 def _listed(items: Sequence[str]) -> str:
@@ -59,14 +57,15 @@ def _listed(items: Sequence[str]) -> str:
 
 
 def _files(facts: Facts) -> str:
-    kind = {
-        True: ", a directory of the user's own machine: changes there are real, and immediate",
-        False: ", which belongs to the sandbox, and is not a directory of the user's",
-        None: "",
-    }[facts.in_host_directory]
+    kind = (
+        "a directory of the user's own machine: changes there are real, and immediate"
+        if facts.in_host_directory
+        else "which belongs to the sandbox, and is not a directory of the user's"
+    )
     return (
-        f"The workspace is {quoted(facts.workdir)}{kind}. Relative paths in read_file, write_file "
-        f"and list_files start there, even after `cd`. You can also write to {HOME} and /tmp."
+        f"The workspace is {quoted(facts.workdir)}, {kind}. Relative paths in read_file, "
+        f"write_file and list_files start there, even after `cd`. You can also write to {HOME} "
+        "and /tmp."
     )
 
 
@@ -82,10 +81,10 @@ def _packages(facts: Facts) -> str:
     installers = [
         f"`{command}`"
         for command in ("pip install", "npm install -g")
-        if not facts.lacks(command.split()[0])
+        if command.split()[0] not in facts.missing_programs
     ]
     how = f"Install into ~/.local{' with ' if installers else ''}{' or '.join(installers)}"
-    registry = "" if facts.has_network is False else ", or from a registry whose hosts are allowed"
+    registry = ", or from a registry whose hosts are allowed" if facts.hosts else ""
     return (
         "There is no root: sudo and apt do not work, and the system directories are read-only. "
         f"{how}, from local files{registry}."
@@ -100,8 +99,8 @@ def _limits(facts: Facts) -> str:
     limits = [
         facts.memory and f"{_size(facts.memory)} of memory",
         facts.disk and f"{_size(facts.disk)} of disk",
-        facts.cpus and f"{facts.cpus} CPU{'s' * (facts.cpus > 1)}",
-        facts.processes and f"about {facts.processes} processes and threads",
+        facts.cpus and f"{facts.cpus:g} CPU{'s' * (facts.cpus > 1)}",
+        facts.processes and f"{facts.processes} processes and threads",
     ]
     known = ", ".join(limit for limit in limits if limit)
     return known and f"Limits: {known}."
@@ -116,5 +115,5 @@ def _missing_programs(facts: Facts) -> list[str]:
     return [
         f"{use} does not work: {program} is not installed."
         for program, use in needs.items()
-        if facts.lacks(program)
+        if program in facts.missing_programs
     ]
