@@ -112,7 +112,8 @@ def test_a_rootfs_keeps_what_matters_in_the_files_that_are_replaced(make_runtime
     (rootfs / "etc/gitconfig").write_bytes(
         b'\xef\xbb\xbf[Filter "crypt"]\r\n\tclean = scramble\r\n'
         b'[url "https://canary@example.com/"]\r\n\tinsteadOf = https://example.com/\r\n'
-        b"[core]\r\n\taskPass = canary\r\n\tautocrlf = input\r\n[http]\r\n\textraHeader = canary\r\n"
+        b"[core]\r\n\taskPass = canary\r\n\tautocrlf = input\r\n"
+        b"[http]\r\n\textraHeader = canary\r\n"
     )
     sb = make_runtime(cold_pool(rootfs=rootfs, writable=writable)).sandbox()
     read = sb.files.read_text

@@ -1,4 +1,4 @@
-"""`tools`: the host's programs run inside however they were installed, or the claim says why not."""
+"""`tools`: the host's programs run inside, however installed, or the claim says why not."""
 
 import os
 import re

@@ -36,6 +36,15 @@ TEST_CASE_FIXTURE(Wrapped, "a command's every field reaches the sandbox") {
   CHECK(box.run(command).reason() == "timeout");
 }
 
+TEST_CASE_FIXTURE(Wrapped, "a sandbox gives the warnings of its claim") {
+  CHECK(box.warnings().empty());
+  box.files().write(".git", "gitdir: /srv/project/.git/worktrees/one");
+  const auto warnings = box.fork().warnings();
+  REQUIRE(warnings.size() == 1);
+  CHECK(contains(warnings[0], "/srv/project/.git"));
+  CHECK(sbx_sandbox_warning(nullptr, 0) == nullptr);
+}
+
 TEST_CASE_FIXTURE(Wrapped, "a listener gets each stream's output") {
   std::map<int, std::string> seen;
   const auto listen = [&](const sandbox::Event& event) { seen[event->stream] += event.data(); };
