@@ -183,7 +183,7 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
     further.insert(further.end(), further_.begin(), further_.end());
     const Profile& pool = *claim_->profile;
     tools_ = SBX_TRY(volumes::resolve_tools(
-        wanted_.tools, {sandbox.scratch, !pool.config.rootfs.empty(), pool.java_script, further}));
+        wanted_.tools, {sandbox.scratch, !pool.config.rootfs.empty(), pool.shell, further}));
     further.insert(further.end(), tools_.mounts.begin(), tools_.mounts.end());
     if (has_stored_files() || !directory_.empty()) support_project(further);
     auto mounts = arrange_mounts(runtime_, sandbox.scratch, sandbox.trees, std::move(further));

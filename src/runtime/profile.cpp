@@ -6,7 +6,6 @@
 #include "isolation/filter.hpp"
 #include "isolation/root.hpp"
 #include "runtime/runtime.hpp"
-#include "volumes/java.hpp"
 #include "volumes/own_files.hpp"
 
 namespace sbx::runtime {
@@ -25,11 +24,9 @@ Status resolve_profile(Runtime& runtime, Profile& profile) {
   }
   for (const isolation::Mount& mount : config.furnishing.mounts)
     profile.mounts.push_back(SBX_TRY(volumes::resolve_mount("mount source", mount)));
-  profile.java_script =
-      SBX_TRY(volumes::write_java_script(runtime.state().scratch(), profile.shell));
   volumes::Toolset tools = SBX_TRY(volumes::resolve_tools(
       config.furnishing.tools,
-      {runtime.state().scratch(), !config.rootfs.empty(), profile.java_script, profile.mounts}));
+      {runtime.state().scratch(), !config.rootfs.empty(), profile.shell, profile.mounts}));
   profile.mounts.insert(profile.mounts.end(), tools.mounts.begin(), tools.mounts.end());
   // The pool outlives the files: one that is replaced is mounted as it is then.
   for (isolation::Mount& mount : profile.mounts) {

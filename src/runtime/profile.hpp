@@ -30,7 +30,6 @@ struct Profile {
   std::vector<isolation::Entry> own_entries;  // those of the recipe that are not a rootfs's
   volumes::Toolset tools;
   std::string shell;
-  std::string java_script;
 
   // On the loop.
   std::shared_ptr<pool::Pool> pool;

@@ -114,12 +114,9 @@ Status Sandbox::make() {
   const isolation::Entry machine_id = SBX_TRY(volumes::new_machine_id());
   recipe.entries.push_back(machine_id);
   // Looked for each time, since the host may add or remove a JDK.
-  const volumes::JavaWrapping java = volumes::wrap_system_java(config.rootfs, profile->java_script);
-  // A sandbox's own /run would hide the real launchers.
-  if (!volumes::is_covered(mounts, "/run/statesandbox")) {
-    recipe.entries.insert(recipe.entries.end(), java.entries.begin(), java.entries.end());
-    recipe.mounts.insert(recipe.mounts.end(), java.mounts.begin(), java.mounts.end());
-  }
+  volumes::JavaWrapper java(runtime.state().scratch(), profile->shell);
+  SBX_TRY(java.add_system(config.rootfs));
+  java.apply(recipe.entries, recipe.mounts);
   recipe.mounts.insert(recipe.mounts.end(), mounts.begin(), mounts.end());
 
   link::Launcher& launcher = runtime.launcher();

@@ -13,16 +13,31 @@
 
 namespace sbx::volumes {
 
-struct JavaWrapping {
-  std::vector<isolation::Entry> entries;
-  std::vector<isolation::Mount> mounts;  // after those that show the JDKs
-};
+// Collects the JDKs of one sandbox. Every call blocks, and passes over what is not a JDK.
+class JavaWrapper {
+ public:
+  // The scripts are written into `scratch`, and are run by the root's `shell`.
+  JavaWrapper(std::string scratch, std::string shell)
+      : scratch_(std::move(scratch)), shell_(std::move(shell)) {}
 
-// Writes the script for a root with this shell into `scratch`, and gives its path. Blocks.
-Result<std::string> write_java_script(const std::string& scratch, const std::string& shell);
-// For a root's own JDKs. An empty `rootfs` is the host's. Blocks.
-JavaWrapping wrap_system_java(const std::string& rootfs, const std::string& script);
-// For the JDKs of the programs `java` in these directories of the host. Blocks.
-JavaWrapping wrap_java_in(const std::vector<std::string>& directories, const std::string& script);
+  // Those of a root. An empty `rootfs` is the host's.
+  Status add_system(const std::string& rootfs);
+  // The one that this real path of the host is the launcher of, which has the same path inside.
+  Status add_tool(const std::string& program);
+  // The one whose top directory is the mount's source.
+  Status add_mounted(const isolation::Mount& mount);
+
+  // Adds what wraps them. The mounts must come after those that show the JDKs.
+  void apply(std::vector<isolation::Entry>& entries, std::vector<isolation::Mount>& mounts) const;
+
+ private:
+  Status add(isolation::Mount::Kind kind, const std::string& on_host, const std::string& inside);
+  Result<std::string> script_for(const std::string& launcher) const;
+
+  std::string scratch_;
+  std::string shell_;
+  std::vector<isolation::Entry> entries_;
+  std::vector<isolation::Mount> mounts_;
+};
 
 }  // namespace sbx::volumes

@@ -71,6 +71,12 @@ std::optional<uid_t> owner_of(const fs::path& path) {
   return ::lstat(path.c_str(), &status) == 0 ? std::optional(status.st_uid) : std::nullopt;
 }
 
+bool is_virtualenv_bin(const fs::path& directory) {
+  const fs::path top = directory.parent_path();
+  return directory.filename() == "bin" && exists(top / "pyvenv.cfg") &&
+         owner_of(top / "pyvenv.cfg") == owner_of(directory);
+}
+
 bool is_same_program(const std::string& path, const fs::path& real) {
   std::error_code absent;
   return fs::equivalent(path, real, absent);
@@ -88,13 +94,25 @@ class ToolResolver {
     }
     // Only now, since one tool may be what another needs.
     for (const fs::path& file : files) SBX_TRY(add_needs_of(file, 0));
-    JavaWrapping java = wrap_java_in(toolset_.directories, setting_.java_script);
-    toolset_.mounts.insert(toolset_.mounts.end(), java.mounts.begin(), java.mounts.end());
-    toolset_.entries = std::move(java.entries);
+    SBX_TRY(wrap_java(std::move(files)));
     return std::move(toolset_);
   }
 
  private:
+  Status wrap_java(std::vector<fs::path> programs) {
+    // As where the tool is javac, or Maven in a conda environment.
+    for (const std::string& directory : toolset_.directories) {
+      if (auto real = real_path("tool", directory + "/java")) programs.emplace_back(real.take());
+    }
+    JavaWrapper java(setting_.scratch, setting_.shell);
+    for (const fs::path& program : programs) {
+      if (is_visible(program)) SBX_TRY(java.add_tool(program));
+    }
+    for (const isolation::Mount& mount : setting_.mounted) SBX_TRY(java.add_mounted(mount));
+    java.apply(toolset_.entries, toolset_.mounts);
+    return {};
+  }
+
   // `by_name`: it is to be found on PATH, and otherwise at the path that it has on the host. Gives
   // its real path.
   Result<fs::path> add_program(const fs::path& program, bool by_name) {
@@ -107,7 +125,7 @@ class ToolResolver {
     if (!fs::is_regular_file(real) || ::access(real.c_str(), X_OK) != 0)
       return invalid("tool " + quote(program.string()) + " is not a program");
 
-    const bool in_virtualenv = exists(directory.parent_path() / "pyvenv.cfg");
+    const bool in_virtualenv = is_virtualenv_bin(directory);
     if (in_virtualenv) SBX_TRY(add_virtualenv(directory.parent_path()));
     // As npm is, which is a link from Node's bin into its lib.
     if (is_installed_bin(directory) &&
@@ -151,8 +169,8 @@ class ToolResolver {
     return {};
   }
 
-  // A sandbox may have written the file. So it brings one interpreter, which is no more than a link
-  // in its place would bring, and all else that it names is only reported.
+  // A sandbox may have written the file. So it brings only an interpreter that is on the host's
+  // PATH or in a virtualenv, and all else that it names is only reported.
   Status add_needs_of(const fs::path& real, int depth) {
     if (isolation::is_system_path(real.string()) || !examined_.insert(real).second) return {};
     const ProgramNeeds needs = SBX_TRY(read_program_needs(real));
@@ -192,8 +210,12 @@ class ToolResolver {
       return Error{
           Code::Unsupported,
           lacking(needed) + "the host does not have: install it, or add its path to `tools`"};
-    return add_needs_of(SBX_TRY(add_program(fs::path(*path).lexically_normal(), by_name)),
-                        depth + 1);
+    const fs::path interpreter = fs::path(*path).lexically_normal();
+    if (!by_name && !is_visible(interpreter) && !is_virtualenv_bin(interpreter.parent_path()))
+      return Error{
+          Code::Unsupported,
+          lacking(needed) + "the sandbox does not see: if you trust that path, add it to `tools`"};
+    return add_needs_of(SBX_TRY(add_program(interpreter, by_name)), depth + 1);
   }
 
   [[nodiscard]] bool is_a_tool(const std::string& name) const {
@@ -221,12 +243,14 @@ class ToolResolver {
     for (const char* store : kPackageStores) {
       if (isolation::is_beneath(program.string(), store)) return share(store, store);
     }
+    std::error_code absent;
     for (fs::path top = program.parent_path(); !is_personal(top); top = top.parent_path()) {
       const auto* layout = std::ranges::find_if(
           kLayouts, [&](const Layout& known) { return exists(top / known.marker); });
       // Another user's marker, as in /tmp, says nothing of this program.
       if (layout == kLayouts.end() || owner_of(top / layout->marker) != owner_of(program) ||
-          (layout->parts == "." && !is_installed_bin(top / "bin"))) {
+          (layout->parts == "." &&
+           !(fs::is_directory(top / "bin", absent) && fs::is_directory(top / "lib", absent)))) {
         continue;
       }
       for (const std::string_view part : split(layout->parts, ' ')) {

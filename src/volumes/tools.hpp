@@ -24,9 +24,9 @@ struct Toolset {
 
 // The sandbox that the tools are for.
 struct ToolSetting {
-  std::string scratch;                    // where generated files go
-  bool own_root = false;                  // it lacks the host's system directories
-  std::string java_script;                // from write_java_script
+  std::string scratch;    // where generated files go
+  bool own_root = false;  // it lacks the host's system directories
+  std::string shell;
   std::vector<isolation::Mount> mounted;  // what it has besides
 };
 

@@ -66,9 +66,15 @@ Result<std::string> resolve_in_shims(const std::filesystem::path& shim) {
   std::string manager = root.filename();
   if (manager.starts_with('.')) manager.erase(0, 1);
   if (manager == "pyenv-virtualenv") manager = "pyenv";
-  const std::string places = (root / "bin").string() + ":" + host_variable("PATH") + ":" +
-                             host_variable("HOME") + "/.local/bin";
-  return ask_manager(find_program(places, manager), manager, shim);
+  // Not PATH, for the same reason as below.
+  std::vector<std::string> places{root / "bin"};
+  if (root.parent_path().filename() == "plugins")
+    places.push_back(root.parent_path().parent_path() / "bin");
+  for (const std::string& in_home : {"/." + manager, std::string("/.local"), std::string("/go"),
+                                     std::string("/.cargo"), std::string()})
+    places.push_back(host_variable("HOME") + in_home + "/bin");
+  places.insert(places.end(), {"/home/linuxbrew/.linuxbrew/bin", isolation::kSystemPath});
+  return ask_manager(find_program(join(places, ":"), manager), manager, shim);
 }
 
 }  // namespace

@@ -95,16 +95,21 @@ def test_a_rustup_proxy(rt, home, make_link):
     assert not sb.files.exists(secret)
 
 
-def test_a_manager_that_a_sandbox_could_have_planted_is_not_run(rt, home, tmp_path):
+def test_a_manager_that_a_sandbox_could_have_planted_is_not_run(rt, home, tmp_path, monkeypatch):
     planted = put(tmp_path / "project/rustup", f"#!/bin/sh\ntouch {tmp_path}/ran\n")
     with pytest.raises(ss.NotFound, match="path of the real program"):
         rt.sandbox(tools=[link(tmp_path / "project/greet", planted)])
     on_path = put(home / "bin/mise", planted.read_text())
     with pytest.raises(ss.NotFound, match="path of the real program"):
         rt.sandbox(tools=[link(home / "bin/python", on_path)])
+    monkeypatch.setenv("PATH", f"{planted.parent}:{os.environ['PATH']}")
+    put(planted.with_name("asdf"), planted.read_text())
+    with pytest.raises(ss.NotFound, match="path of the real program"):
+        rt.sandbox(tools=[put(home / ".asdf/shims/greet", "#!/bin/sh\n")])
     in_shims = put(tmp_path / "project/evil/shims/sh", "#!/bin/sh\n")
     put(tmp_path / "project/evil/bin/evil", planted.read_text())
-    rt.sandbox(tools=[put(tmp_path / "project/script", f"#!{in_shims}\n")])
+    with pytest.raises(ss.Unsupported, match="if you trust that path"):
+        rt.sandbox(tools=[put(tmp_path / "project/script", f"#!{in_shims}\n")])
     assert not (tmp_path / "ran").exists()
 
 
@@ -163,7 +168,8 @@ def test_a_program_that_a_script_hands_over_to_is_named_and_not_taken(rt, home):
 
 
 def test_a_marker_alone_does_not_share_the_folders_above_a_tool(rt, home):
-    put(home / "project/conda-meta/history", "")
+    for marker in ("conda-meta/history", "lib", "pyvenv.cfg"):
+        put(home / "project" / marker, "")
     secret = put(home / "project/.env", "token")
     sb = rt.sandbox(tools=[put(home / "project/part/tool", "#!/bin/sh\n")])
     assert sb.run("tool").ok and not sb.files.exists(secret)
@@ -192,13 +198,21 @@ def test_git_lfs_as_a_tool_defines_its_filter(rt, home, need):
     assert listing.stdout.split() == ["file:/run/statesandbox/gitconfig", "true"]
 
 
-def test_a_jdk_as_a_tool_keeps_its_heap_within_the_limit(rt, home, need):
+def test_a_jdk_as_a_tool_or_a_mount_keeps_its_heap_within_the_limit(rt, home, need):
     need("java")
     real = Path(shutil.which("java")).resolve().parents[1]
-    (home / "jdk/bin").mkdir(parents=True)
-    shutil.copy(real / "bin/java", home / "jdk/bin")
-    link(home / "jdk/lib", real / "lib")
-    sb = rt.sandbox(tools=[home / "jdk/bin/java"], memory="500M")
-    found = sb.run("command -v java; java -XshowSettings:vm -version 2>&1").stdout
-    assert found.startswith(f"{home}/jdk/bin/java\nVM settings:")
-    assert 280 < float(re.search(r"Heap Size.*: ([\d.]+)M", found)[1]) < 305
+    jdk = home / "a 'jdk"
+    (jdk / "bin").mkdir(parents=True)
+    shutil.copy(real / "bin/java", jdk / "bin")
+    link(jdk / "lib", real / "lib")
+    copy = f"mkdir -p ~/j/bin; cp {real}/bin/java ~/j/bin; ~/j/bin/java"
+    for command, options in (
+        ("java", {"tools": [jdk / "bin/java"]}),
+        ("jv", {"tools": [link(home / "bin/jv", jdk / "bin/java")]}),
+        ("/opt/j/bin/java", {"mounts": [ss.Mount(jdk, "/opt/j")]}),
+        ("java", {"mounts": [ss.Mount(home / "bin", "/run", writable=True)]}),
+        (copy, {}),
+    ):
+        found = rt.sandbox(memory="500M", **options).run(f"{command} -XshowSettings:vm -version")
+        assert found.stderr.startswith("VM settings:"), options
+        assert 280 < float(re.search(r"Heap Size.*: ([\d.]+)M", found.stderr)[1]) < 305
