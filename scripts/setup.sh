@@ -74,6 +74,25 @@ unpack_promtool() (
   rm "$package"_*.deb
 )
 
+# Installs each line of conda.txt into a folder of $SBX_CONDA_DIR, once. The checkout will not do,
+# since root's may lie where no other user can read.
+install_conda_packages() {
+  local folder package default=${XDG_CACHE_HOME:-$HOME/.cache}/statesandbox-conda
+  if ((EUID == 0)); then default=/opt/statesandbox-conda; fi
+  export SBX_CONDA_DIR=${SBX_CONDA_DIR:-$default}
+  while read -r folder package; do
+    folder=$SBX_CONDA_DIR/$folder
+    if is_current "$folder/.installed" "$package"; then continue; fi
+    if ! command -v micromamba >/dev/null; then
+      say "There is no micromamba here: install it, or put conda-forge's $package in $folder yourself."
+      continue
+    fi
+    say "Installing $package into $folder"
+    (umask 022 && micromamba create -y -q -p "$folder" -c conda-forge "$package" </dev/null >&2)
+    echo "$package" >"$folder/.installed"
+  done < <(grep -v '^#' scripts/conda.txt)
+}
+
 install_node_modules() {
   have_node || return 0
   local wanted
@@ -104,6 +123,7 @@ setup() {
     unpack_promtool
     install_node_modules
   fi
+  if [[ $purposes == *" projects "* ]]; then install_conda_packages; fi
   if [[ $purposes == *" bench "* ]]; then
     install_requirements bench "$(<bench/peers.txt)" ||
       say "The benchmarks go on without sandlock and kern-sandbox."

@@ -80,6 +80,19 @@ test_fuzz() {
   run_ctest fuzz -L fuzz
 }
 
+test_parity() {
+  setup run test parity
+  build test statesandbox_python
+  python tests/parity/main.py --quick
+}
+
+# parity_all [ARGUMENT...]: not a stage, since it takes arguments of its own.
+parity_all() {
+  setup run test parity projects
+  build test statesandbox_python
+  python tests/parity/main.py "$@"
+}
+
 test_packages() {
   setup run test
   pytest tests/packages

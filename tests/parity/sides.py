@@ -1,0 +1,73 @@
+"""The two places where a job runs: in a sandbox, and on the host as an ordinary user."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from jobs import Finished
+
+# Root lends the runs a uid that has no account, and so owns nothing on the machine.
+SPARE_ID = 61235
+HOME = "/var/tmp/home"
+
+
+def run_inside(runtime, script, tools, timeout):
+    """In a sandbox of its own, with the default limits and no network."""
+    with runtime.sandbox(tools=list(tools)) as sandbox:
+        argv = ["bash", "-c", script]
+        result = sandbox.run(argv, timeout=timeout, merge_stderr=True, max_output="64M")
+    return Finished(None if result.reason == "timeout" else result.exit_code, result.stdout)
+
+
+def run_outside(script, tools, timeout):
+    """With the host's files and system calls, but none of its network, processes or sockets."""
+    uid, gid = (SPARE_ID, SPARE_ID) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    unshare = ["unshare", "--net", "--ipc", "--pid", "--mount-proc", "--kill-child"]
+    if os.geteuid() == 0:
+        drop = ["setpriv", f"--reuid={uid}", f"--regid={gid}", "--clear-groups"]
+    else:
+        unshare += ["--map-current-user", "--keep-caps"]
+        drop = ["setpriv", "--ambient-caps=-all", "--inh-caps=-all"]
+    path = [*map(os.path.dirname, tools), f"{HOME}/.local/bin", "/usr/local/bin:/usr/bin:/bin"]
+    # A shell starts a background job with SIGINT ignored, which every test would inherit.
+    login = ["env", "-i", "--default-signal", f"PATH={':'.join(path)}", f"HOME={HOME}"]
+    login += ["USER=parity", "LOGNAME=parity", "SHELL=/bin/bash", "LANG=C.UTF-8"]
+
+    with tempfile.TemporaryDirectory(prefix="sbx-parity-", dir="/var/tmp") as scratch:
+        _fill_scratch(Path(scratch), uid, gid)
+        enter = ["bash", str(Path(__file__).with_name("enter_outside.sh"))]
+        with subprocess.Popen(
+            [*unshare, *enter, *drop, *login, "bash", "-c", script],
+            cwd=scratch,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            umask=0o022,
+        ) as process:
+            try:
+                output, status = process.communicate(timeout=timeout)[0], process.returncode
+            except subprocess.TimeoutExpired:
+                process.kill()  # which ends the pid namespace, and all in it
+                output, status = process.communicate()[0], None
+    return Finished(status, output.decode(errors="replace"))
+
+
+def _fill_scratch(scratch, uid, gid):
+    """Makes what enter_outside.sh mounts."""
+    for shared in ("tmp", "var-tmp"):
+        (scratch / shared).mkdir()
+        (scratch / shared).chmod(0o1777)
+    for own in ("var-tmp/home", "var-tmp/work"):
+        (scratch / own).mkdir()
+        os.chown(scratch / own, uid, gid)
+    # Without an account, the tests that look the user up would fail outside, and not be compared.
+    accounts = [
+        ("passwd", uid, f"parity:x:{uid}:{gid}::{HOME}:/bin/bash"),
+        ("group", gid, f"parity:x:{gid}:"),
+    ]
+    for name, number, entry in accounts:
+        lines = Path("/etc", name).read_text().splitlines()
+        others = [line for line in lines if line.split(":")[2:3] != [str(number)]]
+        (scratch / name).write_text("\n".join([*others, entry, ""]))
+        (scratch / name).chmod(0o644)
