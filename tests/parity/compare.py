@@ -50,17 +50,21 @@ def full_name(job, test):
 
 
 def listed_patterns(page):
-    """The names and patterns in the first column of the manual's table of differences."""
+    """The names and patterns in the first column of the manual's table of differences.
+
+    Each maps to None, which says that none of its tests passes inside, or to the number in
+    parentheses after it, which says that exactly so many of them differ.
+    """
     table = re.search(r"^\| Tests \| Inside \| Reason \|\n\|[-|]+\n((?:\|.*\n)*)", page, re.M)
     if not table:
         raise ValueError("the page has no table with the columns Tests, Inside and Reason")
-    patterns = []
+    patterns = {}
     for row in table[1].splitlines():
         cells = [cell.strip() for cell in row.strip("|").split("|")]
-        names = re.findall(r"`(.+?)`", cells[0])
+        names = re.findall(r"`(.+?)`(?: \((\d+)\))?", cells[0])
         if not names or len(cells) != 3 or not all(cells):
             raise ValueError(f"this row needs tests, what happens inside, and a reason: {row}")
-        patterns += names
+        patterns.update({name: int(number) if number else None for name, number in names})
     return patterns
 
 
@@ -69,25 +73,27 @@ def problems(results, patterns, left_out=()):
 
     `left_out` names the jobs that exist but were not run, whose rows cannot be judged.
     """
-    found = _empty_suites(results)
-    outcomes_inside = {}
+    happened, differing = {}, []
     for job, (outside, inside) in results.items():
-        differing = differences(outside, inside)
-        for test in outside:
-            # The program fails along with a listed test, so no row is about that.
-            if test != WHOLE or not differing or differing == [WHOLE]:
-                outcomes_inside[full_name(job, test)] = inside.get(test, ABSENT)
-        for test in differing:
-            name = full_name(job, test)
-            if not any(fnmatchcase(name, pattern) for pattern in patterns):
-                found.append(f"not listed: {name}: {outcomes_inside[name]}")
-    for pattern in patterns:
-        matched = [name for name in outcomes_inside if fnmatchcase(name, pattern)]
-        if passing := [name for name in matched if outcomes_inside[name] == PASSED]:
-            found.append(f"stale row: {pattern}: {passing[0]} passes inside")
+        happened.update({full_name(job, test): inside.get(test, ABSENT) for test in outside})
+        differing += [full_name(job, test) for test in differences(outside, inside)]
+
+    found = _empty_suites(results)
+    for name in differing:
+        if not any(fnmatchcase(name, pattern) for pattern in patterns):
+            found.append(f"not listed: {name}: {happened[name]}")
+    for pattern, number in patterns.items():
+        matched = [name for name in happened if fnmatchcase(name, pattern)]
+        passing = [name for name in matched if happened[name] == PASSED]
+        differ = len(set(matched) & set(differing))
         job_pattern = ":".join(pattern.split(":")[:2])
-        if not matched and not any(fnmatchcase(job, job_pattern) for job in left_out):
+        complete = not any(fnmatchcase(job, job_pattern) for job in left_out)
+        if complete and not matched:
             found.append(f"stale row: {pattern} matches no test")
+        elif number is None and passing:
+            found.append(f"stale row: {pattern}: {passing[0]} passes inside")
+        elif number is not None and (differ > number or (complete and differ < number)):
+            found.append(f"stale row: {pattern}: {differ} differ, not {number}")
     return found
 
 

@@ -15,6 +15,6 @@ mount -n -t tmpfs -o size=1G tmpfs /dev/shm
 mount -n -t tmpfs -o size=1M,mode=755 tmpfs /run
 cd /var/tmp/work
 
-# No exec: this shell stays, to reap orphans. The session keeps the caller's terminal out of reach.
+# No exec: this shell stays, to reap orphans. The job leads a session, whose id it can see.
 setsid --wait "$@"
 exit

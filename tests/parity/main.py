@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from functools import partial
@@ -65,28 +66,45 @@ def run(runners, side, job, tests, log):
     return job.outcomes(finished)
 
 
-def run_first_time(runners, job):
-    for side in runners:
-        if results.load(job, side) is None:
-            results.save(job, side, run(runners, side, job, [], "log"))
-            print(f"ran {job.name} {side}", flush=True)
+def run_first_time(runners, side, job):
+    if results.load(job, side) is None:
+        results.save(job, side, run(runners, side, job, [], "log"))
+        print(f"ran {job.name} {side}", flush=True)
 
 
 def settle(runners, job):
     if results.load(job, "settled") is None:
         first = [results.load(job, side) for side in runners]
-        if tests := compare.differences(*first):
-            print(f"retrying {len(tests)} of {job.name}", flush=True)
         again = [partial(run, runners, side, job, log="retry.log") for side in runners]
-        results.save(job, "settled", compare.settle(*first, *again))
+        settled = compare.settle(*first, *again)
+        results.save(job, "settled", settled)
+        if before := compare.differences(*first):
+            unsteady = sum(settled[0][test] != PASSED for test in before)
+            print(
+                f"retried {job.name}: {len(before)} differed, {len(compare.differences(*settled))}"
+                f" still do, and {unsteady} now failed outside",
+                flush=True,
+            )
     return results.load(job, "settled")
 
 
 def run_jobs(jobs, parallel):
-    with tempfile.TemporaryDirectory(prefix="sbx-parity-") as state, ss.Runtime(state) as runtime:
-        runners = {"outside": sides.run_outside, "inside": partial(sides.run_inside, runtime)}
-        with ThreadPoolExecutor(parallel) as threads:
-            list(threads.map(partial(run_first_time, runners), jobs))
+    interrupted = threading.Event()
+    with (
+        tempfile.TemporaryDirectory(prefix="sbx-parity-") as state,
+        ThreadPoolExecutor(parallel) as threads,
+        ss.Runtime(state) as runtime,
+    ):
+        runners = {
+            "outside": partial(sides.run_outside, interrupted),
+            "inside": partial(sides.run_inside, runtime),
+        }
+        work = [partial(run_first_time, runners, side, job) for job in jobs for side in runners]
+        try:
+            list(threads.map(lambda step: step(), work))
+        except BaseException:
+            interrupted.set()
+            raise
         # One at a time, since the crowd above can spoil a test's timing.
         return {job.name: settle(runners, job) for job in jobs}
 

@@ -3,6 +3,8 @@
 import os
 import subprocess
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from jobs import Finished
@@ -17,13 +19,20 @@ def run_inside(runtime, script, tools, timeout):
     with runtime.sandbox(tools=list(tools)) as sandbox:
         argv = ["bash", "-c", script]
         result = sandbox.run(argv, timeout=timeout, merge_stderr=True, max_output="64M")
+        # A run that was cut short by the runtime's closing must not be saved as a failure.
+        if result.reason == "killed":
+            raise InterruptedError
     return Finished(None if result.reason == "timeout" else result.exit_code, result.stdout)
 
 
-def run_outside(script, tools, timeout):
-    """With the host's files and system calls, but none of its network, processes or sockets."""
+def run_outside(interrupted, script, tools, timeout):
+    """With the host's files and system calls, but none of its network, processes or sockets.
+
+    It gives up once the event `interrupted` is set.
+    """
     uid, gid = (SPARE_ID, SPARE_ID) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
-    unshare = ["unshare", "--net", "--ipc", "--pid", "--mount-proc", "--kill-child"]
+    unshare = ["setpriv", "--pdeathsig=KILL"]
+    unshare += ["unshare", "--net", "--ipc", "--pid", "--mount-proc", "--kill-child"]
     if os.geteuid() == 0:
         drop = ["setpriv", f"--reuid={uid}", f"--regid={gid}", "--clear-groups"]
     else:
@@ -44,13 +53,23 @@ def run_outside(script, tools, timeout):
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             umask=0o022,
+            start_new_session=True,  # which keeps the caller's terminal out of reach
         ) as process:
-            try:
-                output, status = process.communicate(timeout=timeout)[0], process.returncode
-            except subprocess.TimeoutExpired:
-                process.kill()  # which ends the pid namespace, and all in it
-                output, status = process.communicate()[0], None
+            output, status = _wait(process, timeout, interrupted)
+    if interrupted.is_set():
+        raise InterruptedError
     return Finished(status, output.decode(errors="replace"))
+
+
+def _wait(process, timeout, interrupted):
+    deadline = time.monotonic() + timeout
+    try:
+        while time.monotonic() < deadline and not interrupted.is_set():
+            with suppress(subprocess.TimeoutExpired):
+                return process.communicate(timeout=0.5)[0], process.returncode
+    finally:
+        process.kill()  # which ends the pid namespace, and all in it
+    return process.communicate()[0], None
 
 
 def _fill_scratch(scratch, uid, gid):

@@ -25,6 +25,7 @@ class Program(Job):
         found = {WHOLE: finished.outcome()}
         for case in TAP_CASE.finditer(finished.output):
             verdict, name, directive, _ = case.groups()
+            name = re.sub(r"/seed:\d+$", "", name)  # which differs from run to run
             if verdict == "ok" and not (directive or "").upper().startswith(("SKIP", "TODO")):
                 found.setdefault(name, PASSED)
             else:

@@ -15,7 +15,8 @@ B_FAILS = {WHOLE: "exit status 1", "a": PASSED, "b": "error"}
 HEAD = "| Tests | Inside | Reason |\n|---|---|---|\n"
 
 
-def problems(inside, patterns=(), outside=GOOD, left_out=()):
+def problems(inside, patterns=(), outside=GOOD, left_out=(), number=None):
+    patterns = dict.fromkeys(patterns, number)
     return compare.problems({"s:job": (outside, inside)}, patterns, left_out)
 
 
@@ -53,6 +54,12 @@ def test_a_pattern_that_also_covers_a_passing_test_is_stale():
     assert problems(B_FAILS, ["s:job:*"]) == ["stale row: s:job:*: s:job:a passes inside"]
 
 
+def test_a_pattern_with_a_number_covers_exactly_so_many():
+    assert problems(B_FAILS, ["s:job:*"], number=1) == []
+    assert problems(GOOD, ["s:job:*"], number=1) == ["stale row: s:job:*: 0 differ, not 1"]
+    assert problems({}, ["s:job:*"], number=1) == ["stale row: s:job:*: 2 differ, not 1"]
+
+
 @pytest.mark.parametrize("pattern", ["s:job:gone*", "s:gone:a", "gone:job"])
 def test_a_row_that_matches_nothing_is_stale(pattern):
     expected = [f"stale row: {pattern} matches no test"]
@@ -66,8 +73,8 @@ def test_a_row_of_a_job_that_was_left_out_is_not_judged():
 @pytest.mark.parametrize("outcomes", [{}, {WHOLE: "exit status 127"}, {WHOLE: PASSED, "a": "skip"}])
 def test_a_suite_that_ran_nothing_fails(outcomes):
     results = {"s:job": (GOOD, GOOD), "empty:job": (outcomes, outcomes)}
-    assert compare.problems(results, []) == ["nothing to compare: no test of empty passed outside"]
-    assert compare.problems({}, []) == ["no job ran"]
+    assert compare.problems(results, {}) == ["nothing to compare: no test of empty passed outside"]
+    assert compare.problems({}, {}) == ["no job ran"]
 
 
 def test_counts_are_by_suite():
@@ -100,8 +107,8 @@ def test_a_program_that_fails_inside_only_as_a_whole_remains_a_difference():
 
 
 def test_rows_are_read_from_the_first_column():
-    page = HEAD + "| `s:a`, `s:b*` | `EPERM` | Why. |\n\n| `other` | table | here |\n"
-    assert compare.listed_patterns(page) == ["s:a", "s:b*"]
+    page = HEAD + "| `s:a`, `s:b*` (3) | `EPERM` | Why. |\n\n| `other` | table | here |\n"
+    assert compare.listed_patterns(page) == {"s:a": None, "s:b*": 3}
 
 
 @pytest.mark.parametrize("page", ["No table.\n", HEAD + "| `s:a` | It fails. | |\n"])
