@@ -42,13 +42,17 @@ class Module(Job):
             return found
         # regrtest copies characters into its report that XML forbids.
         report = re.sub(r"[\0-\x08\x0b-\x1f]|&#(5[5-7]\d{3}|6553[45]);", "?", report)
+        prefix = f"test.{self.program}."
         for case in ElementTree.fromstring(report).iterfind(".//testcase[@name]"):
-            name = case.get("name").split()[0].removeprefix(f"test.{self.program}.")
+            name = case.get("name").split()[0].removeprefix(prefix)
             trouble = [part for part in case if part.tag in ("error", "failure", "skipped")]
             if trouble:
                 found[name] = f"{trouble[0].tag}: {(trouble[0].text or '')[-400:].strip()}"
             else:
                 found.setdefault(name, PASSED)
+        # The report leaves out the name of a test whose subtest failed.
+        for failed in re.finditer(rf"^(?:ERROR|FAIL): \w+ \({prefix}(\S+)\).*", log, re.MULTILINE):
+            found.setdefault(failed[1], failed[0])
         return found
 
 

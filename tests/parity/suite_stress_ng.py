@@ -2,7 +2,7 @@
 
 import re
 
-from jobs import PASSED, WHOLE, Job
+from jobs import PASSED, WHOLE, Finished, Job
 
 # Each runs on the host too. So none is here that floods (sockmany, oom-pipe, mmapfork, tmpfs),
 # loads a kernel module (af-alg, dccp), or acts on the whole machine (io, key, klog, set, swap).
@@ -130,11 +130,12 @@ class Stressor(Job):
         """
 
     def outcomes(self, finished):
-        outcome = finished.outcome()
+        said = re.sub(r".* metrc: .*\n", "", finished.output)
+        outcome = Finished(finished.status, said).outcome()
         # stress-ng also exits with 0 after it has skipped a stressor, or it has done nothing.
         done = re.search(rf"\] {self.program} +(\d+) ", finished.output)
         if outcome == PASSED and not (done and int(done[1])):
-            outcome = f"no operation was done: {finished.output[-800:]}"
+            outcome = f"no operation was done: {said[-400:]}"
         return {WHOLE: outcome}
 
 

@@ -144,6 +144,8 @@ def test_only_a_case_with_no_trouble_passes_in_regrtest():
     assert passing(module, 2, "log" + REPORT_FOLLOWS + report) == {"T.a"}
     assert passing(module, 0, "test_x skipped -- no tty" + REPORT_FOLLOWS) == set()
     assert passing(module, None, "log") == set()
+    log = "ERROR: d (test.test_x.T.d) (n=1)"
+    assert module.outcomes(Finished(2, log + REPORT_FOLLOWS + report))["T.d"] == log
 
 
 def test_a_stressor_passes_only_if_it_did_something():
