@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # conda: elixir/bin/erl
+# conda: elixir/bin/mix
 # expect: twice(21) = 42
 mix new twice
 echo 'defmodule Twice do def of(n), do: 2 * n end' >twice/lib/twice.ex
