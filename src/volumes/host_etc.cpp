@@ -159,7 +159,7 @@ class EtcReader {
     }
     const std::size_t before = etc_.entries.size() + links_.size();
     add({Entry::Kind::Directory, path});
-    const Status read = read_directory(path);
+    Status read = read_directory(path);
     // A package may be being removed.
     if (!read && read.error().number != ENOENT && read.error().number != EACCES) return read;
     // Its name alone would be the administrator's.

@@ -88,7 +88,7 @@ export class Sandbox implements AsyncDisposable {
     this.id = native.sandboxId(handle);
     this.warm = native.sandboxWarm(handle) !== 0;
     const warnings: string[] = [];
-    for (let text; (text = native.sandboxWarning(handle, warnings.length)); ) warnings.push(text);
+    for (let text; (text = native.sandboxWarning(handle, warnings.length));) warnings.push(text);
     this.warnings = warnings;
     this.files = new Files(handle);
   }
