@@ -4,7 +4,6 @@
 
 #include <memory>
 
-#include "exec/standby.hpp"
 #include "link/daemon.hpp"
 
 namespace sbx::exec {
@@ -20,8 +19,6 @@ class Keeper : public std::enable_shared_from_this<Keeper> {
 
   // Gets each packet, and then an error when the connection ends.
   Handler handler;
-  // Only while it is idle.
-  std::unique_ptr<Standby> standby;
 
   [[nodiscard]] int socket() const { return socket_.get(); }
   // 0 until its first packet, Born.

@@ -33,22 +33,22 @@ bool is_terminal_master(int fd) {
          ::ioctl(fd, TIOCGPTN, &number) == 0;
 }
 
+Status send_launch(int socket, const Launch& launch, const wire::ProcessLimits& limits,
+                   bool announce) {
+  const wire::Start start{launch.argv, launch.env,  launch.cwd,  limits,      launch.null_stdin,
+                          announce,    launch.rows, launch.cols};
+  std::vector<int> fds;
+  fds.reserve(launch.descriptors.size());
+  for (const Fd& fd : launch.descriptors) fds.push_back(fd.get());
+  return wire::send(socket, 0, start, fds);
+}
+
 }  // namespace
 
 Result<FdPair> make_guest_pipe() {
   FdPair pipe = SBX_TRY(make_pipe());
   SBX_TRY(check(::fchmod(pipe.first.get(), 0666), "chmod", "pipe"));
   return pipe;
-}
-
-Status send_launch(int socket, const Launch& launch, const wire::ProcessLimits& limits,
-                   bool announce) {
-  const wire::Start start{launch.argv, launch.env,  launch.cwd,  limits,      launch.null_stdin,
-                          announce,    launch.rows, launch.cols, launch.shell};
-  std::vector<int> fds;
-  fds.reserve(launch.descriptors.size());
-  for (const Fd& fd : launch.descriptors) fds.push_back(fd.get());
-  return wire::send(socket, 0, start, fds);
 }
 
 Process::Process(std::shared_ptr<Runner> runner, Launch launch, Callbacks callbacks)

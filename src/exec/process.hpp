@@ -22,12 +22,7 @@ struct Launch {
   std::uint16_t rows = 0;
   std::uint16_t cols = 0;
   bool long_lived = false;
-  wire::Start::Shell shell = wire::Start::Shell::Fresh;
 };
-
-// Hands it to the keeper on this socket.
-Status send_launch(int socket, const Launch& launch, const wire::ProcessLimits& limits,
-                   bool announce);
 
 // A pipe that a sandbox can also open by name, as /dev/stdout, whoever the host is.
 Result<FdPair> make_guest_pipe();

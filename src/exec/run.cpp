@@ -1,6 +1,5 @@
 #include "exec/run.hpp"
 
-#include "exec/standby.hpp"
 #include "exec/streams.hpp"
 
 namespace sbx::exec {
@@ -32,14 +31,10 @@ struct Run {
 Status start_run(Runner& runner, Command command, const link::Reply& reply) {
   if (reply.cancelled()) return link::cancelled_error();
   Launch launch;
-  auto ahead = runner.take_standby(command, launch);
-  StandardPipes pipes = ahead ? std::move(*ahead) : SBX_TRY(plumb(runner, command, launch));
+  StandardPipes pipes = SBX_TRY(plumb(runner, command, launch));
   const auto run = std::make_shared<Run>();
   run->reply = reply;
   Process::Callbacks callbacks{.on_ended = [run](auto ending) { run->end(std::move(ending)); }};
-  // The Process holds the runner for as long as it can call this.
-  if (auto pattern = Standby::pattern_of(command))
-    callbacks.on_gone = [&runner, pattern = std::move(*pattern)] { runner.expect_script(pattern); };
   const std::weak_ptr<Process> process = runner.start(std::move(launch), std::move(callbacks));
 
   // The rest happens while the command starts.

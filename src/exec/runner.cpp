@@ -71,7 +71,6 @@ Result<std::shared_ptr<Keeper>> Runner::take_keeper() {
   if (idle_.empty()) return Keeper::request(loop_, *daemon_);
   auto keeper = std::move(idle_.back());
   idle_.pop_back();
-  keeper->standby.reset();
   return keeper;
 }
 
@@ -94,17 +93,6 @@ void Runner::prepare() {
 Status Runner::adopt_keeper(Fd socket) {
   give_back(SBX_TRY(Keeper::adopt(loop_, std::move(socket))));
   return {};
-}
-
-void Runner::expect_script(const Command& like) {
-  if (busy() || idle_.empty() || idle_.back()->pid() == 0) return;
-  if (!setting.shell_is_fixed || !setting.shell.ends_with("/bash")) return;
-  idle_.back()->standby = std::make_unique<Standby>(*this, idle_.back()->socket(), like);
-}
-
-std::optional<StandardPipes> Runner::take_standby(const Command& command, Launch& launch) {
-  if (idle_.empty() || !idle_.back()->standby) return std::nullopt;
-  return idle_.back()->standby->take(command, launch);
 }
 
 void Runner::drop_keepers() { idle_.clear(); }

@@ -19,8 +19,7 @@ using Environment = std::map<std::string, std::string>;
 struct Setting {
   Environment env;
   std::string workdir;
-  std::string shell;            // the path of bash, or of sh
-  bool shell_is_fixed = false;  // nothing that it loads can be changed from inside
+  std::string shell;  // the path of bash, or of sh
 
   // A relative path starts at the workspace, and "~" is the home.
   [[nodiscard]] std::string absolute(std::string_view path) const;
@@ -83,12 +82,8 @@ class Runner : public std::enable_shared_from_this<Runner> {
   Status describe(const Command& command, Launch& launch) const;
   // Has a keeper ready for the next start.
   void prepare();
-  // The same, with one that has been requested already.
+  // Takes the socket of a keeper that the daemon has been asked for, and keeps it ready.
   Status adopt_keeper(Fd socket);
-  // The script has ended. If nothing else runs, starts a shell for another like it.
-  void expect_script(const Command& like);
-  // The pipes of that shell, if it can run this command. The launch must then be the next start.
-  std::optional<StandardPipes> take_standby(const Command& command, Launch& launch);
 
   // Ends the command whose keeper has this pid. False if there is none.
   bool kill_command(int keeper, const std::string& reason);

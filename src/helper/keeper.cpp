@@ -5,7 +5,6 @@
 #include <array>
 #include <csignal>
 
-#include "helper/gated_shell.hpp"
 #include "helper/launch.hpp"
 
 namespace sbx::helper {
@@ -29,13 +28,11 @@ class Keeper {
   // Returns when the host lets go, or the last process of a finished command is gone.
   void run() {
     for (;;) {
-      std::array<pollfd, 4> ready{{{socket_.get(), POLLIN, 0},
+      std::array<pollfd, 3> ready{{{socket_.get(), POLLIN, 0},
                                    {children_.get(), POLLIN, 0},
-                                   {shell_ ? shell_->awaited() : -1, POLLIN, 0},
                                    {sideline_.socket.get(), POLLIN, 0}}};
       ::poll(ready.data(), ready.size(), -1);
-      if (ready[3].revents != 0 && sideline_.hand_over()) sideline_ = {};
-      if (ready[2].revents != 0 && !shell_->arrive()) give_up_gating();
+      if (ready[2].revents != 0 && sideline_.hand_over()) sideline_ = {};
       if (ready[1].revents != 0 && !reap()) return;
       if (ready[0].revents != 0 && !serve_one()) return;
     }
@@ -49,7 +46,6 @@ class Keeper {
     if (!packet || packet->lost) return false;
     if (const auto signal = packet->as<wire::Signal>()) {
       if (leader_ != 0) ::kill(-leader_, signal->number);
-      shell_.reset();
       return true;
     }
     auto request = packet->as<wire::Start>(packet->fds.size());
@@ -64,34 +60,12 @@ class Keeper {
     std::uint64_t& processes = request.limits.processes;
     if (sideline_.socket && processes != wire::ProcessLimits::kNone) --processes;
 
-    // One that is not resumed is reaped on the way out, while the command starts.
-    const auto waiting = std::move(shell_);
-    const bool resuming = waiting && request.shell == wire::Start::Shell::Resume;
-    Launched launched{resuming ? waiting->resume(request) : 0};
-    if (waiting) waiting->kill();
-    if (request.shell == wire::Start::Shell::Ahead) {
-      start_ahead(request, std::move(given));
-      return {};
-    }
-    if (launched.pid == 0) launched = SBX_TRY(launch(request, std::move(given), null_.get()));
+    const Launched launched = SBX_TRY(launch(request, std::move(given), null_.get()));
     leader_ = launched.pid;
     if (!request.announce) return {};
     const int master = launched.terminal.get();
     return wire::send(socket_.get(), 0, wire::Started{leader_},
                       std::span(&master, master < 0 ? 0 : 1));
-  }
-
-  // If it fails, the script gets a fresh shell, and any error then.
-  void start_ahead(const wire::Start& request, std::vector<Fd> given) {
-    if (!can_gate_) return;
-    if (auto started = GatedShell::start(request, std::move(given), null_.get()))
-      shell_ = started.take();
-  }
-
-  // This kernel, or this bash, would fail the same way each time.
-  void give_up_gating() {
-    shell_.reset();
-    can_gate_ = false;
   }
 
   bool reap() {
@@ -104,7 +78,6 @@ class Keeper {
       rusage usage{};
       pid = ::wait4(-1, &status, WNOHANG | __WALL, &usage);
       if (pid <= 0) break;
-      if (shell_) shell_->note_reaped(pid);
       if (pid == leader_) exited = wire::Exited{status, usage_of(usage)};
     }
     const bool alone = pid < 0;
@@ -122,8 +95,6 @@ class Keeper {
   Fd children_;
   pid_t leader_ = 0;
   bool lingering_ = false;
-  std::unique_ptr<GatedShell> shell_;
-  bool can_gate_ = true;
 };
 
 }  // namespace

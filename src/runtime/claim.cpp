@@ -41,21 +41,6 @@ isolation::Changes changes_between(const std::vector<isolation::Mount>& before,
   return changes;
 }
 
-// A read-only mount counts too, since its source may also be mounted writable. A rootfs may have
-// links that lead into any of its writable paths, or any mount.
-bool shell_is_fixed(const PoolConfig& pool, const std::vector<isolation::Mount>& mounts) {
-  const auto is_system = [](const std::string& path) {
-    return isolation::is_system_path(path) || isolation::is_beneath(path, "/etc");
-  };
-  const auto may_change_it = [&](const isolation::Mount& mount) {
-    if (is_system(mount.target)) return true;
-    if (mount.kind != isolation::Mount::Kind::Host) return false;
-    return !pool.rootfs.empty() ||
-           (mount.writable && (mount.source == "/" || is_system(mount.source)));
-  };
-  return pool.writable.empty() && std::ranges::none_of(mounts, may_change_it);
-}
-
 // Each step runs on the loop, and sends what would block to a worker. A claim that changes nothing
 // but the environment never leaves the loop.
 class Claiming : public std::enable_shared_from_this<Claiming> {
@@ -255,7 +240,6 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
                                 tools->warnings.end());
     exec::Setting& setting = sandbox_->runner->setting;
     setting.workdir = wanted_.workdir;
-    setting.shell_is_fixed = shell_is_fixed(claim_->profile->config, sandbox_->mounts);
     if (!wanted_.env.empty() || !wanted_.tools.empty() || wanted_.limits != defaults().limits) {
       setting.env = compose_environment(*claim_->profile, wanted_, std::move(tools_));
     }

@@ -255,18 +255,7 @@ struct Start {
   bool announce = false;
   std::uint16_t rows = 0;  // not 0: on a terminal
   std::uint16_t cols = 0;
-  // For an argv of `bash -c -- SCRIPT NAME`. Any Start, or a Signal, ends a shell that was started
-  // ahead and is not resumed.
-  enum class Shell : std::uint8_t {
-    Fresh,
-    Ahead,   // start it with no script yet, and answer nothing
-    Resume,  // these are that shell's descriptors: give it the script, if it is as a fresh one
-             // would be
-  };
-  Shell shell = Shell::Fresh;
-  static constexpr std::size_t kScriptAt = 3;
-  static constexpr std::size_t kLongestResumed = 8192;
-  SBX_MESSAGE(Start, argv, env, cwd, limits, null_stdin, announce, rows, cols, shell)
+  SBX_MESSAGE(Start, argv, env, cwd, limits, null_stdin, announce, rows, cols)
 };
 
 // With the terminal's master, if there is one.

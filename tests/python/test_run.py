@@ -261,3 +261,9 @@ def test_closing_the_sandbox_ends_a_running_call(sb, eventually):
         eventually(lambda: sb.files.exists("started"))
         sb.close()
         assert isinstance(running.exception(30), ss.SandboxClosed)
+
+
+def test_a_scripts_bash_is_started_for_it_and_for_nothing_else(sb):
+    script = "cat /proc/$$/cmdline; true"
+    for _ in range(3):
+        assert sb.run(script).stdout == f"/bin/bash\0-c\0--\0{script}\0bash\0"
