@@ -22,8 +22,6 @@ constexpr double kLongestLoan = 0.01;
 constexpr std::size_t kStackNeeded = 256 << 10;
 // What a round leaves to do gets a few more, and then goes to the loop's own thread.
 constexpr int kRoundsInTurn = 4;
-// Time for a caller to leave with its answer.
-constexpr double kDeferral = 50e-6;
 constexpr double kNever = 1e9;
 
 // The loop that this thread is running.
@@ -130,8 +128,6 @@ bool Loop::dispatch(Task task) {
   return posted;
 }
 
-void Loop::defer(Task task) { deferred_.push_back(std::move(task)); }
-
 bool Loop::call(const Task& task) {
   // Dropping the promise wakes the caller, whether the task returned or threw.
   auto done = std::make_shared<std::promise<void>>();
@@ -148,7 +144,7 @@ void Loop::run_until(const std::function<bool()>& ready, double seconds) {
   while (!stopping_ && !ready()) {
     const double left = deadline - monotonic_now();
     if (left <= 0) return;
-    const timespec wait = to_timespec(deferred_.empty() ? std::min(left, idle_time()) : 0);
+    const timespec wait = to_timespec(std::min(left, idle_time()));
     pollfd events{::uv_backend_fd(loop_.get()), POLLIN, 0};
     ::ppoll(&events, 1, &wait, nullptr);
     work();
@@ -181,7 +177,6 @@ void Loop::serve() {
 
 // Does what is due, and never waits.
 void Loop::work() {
-  for (Task& task : std::exchange(deferred_, {})) contain(task);
   for (int round = 0; round < kRoundsInTurn; ++round) {
     run_posted();
     watches_changed_ = false;
@@ -211,7 +206,7 @@ double Loop::idle_time() {
 
 // One that is set too early stays: most timers are stopped long before they are due.
 void Loop::set_alarm() {
-  const double idle = std::min(idle_time(), deferred_.empty() ? kNever : kDeferral);
+  const double idle = idle_time();
   const double now = monotonic_now();
   if (idle == kNever || (alarm_at_ > now && alarm_at_ <= now + idle)) return;
   alarm_at_ = now + idle;

@@ -47,8 +47,6 @@ class Loop {
   // The same, but at once and on this thread if the loop is idle. The caller must hold no lock that
   // the loop's work takes.
   bool dispatch(Task task);
-  // On the loop. For work that nobody waits for: it runs soon, but not in this caller's turn.
-  void defer(Task task);
   // Runs `task` on the loop and waits for it. Not from the loop.
   bool call(const Task& task);
   // In place of the first part of a wait, if the loop is idle: runs it on this thread, until
@@ -84,7 +82,6 @@ class Loop {
   const Scheduling scheduling_ = own_scheduling();  // which its thread inherits
 
   std::mutex turn_;  // held by whoever runs the loop
-  std::vector<Task> deferred_;
   double alarm_at_ = 0;
   bool watches_changed_ = false;
   bool stopping_ = false;

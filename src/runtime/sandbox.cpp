@@ -107,25 +107,11 @@ Hold Sandbox::hold() {
           }};
 }
 
-Hold Sandbox::pause() {
-  ++pauses_;
-  return {this, [self = shared_from_this()](void*) mutable {
-            link::Loop& loop = self->runtime.loop();
-            loop.post([sandbox = std::move(self)] {
-              if (--sandbox->pauses_ > 0) return;
-              sandbox->take_turns();
-              for (const link::Task& task : std::exchange(sandbox->behind_pause_, {}))
-                link::contain(task);
-            });
-          }};
-}
-
 void Sandbox::take_turns() {
   while (!waiting_.empty()) {
     const bool closed = close_reason_ != nullptr;
     const bool cancelled = waiting_.front().reply.cancelled();
-    const bool blocked =
-        exclusive_ || pauses_ > 0 || (waiting_.front().turn == Turn::Exclusive && holds_ > 0);
+    const bool blocked = exclusive_ || (waiting_.front().turn == Turn::Exclusive && holds_ > 0);
     if (!closed && !cancelled && blocked) return;
     const Waiting next = std::move(waiting_.front());
     waiting_.pop_front();
@@ -145,15 +131,8 @@ void Sandbox::submit(const link::Reply& reply, Turn turn, std::function<void(Hol
       [self = shared_from_this(), reply, turn, work = std::move(work)]() mutable {
         if (self->close_reason_ != nullptr) return reply.fail(self->closed_error());
         self->note_activity(reply);
-        if (turn == Turn::Now && self->pauses_ > 0 && !self->waiting_.empty()) {
-          // An interrupt, for one, would miss the step that it was meant for.
-          return self->behind_pause_.push_back([&sandbox = *self, reply, work = std::move(work)] {
-            sandbox.close_reason_ != nullptr ? reply.fail(sandbox.closed_error()) : work(nullptr);
-          });
-        }
         if (turn == Turn::Now) return work(nullptr);
-        if (self->exclusive_ || self->pauses_ > 0 || turn == Turn::Exclusive ||
-            !self->waiting_.empty()) {
+        if (self->exclusive_ || turn == Turn::Exclusive || !self->waiting_.empty()) {
           reply.on_cancel([weak = self->weak_from_this()] {
             const auto sandbox = weak.lock();
             if (!sandbox) return;

@@ -72,8 +72,6 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   void submit(const link::Reply& reply, Turn turn, link::Workers& workers,
               std::function<Status()> work);
   Hold hold();
-  // While it lasts, no further turn begins.
-  Hold pause();
 
   // On a worker: writes those of `links` that lie in /tmp or /var/tmp.
   Status write_temporary_links() const;
@@ -117,8 +115,6 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   std::string crash_;  // set before close_reason_
   std::list<Waiting> waiting_;
   std::size_t holds_ = 0;
-  std::size_t pauses_ = 0;
-  std::vector<link::Task> behind_pause_;  // calls that need no turn, and must not overtake
   bool exclusive_ = false;
   bool tearing_down_ = false;
   bool gone_ = false;

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import threading
-import time
 
 import pytest
 from hypothesis import HealthCheck, given, seed, settings
@@ -317,12 +316,10 @@ def test_a_shell_that_never_reports_its_state_does_not_hold_up_the_sandbox(sb, s
     assert sb.run("echo free", timeout=30).stdout == "free\n"
 
 
-@pytest.mark.parametrize("pause", [0, 0.02])
-def test_each_step_runs_once_when_its_streams_differ_from_the_last(sh, pause):
+def test_each_step_runs_once_when_its_streams_differ_from_the_last(sh):
     choices = [{}, {"input": "in"}, {"merge_stderr": True}, {"input": "in", "merge_stderr": True}]
     sh.run("set -e; trap 'n=-99' ERR; n=0")
     for turn, options in enumerate(o for a in choices for b in choices for o in (a, b)):
-        time.sleep(pause)
         result = sh.run("cat; echo $((++n)); echo err >&2", **options)
         out = f"{options.get('input', '')}{turn + 1}\n"
         expected = (out + "err\n", "") if "merge_stderr" in options else (out, "err\n")
@@ -412,8 +409,6 @@ def test_no_odd_script_hangs_a_step_or_gives_it_anothers_output(sb, steps):
             if "kill -9 -1" in lines:
                 # That kills the shell's keeper, and the shell follows a moment later.
                 sh.run("exit")
-            # Every other time the shell gets to read the next step ahead.
-            time.sleep(0.005 * (turn % 2))
             probe = sh.run(f"/bin/echo probe {turn}; /bin/cat", input=f"in {turn}", timeout=20)
             assert (probe.exit_code, probe.stdout) == (0, f"probe {turn}\nin {turn}")
             assert "noise" not in probe.stderr

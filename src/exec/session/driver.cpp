@@ -103,14 +103,8 @@ std::string Driver::preamble(const Setting& setting) const {
 Status Driver::send(StepRequest request, std::uint64_t frame_limit) {
   request.first = !used_;
   reader_.set_limit(frame_limit);
-  listen();
-  return say(channel_.get(), writer_.encode(kind_, request));
-}
-
-void Driver::send_ahead(const StepRequest& guess) {
-  const std::string text = writer_.encode_ahead(guess);
-  // After half a line it could run nothing rightly.
-  if (!text.empty() && !say(channel_.get(), text)) ::shutdown(channel_.get(), SHUT_WR);
+  watch_.want(link::Watch::kRead);
+  return say(channel_.get(), encode_request(kind_, request));
 }
 
 // False when there is nothing more for now.

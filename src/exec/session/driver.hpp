@@ -38,11 +38,8 @@ class Driver : public std::enable_shared_from_this<Driver> {
   // What goes before the next step's code.
   [[nodiscard]] std::string preamble(const Setting& setting) const;
   Status send(StepRequest request, std::uint64_t frame_limit);
-  // Between steps: lets a shell get on with the next, if that is like this.
-  void send_ahead(const StepRequest& guess);
   // Stops reading until the next step, so that chatter between steps costs the host nothing.
   void rest() { watch_.want(0); }
-  void listen() { watch_.want(link::Watch::kRead); }
 
   [[nodiscard]] const std::weak_ptr<Process>& process() const { return process_; }
   // Ends the process, but not the jobs of its steps, and says no more.
@@ -59,7 +56,6 @@ class Driver : public std::enable_shared_from_this<Driver> {
   Callbacks callbacks_;
   Fd channel_;
   link::Watch watch_;
-  RequestWriter writer_;
   FrameReader reader_;
   std::weak_ptr<Process> process_;
   std::string complaint_;

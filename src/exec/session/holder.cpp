@@ -2,7 +2,6 @@
 
 #include <poll.h>
 
-#include "exec/allowance.hpp"
 #include "exec/session/protocol.hpp"
 
 namespace sbx::exec::session {
@@ -59,7 +58,6 @@ Result<Fd> Holder::open(int slot, int access) const {
 }
 
 bool Holder::outputs_unshared() {
-  spent_.clear();
   for (const Drain& drain : drains_) {
     if (drain.has_writer()) return false;
     (void)drain.capture->finish();  // drops what the last writer left
@@ -68,7 +66,7 @@ bool Holder::outputs_unshared() {
 }
 
 bool Holder::unshared(const Command& command) {
-  if (!prepared_ && !outputs_unshared()) return false;
+  if (!outputs_unshared()) return false;
   if (!command.input) return true;
   const auto input = open(kInputSlot, O_WRONLY);
   return input && !has_peer(input->get());
@@ -96,22 +94,10 @@ Result<std::unique_ptr<StepPipes>> Holder::open_pipes(link::Loop& loop) {
   return pipes;
 }
 
-void Holder::prepare(link::Loop& loop) {
-  if (prepared_ || !outputs_unshared()) return;
-  auto allowance = allow_spare_descriptors(6);
-  if (!allowance) return;
-  // If it fails, so will `connect`, which has someone to tell.
-  auto pipes = open_pipes(loop);
-  if (!pipes) return;
-  prepared_ = pipes.take();
-  allowance_ = std::move(allowance);
-}
-
 Result<std::unique_ptr<StepPipes>> Holder::connect(link::Loop& loop, std::string code,
                                                    const Command& command,
                                                    const link::Reply& reply) {
-  auto pipes = prepared_ ? std::move(prepared_) : SBX_TRY(open_pipes(loop));
-  allowance_.reset();
+  auto pipes = SBX_TRY(open_pipes(loop));
   const auto feed = [](Outlet& outlet, std::string data) {
     outlet.write(std::move(data), {});
     outlet.finish();

@@ -40,10 +40,6 @@ class Holder {
   [[nodiscard]] const std::optional<Error>& failure() const { return failure_; }
   // Whether nothing that an earlier step started has a pipe that `command` needs.
   [[nodiscard]] bool unshared(const Command& command);
-  // A finished step's stand-ins, so that its caller does not wait while its pipes are shut.
-  void close_later(std::vector<Fd> stand_ins) { spent_ = std::move(stand_ins); }
-  // Between steps: opens what the next will need, unless a job still has the pipes.
-  void prepare(link::Loop& loop);
   Result<std::unique_ptr<StepPipes>> connect(link::Loop& loop, std::string code,
                                              const Command& command, const link::Reply& reply);
   // Hands over the last step's streams.
@@ -60,9 +56,6 @@ class Holder {
   Fd lifeline_;
   std::weak_ptr<Process> process_;
   std::vector<Drain> drains_;
-  std::vector<Fd> spent_;
-  std::unique_ptr<StepPipes> prepared_;
-  std::shared_ptr<void> allowance_;  // for those
   int pid_ = 0;
   std::optional<Error> failure_;
 };

@@ -173,25 +173,12 @@ std::vector<std::string> driver_argv(Kind kind, const std::string& bash,
   return argv;
 }
 
-std::string RequestWriter::encode(Kind kind, const StepRequest& request) {
+std::string encode_request(Kind kind, const StepRequest& request) {
   if (kind != Kind::Shell) {
     return (request.first ? "1 " : "0 ") + slot_path(request, kCodeSlot) + ' ' +
            stream_paths(request) + '\n';
   }
-  const std::string line = first_line(request);
-  std::string text = rest_owed_ ? kCallRest : "";
-  // A redirection that fails keeps a wrong guess from running.
-  if (!sent_ahead_.empty() && sent_ahead_ != line) text += "<''&&((1))\n";
-  if (sent_ahead_ != line) text += line;
-  sent_ahead_.clear();
-  rest_owed_ = true;
-  return text + "\n\\__sbx_late&&((1))\n;\n";
-}
-
-std::string RequestWriter::encode_ahead(const StepRequest& guess) {
-  if (!std::exchange(rest_owed_, false)) return {};
-  sent_ahead_ = first_line(guess);
-  return kCallRest + sent_ahead_;
+  return (request.first ? "" : kCallRest) + first_line(request) + "\n\\__sbx_late&&((1))\n;\n";
 }
 
 std::map<std::string, std::string> parse_exports(std::string_view text) {

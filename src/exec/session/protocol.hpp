@@ -38,7 +38,7 @@ struct Frame {
     Started = 'S',  // from here on the step can be interrupted
     Lost = 'L',     // the holder has gone, and the step did not run after all
     Done = 'D',     // the status
-    // A shell, after each Done, and as it exits in a step:
+    // A shell, before each Done, and as it exits in a step:
     Directory = 'C',
     Exports = 'E',  // as `declare -px` prints them
     // A cell:
@@ -80,19 +80,9 @@ struct StepRequest {
   bool has_input = false;
   bool merge_stderr = false;
   bool jobs_killed = false;  // since the last step: the shell is not to report them in this one
-  bool first = false;        // the code is preceded by the surroundings
+  bool first = false;  // of this driver; an interpreter's code is preceded by the surroundings
 };
-class RequestWriter {
- public:
-  std::string encode(Kind kind, const StepRequest& request);
-  // Between steps. Bash takes longer to read and parse a request than to run most steps, so it gets
-  // a guess at the next one's first line, all but the newline. Empty if there is nothing to send.
-  std::string encode_ahead(const StepRequest& guess);
-
- private:
-  bool rest_owed_ = false;  // the shell has run a step, and not yet tidied up
-  std::string sent_ahead_;
-};
+std::string encode_request(Kind kind, const StepRequest& request);
 
 // The variables in an Exports frame that another process should inherit.
 std::map<std::string, std::string> parse_exports(std::string_view text);

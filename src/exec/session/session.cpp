@@ -7,8 +7,6 @@ namespace {
 
 // Room for a large preload on a busy machine.
 constexpr double kStartPatience = 120;
-// A shell that was stopped, or a forged frame, holds up the sandbox's other calls for this long.
-constexpr double kStatePatience = 1;
 // What a new shell gives up of the last one's surroundings, as starts fail.
 constexpr int kWithoutDirectory = 1;
 constexpr int kWithoutExports = 2;
@@ -23,11 +21,11 @@ std::shared_ptr<void> after_last(link::Task task) {
 }
 
 Session::Session(std::shared_ptr<Runner> runner, Kind kind, std::vector<std::string> preload,
-                 Turns turns)
+                 TakeTurn take_turn)
     : runner_(std::move(runner)),
       kind_(kind),
       preload_(std::move(preload)),
-      turns_(std::move(turns)) {}
+      take_turn_(std::move(take_turn)) {}
 
 void Session::warm(std::function<void(Status)> done) {
   if (closed_) return done(*closed_);
@@ -80,7 +78,7 @@ Result<bool> Session::make_driver_ready() {
   const auto self = weak_from_this();
   if (turn_ == Turn::Needed) {
     turn_ = Turn::Asked;
-    turns_.take([self] {
+    take_turn_([self] {
       const auto session = self.lock();
       if (!session) return;
       session->turn_ = Turn::Granted;
@@ -123,54 +121,23 @@ Result<bool> Session::make_holder_ready() {
   return false;
 }
 
-// A step's caller does not wait for the shell's directory and exports, but the sandbox's next call
-// does, since that may use them, or end the shell.
-void Session::await_state() {
-  state_owed_ = 2;
-  pause_ = turns_.pause();
-  pause_limit_.start(runner_->loop(), kStatePatience, [this] { pause_.reset(); });
-  // Bash writes them a line at a time, and each would wake the loop beside the caller.
-  driver_->rest();
-  runner_->loop().defer([weak = std::weak_ptr(driver_)] {
-    if (const auto driver = weak.lock()) driver->listen();
-  });
-}
-
 void Session::on_state(Frame frame) {
   if (frame.type == Frame::Type::Exports) {
     // If the shell could not list them, what it said next has run into this frame.
     const bool listed = frame.text.empty() || frame.text.starts_with("declare ");
     if (listed && !frame.cut) exports_ = std::move(frame.text);
-    pause_.reset();
-    pause_limit_.stop();
   } else if (!frame.cut && frame.text.starts_with('/') && frame.text.ends_with('\n')) {
     directory_ = frame.text.substr(0, frame.text.size() - 1);
   }
 }
 
 void Session::on_frame(Frame frame) {
-  const bool of_state = frame.type == Frame::Type::Directory || frame.type == Frame::Type::Exports;
-  if (of_state && state_owed_ > 0) {
-    --state_owed_;
-    return on_state(std::move(frame));
-  }
   const Step::Stage stage = steps_.empty() ? Step::Stage::Waiting : steps_.front()->stage;
   if (stage == Step::Stage::Sent || stage == Step::Stage::Running) {
     return on_step_frame(*std::shared_ptr(steps_.front()), std::move(frame));
   }
   driver_->rest();
   if (frame.type == Frame::Type::Ready) advance();
-}
-
-void Session::prepare_next_step() {
-  if (kind_ != Kind::Shell) return;
-  runner_->loop().defer([weak = weak_from_this()] {
-    const auto self = weak.lock();
-    if (!self || !self->steps_.empty() || !self->holder_) return;
-    if (!self->driver_ || !self->driver_->used()) return;
-    self->driver_->send_ahead({.holder = self->holder_->pid(), .merge_stderr = self->merged_});
-    self->holder_->prepare(self->runner_->loop());
-  });
 }
 
 void Session::on_driver_ended(Result<link::Ending> ending) {
@@ -187,8 +154,6 @@ void Session::on_driver_ended(Result<link::Ending> ending) {
 }
 
 void Session::retire_driver() {
-  pause_.reset();
-  pause_limit_.stop();
   if (!driver_) return;
   const auto driver = std::exchange(driver_, nullptr);
   restarted_ = restarted_ || driver->used();

@@ -14,18 +14,14 @@ namespace sbx::exec::session {
 // A token that runs `task`, if there is one, when its last copy goes.
 std::shared_ptr<void> after_last(link::Task task);
 
-// A session's part in the order of its sandbox's calls.
-struct Turns {
-  // Runs a task later, once the sandbox may start processes: a restore ends them all, and a step
-  // that was waiting must not bring one back while the files are being rewritten.
-  std::function<void(link::Task)> take;
-  // No further call begins while the token lasts.
-  std::function<std::shared_ptr<void>()> pause;
-};
+// Runs a task later, once the sandbox may start processes: a restore ends them all, and a step that
+// was waiting must not bring one back while the files are being rewritten.
+using TakeTurn = std::function<void(link::Task)>;
 
 class Session : public std::enable_shared_from_this<Session> {
  public:
-  Session(std::shared_ptr<Runner> runner, Kind kind, std::vector<std::string> preload, Turns turns);
+  Session(std::shared_ptr<Runner> runner, Kind kind, std::vector<std::string> preload,
+          TakeTurn take_turn);
 
   // Starts its processes, if need be. `done` runs once they are ready for a step, or cannot be.
   void warm(std::function<void(Status)> done);
@@ -66,9 +62,7 @@ class Session : public std::enable_shared_from_this<Session> {
   Result<bool> make_driver_ready();
   Result<bool> make_holder_ready();
   void on_frame(Frame frame);
-  void await_state();
   void on_state(Frame frame);
-  void prepare_next_step();
   void on_driver_ended(Result<link::Ending> ending);
   void retire_driver();
   void retire_holder(std::shared_ptr<Holder>& holder);
@@ -87,7 +81,7 @@ class Session : public std::enable_shared_from_this<Session> {
   std::shared_ptr<Runner> runner_;
   Kind kind_;
   std::vector<std::string> preload_;
-  Turns turns_;
+  TakeTurn take_turn_;
   std::deque<std::shared_ptr<Step>> steps_;
   std::vector<std::function<void(Status)>> warming_;
   link::Timer patience_;  // of those in `warming_`
@@ -102,14 +96,10 @@ class Session : public std::enable_shared_from_this<Session> {
   std::optional<Error> start_failure_;
   bool restarted_ = false;    // and no result has said so yet
   bool jobs_killed_ = false;  // by the last step's timeout
-  bool merged_ = false;       // the last step's streams
 
   // A shell's, after its last step.
   std::optional<std::string> directory_;
   std::optional<std::string> exports_;
-  int state_owed_ = 0;           // how many of those two frames are still to come
-  std::shared_ptr<void> pause_;  // until then
-  link::Timer pause_limit_;
   std::optional<Error> closed_;
 };
 

@@ -5,11 +5,11 @@
 namespace sbx::exec::session {
 
 Sessions::Sessions(std::shared_ptr<Runner> runner, std::vector<std::string> interpreters,
-                   std::vector<std::string> preload, Turns turns)
+                   std::vector<std::string> preload, TakeTurn take_turn)
     : runner_(std::move(runner)),
       interpreters_(std::move(interpreters)),
       preload_(std::move(preload)),
-      turns_(std::move(turns)) {}
+      take_turn_(std::move(take_turn)) {}
 
 void Sessions::warm(link::Task ready) {
   const auto all_ready = after_last(std::move(ready));
@@ -28,7 +28,7 @@ std::shared_ptr<Session> Sessions::open(Kind kind) {
   const Kind preloading =
       listed(Kind::JavaScript) && !listed(Kind::Python) ? Kind::JavaScript : Kind::Python;
   auto session = std::make_shared<Session>(
-      runner_, kind, kind == preloading ? preload_ : std::vector<std::string>(), turns_);
+      runner_, kind, kind == preloading ? preload_ : std::vector<std::string>(), take_turn_);
   std::erase_if(all_, [](const auto& known) { return known->closed(); });
   all_.push_back(session);
   return session;

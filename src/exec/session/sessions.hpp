@@ -12,7 +12,7 @@ class Sessions {
  public:
   // `preload` is for Python if `interpreters` names it, and else for JavaScript.
   Sessions(std::shared_ptr<Runner> runner, std::vector<std::string> interpreters,
-           std::vector<std::string> preload, Turns turns);
+           std::vector<std::string> preload, TakeTurn take_turn);
 
   // Starts the interpreters ahead of a claim. `ready` runs even if one fails: its first cell will
   // say why.
@@ -27,7 +27,7 @@ class Sessions {
   std::shared_ptr<Runner> runner_;
   std::vector<std::string> interpreters_;
   std::vector<std::string> preload_;
-  Turns turns_;
+  TakeTurn take_turn_;
   std::vector<std::shared_ptr<Session>> all_;
   std::map<Kind, std::shared_ptr<Session>> spare_;  // started ahead, and not yet anyone's
   std::map<Kind, std::shared_ptr<Session>> usual_;

@@ -74,7 +74,6 @@ void Session::send(Step& step) {
     return;
   }
   step.pipes = pipes.take();
-  merged_ = command.merge_stderr;
   step.holder_lost = false;
   step.stage = Step::Stage::Sent;
   step.process = driver_->process();
@@ -109,7 +108,6 @@ void Session::on_step_frame(Step& step, Frame frame) {
       break;
     case Frame::Type::Done:
       if (running) {
-        if (kind_ == Kind::Shell) await_state();
         finish(link::Ending{.exit_code = parse_integer<std::uint8_t>(frame.text).value_or(1)});
         break;
       }
@@ -188,7 +186,6 @@ void Session::finish(Result<link::Ending> ending) {
     const auto unanswered = weak.lock();
     if (!session || !unanswered) return;
     session->answer(unanswered, std::move(last));
-    session->prepare_next_step();
     session->advance();
   };
   const auto process = step->process.lock();
@@ -213,7 +210,6 @@ void Session::answer(const std::shared_ptr<Step>& step, Result<link::Ending> end
   if (const auto pipes = std::move(step->pipes)) {
     outcome->out = pipes->out->finish();
     outcome->err = pipes->err->finish();
-    if (holder_ && kind_ == Kind::Shell) holder_->close_later(std::move(pipes->stand_ins));
   }
   if (!ending) return step->reply.fail(ending.error());
   if (step->halt == Step::Halt::Cancel) return step->reply.fail(link::cancelled_error());

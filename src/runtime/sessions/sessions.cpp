@@ -39,9 +39,8 @@ SandboxSessions& sessions_of(Sandbox& sandbox) {
                    [task = std::move(task)](const Hold&) { task(); });
   };
   const PoolConfig& pool = sandbox.profile->config;
-  sandbox.sessions = std::make_shared<SandboxSessions>(
-      sandbox.runner, pool.interpreters, pool.preload,
-      exec::session::Turns{take_turn, [&sandbox] { return sandbox.pause(); }});
+  sandbox.sessions =
+      std::make_shared<SandboxSessions>(sandbox.runner, pool.interpreters, pool.preload, take_turn);
   return *sandbox.sessions;
 }
 

@@ -32,7 +32,7 @@ __sbx_end() {
   builtin local __sbx_line=''
   # `builtin` and `command` are the way past every other function, so no step can keep those names.
   [[ ${__sbx_line+set} ]] || unset -f builtin
-  builtin printf 'D%s\0' "$1" >&0 && __sbx_report 0 &&
+  __sbx_report 0 && builtin printf 'D%s\0' "$1" >&0 &&
     TMOUT='' builtin read -r -d ';' __sbx_line
 }
 
@@ -41,7 +41,7 @@ __sbx_late() {
   __sbx_end "$?"
 }
 
-# The host calls this before the next step, and once the last one's caller has its answer.
+# The host calls this before each step but the first, to undo what the last may have done.
 __sbx_rest() {
   builtin local __sbx_line=''
   builtin unset -f command
