@@ -12,7 +12,8 @@ import time
 from pathlib import Path
 
 from bench import display
-from bench.results import Results, Suite, judge, read_budgets, summarise
+from bench.history import RUNS_KEPT, RUNS_TO_PUBLISH, History, digest_of_code
+from bench.results import Results, Suite, combine, judge, read_budgets, summarise
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
@@ -74,47 +75,55 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help="default: all")
     parser.add_argument("--build", type=Path, default=ROOT / "build/release", help="build folder")
+    parser.add_argument(
+        "--runs", type=int, default=1, metavar="N", help="run each N times, and judge the median"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON in place of the tables")
     parser.add_argument(
         "--publish",
         action="store_true",
-        help="measure nothing: write the latest results into docs/performance.md",
+        help="measure nothing: write the median of the kept runs into docs/performance.md",
     )
     arguments = parser.parse_args()
+    if arguments.runs < 1:
+        parser.error(f"--runs must be at least 1, not {arguments.runs}")
     commands = find_suites(arguments.build)
     budgets = read_budgets(HERE / "budgets.toml")
     names = list(budgets | commands)
     if unknown := [name for name in arguments.suites if name not in names]:
         parser.error(f"there is no suite {unknown[0]!r}; choose from {', '.join(names)}")
 
-    # Each suite's latest results are kept, so that one can be measured again by itself.
     saved = arguments.build / "bench.json"
-    latest = json.loads(saved.read_text()) if saved.exists() else {}
-    machine = latest.get("machine", {}) if arguments.publish else describe_machine()
-    # One table never mixes two machines.
-    suites: dict[str, Suite] = latest["suites"] if latest.get("machine") == machine else {}
+    machine = describe_machine()
+    history = History(saved, machine, digest_of_code(ROOT, arguments.build))
 
-    def gather(wanted: list[str]) -> Results:
-        have = {name: suites[name] for name in wanted if name in suites}
-        rows = [judge(name, have[name], row) for name in have for row in budgets.get(name, [])]
-        return Results(machine=machine, suites=have, rows=rows)
+    def gather(runs: dict[str, list[Suite]]) -> Results:
+        rows = [judge(name, runs[name], row) for name in runs for row in budgets.get(name, [])]
+        return Results(machine=machine, suites={n: combine(runs[n]) for n in runs}, rows=rows)
 
     if arguments.publish:
-        if missing := [name for name in names if name not in suites]:
-            parser.error(f"run these suites first: {' '.join(missing)}")
-        display.publish(gather(names), ROOT / "docs/performance.md")
+        counts = {name: len(history.runs.get(name, [])) for name in names}
+        if short := {name: count for name, count in counts.items() if count < RUNS_TO_PUBLISH}:
+            parser.error(
+                f"publishing needs {RUNS_TO_PUBLISH} runs of each suite with this build, but "
+                f"{', '.join(f'{name} has {count}' for name, count in short.items())}. Run: "
+                f"./dev bench --runs {RUNS_TO_PUBLISH - min(short.values())} {' '.join(short)}"
+            )
+        kept = {name: history.runs[name] for name in names}
+        display.publish(gather(kept), ROOT / "docs/performance.md")
         return 0
 
-    chosen = arguments.suites or names
-    for name in chosen:
+    chosen = list(dict.fromkeys(arguments.suites or names))
+    # The suites take turns, so that a noisy minute does not spoil every run of one.
+    for name in chosen * arguments.runs:
         if name in commands:
-            suites[name] = run_suite(commands[name])
+            run = run_suite(commands[name])
         else:
-            suites[name] = summarise([], "has budgets, but no file in bench/suites", 0)
-        print(f"{name}: {suites[name]['seconds']:.0f} s", file=sys.stderr)
-        saved.write_text(json.dumps(gather(names), indent=1))
+            run = summarise([], "has budgets, but no file in bench/suites", 0)
+        print(f"{name}: {run['seconds']:.0f} s", file=sys.stderr)
+        history.add(name, run, keep=max(RUNS_KEPT, arguments.runs))
 
-    results = gather(chosen)
+    results = gather({name: history.runs[name][-arguments.runs :] for name in chosen})
     if arguments.json:
         print(json.dumps(results, indent=1))
     else:

@@ -30,7 +30,17 @@ def _markdown(lines: list[list[str]]) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
 
 
-def _cells(row: Row) -> list[str]:
+def _range(values: list[float | None], unit: str) -> str:
+    measured = [value for value in values if value is not None]
+    if not measured:
+        return ""
+    low, high = quantity(min(measured), unit), quantity(max(measured), unit)
+    span = low if low == high else f"{low} to {high}"
+    count = len(values) if measured == values else f"{len(measured)} of {len(values)}"
+    return f"{span} ({count})"
+
+
+def _cells(row: Row, with_range: bool) -> list[str]:
     budget, ours, theirs, value = row["budget"], row["ours"], row["theirs"], row["value"]
     is_ratio = "against" in budget
     unit = TIMES if is_ratio else ours["unit"] if ours else ""
@@ -45,14 +55,17 @@ def _cells(row: Row) -> list[str]:
         budget.get("peer", ""),
         quantity(theirs["p50"], theirs["unit"]) if theirs else "not run" if is_ratio else "",
         quantity(value, unit) if is_ratio and value is not None else "",
+        *([_range(row["runs"], unit)] if with_range else []),
         ", ".join(bounds),
         "" if row["verdict"] == "shown" else row["verdict"],
     ]
 
 
 def budget_table(results: Results) -> str:
-    head = ["Surface", "Ours", "Against", "Theirs", "Ratio", "Budget", "Result"]
-    return _markdown([head, *map(_cells, results["rows"])])
+    with_range = any(len(row.get("runs", [])) > 1 for row in results["rows"])
+    spread = ["Range (runs)"] if with_range else []
+    head = ["Surface", "Ours", "Against", "Theirs", "Ratio", *spread, "Budget", "Result"]
+    return _markdown([head, *(_cells(row, with_range) for row in results["rows"])])
 
 
 def series_table(results: Results) -> str:
@@ -121,7 +134,6 @@ def publish(results: Results, page: Path) -> None:
     parts = {
         "machine": _markdown([["Machine", ""], *map(list, results["machine"].items())]),
         "budgets": "\n\n".join([budget_table(results), *notes(results)]),
-        "series": series_table(results),
     }
     text = page.read_text()
     for name, part in parts.items():

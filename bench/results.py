@@ -4,7 +4,7 @@ import json
 import math
 import statistics
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
@@ -34,7 +34,9 @@ class Row(TypedDict):
     ours: Series | None
     theirs: Series | None
     value: float | None
-    """The ratio, or our own figure in a row with no peer."""
+    """The ratio, or our own figure in a row with no peer: the median of `runs`."""
+    runs: list[float | None]
+    """The same in each run, or None where the run could not measure it."""
     verdict: Literal["met", "missed", "shown"]
 
 
@@ -79,15 +81,60 @@ def _look_up(series: Mapping[str, Series], reference: str) -> Series | None:
     return found
 
 
-def judge(name: str, suite: Suite, budget: dict[str, Any]) -> Row:
-    """A budget that could not be measured is missed."""
-    ours = _look_up(suite["series"], budget["series"])
-    theirs = _look_up(suite["series"], budget.get("against", ""))
-    value = ours["p50"] if ours else None
-    if "against" in budget:
-        value = ours["p50"] / theirs["p50"] if ours and theirs else None
-    row = Row(suite=name, budget=budget, ours=ours, theirs=theirs, value=value, verdict="shown")
+def _median_series(found: Sequence[Series]) -> Series:
+    return Series(
+        unit=found[0]["unit"],
+        count=min(each["count"] for each in found),
+        p50=statistics.median(each["p50"] for each in found),
+        p99=statistics.median(each["p99"] for each in found),
+    )
+
+
+def combine(runs: Sequence[Suite]) -> Suite:
+    """The runs of one suite as one, with each figure's median over the runs that have it."""
+    names = dict.fromkeys(name for run in runs for name in run["series"])
+    errors = [run["error"] for run in runs if run["error"]]
+    error = errors[-1] if errors else None
+    if error and len(runs) > 1:
+        error += f", in {len(errors)} of {len(runs)} runs"
+    return Suite(
+        series={
+            name: _median_series([run["series"][name] for run in runs if name in run["series"]])
+            for name in names
+        },
+        skipped={name: why for run in runs for name, why in run["skipped"].items()},
+        error=error,
+        seconds=statistics.median(run["seconds"] for run in runs),
+    )
+
+
+def _value(run: Suite, budget: dict[str, Any]) -> float | None:
+    ours = _look_up(run["series"], budget["series"])
+    if "against" not in budget:
+        return ours["p50"] if ours else None
+    theirs = _look_up(run["series"], budget["against"])
+    return ours["p50"] / theirs["p50"] if ours and theirs else None
+
+
+def judge(name: str, runs: Sequence[Suite], budget: dict[str, Any]) -> Row:
+    """Judges the median of the runs' own ratios, since a peer is comparable only within its run.
+
+    A run that could not measure the row counts as its worst, so failures never help a budget.
+    """
+    values = [_value(run, budget) for run in runs]
+    worst = -math.inf if "min" in budget else math.inf
+    median = statistics.median(worst if value is None else value for value in values)
+    series = combine(runs)["series"]
+    row = Row(
+        suite=name,
+        budget=budget,
+        ours=_look_up(series, budget["series"]),
+        theirs=_look_up(series, budget.get("against", "")),
+        value=median if math.isfinite(median) else None,
+        runs=values,
+        verdict="shown",
+    )
     if "max" in budget or "min" in budget:
         low, high = budget.get("min", -math.inf), budget.get("max", math.inf)
-        row["verdict"] = "met" if value is not None and low <= value <= high else "missed"
+        row["verdict"] = "met" if math.isfinite(median) and low <= median <= high else "missed"
     return row

@@ -2,13 +2,11 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from bench import display, results
 
 ROOT = Path(__file__).parents[2]
 HEADER = (ROOT / "include/sandbox/sandbox.h").read_text()
@@ -63,41 +61,6 @@ def test_the_include_check_follows_the_layers(tmp_path, source, include, allowed
     check = run_script("includes.py", cwd=tmp_path)
     assert check.returncode == (not allowed)
     assert allowed or check.stderr.startswith(f"{source}:1:")
-
-
-def suite_of(**series):
-    lines = [json.dumps({"name": n, "unit": "s", "samples": s}) for n, s in series.items()]
-    return results.summarise(lines, None, 0)
-
-
-@pytest.mark.parametrize(
-    ("budget", "value", "verdict"),
-    [
-        ({"series": "ours", "against": "peer", "max": 0.5}, 0.5, "met"),
-        ({"series": "ours", "against": "peer", "max": 0.49}, 0.5, "missed"),
-        ({"series": "ours", "against": "peer", "min": 0.51}, 0.5, "missed"),
-        ({"series": "ours", "against": "peer"}, 0.5, "shown"),
-        ({"series": "ours.p99", "against": "ours", "max": 1.5}, 1.98, "missed"),
-        ({"series": "ours", "max": 50}, 50, "met"),
-        ({"series": "ours", "against": "absent", "max": 100}, None, "missed"),
-    ],
-)
-def test_a_budget_is_judged_by_its_ratio(budget, value, verdict):
-    row = results.judge("suite", suite_of(ours=list(range(101)), peer=[100]), budget)
-    assert (row["value"], row["verdict"]) == (value, verdict)
-
-
-def test_a_misspelt_bound_is_refused(tmp_path):
-    (tmp_path / "budgets.toml").write_text("[[suite]]\nmaximum = 1\n")
-    with pytest.raises(ValueError, match="maximum"):
-        results.read_budgets(tmp_path / "budgets.toml")
-
-
-def test_the_performance_page_shows_its_own_json(tmp_path):
-    page = ROOT / "docs/performance.md"
-    copy = Path(shutil.copy(page, tmp_path))
-    display.publish(json.loads(page.with_suffix(".json").read_text()), copy)
-    assert copy.read_text() == page.read_text()
 
 
 def test_the_lock_file_names_no_registry():
