@@ -1,4 +1,4 @@
-# Leaves an importable package in <build directory>/python/statesandbox.
+# Leaves an importable package, with the applications, in <build directory>/python/statesandbox.
 if(NOT TARGET sandbox_static)
   return()
 endif()
@@ -18,7 +18,8 @@ target_link_libraries(statesandbox_native PRIVATE sandbox_static pybind11::heade
 target_link_options(statesandbox_native PRIVATE LINKER:--exclude-libs,ALL)
 
 add_custom_target(statesandbox_python ALL
-  COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/statesandbox ${package})
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/statesandbox
+          ${PROJECT_SOURCE_DIR}/apps/statesandbox ${package})
 add_dependencies(statesandbox_python statesandbox_native)
 
 if(SKBUILD)

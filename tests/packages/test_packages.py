@@ -204,6 +204,9 @@ def test_the_wheel_holds_the_package_and_its_libraries_and_no_more(wheel):
     tops = {name.split("/")[0] for name in names if ".dist-info/" not in name}
     assert tops == {"statesandbox", "statesandbox.libs"}
     assert any(name.startswith("statesandbox.libs/libre2") for name in names)
+    apps = CHECKOUT / "apps"
+    modules = {str(file.relative_to(apps)) for file in apps.rglob("*.py")}
+    assert modules and modules <= set(names)
 
 
 def test_pip_installs_from_git(machine, repository):

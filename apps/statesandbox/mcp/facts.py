@@ -3,8 +3,7 @@
 import dataclasses
 
 import statesandbox as ss
-
-from .. import aio
+from statesandbox import aio
 
 HOME = "/home/agent"
 

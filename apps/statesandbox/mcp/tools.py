@@ -15,8 +15,8 @@ from mcp.types import CallToolResult, ContentBlock, TextContent, ToolAnnotations
 from pydantic import Field
 
 import statesandbox as ss
+from statesandbox import aio
 
-from .. import aio
 from . import advice, cells, images, instructions, progress
 from .facts import HOME, Facts
 from .text import MAX_OUTPUT, MAX_TEXT, block, clip, quoted, shown

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, overload
 
 import statesandbox as ss
-
-from . import _extras, aio
+from statesandbox import _extras, aio
 
 _extras.require("inspect_ai", "inspect")
 

@@ -10,8 +10,7 @@ fit a conversation, and `progress` reports on long calls.
 from typing import Any
 
 import statesandbox as ss
-
-from .. import _extras, aio
+from statesandbox import _extras, aio
 
 _extras.require("mcp", "mcp")
 _extras.require("PIL", "mcp")
