@@ -3,8 +3,7 @@ import * as arg from "./arguments.js";
 import { CommandFailed, InvalidArgument } from "./errors.js";
 import type { CommandRecord, ResultRecord, Tag } from "./native.js";
 import { perform } from "./operations.js";
-import type { Cell, Result } from "./results.js";
-import type { RunOptions, SpawnOptions } from "./types.js";
+import type { Cell, Result, RunOptions, SpawnOptions } from "./types.js";
 
 const Flag = { merge: 1, streamStdout: 2, streamStderr: 4, openStdin: 8, blockWriter: 16 } as const;
 

@@ -1,7 +1,7 @@
 // What the library could not do. What a command did is a result, and never one of these.
 import { getSystemErrorName } from "node:util";
 
-import type { Result } from "./results.js";
+import type { Result } from "./types.js";
 
 /** The base of every error of the library. A failed system call is this class itself. */
 export class SandboxError extends Error {

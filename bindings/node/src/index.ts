@@ -21,7 +21,6 @@ export {
 } from "./errors.js";
 export type { Files, ReadOptions } from "./files.js";
 export { Process } from "./process.js";
-export type { Cell, CellError, Result } from "./results.js";
 export { Client, doctor, Runtime } from "./runtime.js";
 export { type CloseReason, Forward, Sandbox, type SandboxInfo } from "./sandbox.js";
 export type * from "./services.js";

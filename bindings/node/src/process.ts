@@ -7,8 +7,8 @@ import { SandboxClosed, TimeoutError } from "./errors.js";
 import { type CommandRecord, type EventRecord, native, STDOUT } from "./native.js";
 import type { ProcessHandle, ResultRecord, Tag } from "./native.js";
 import { onAbort, perform } from "./operations.js";
-import { type Result, toResult } from "./results.js";
-import type { CallOptions, Chunk, Command, SpawnOptions, WaitOptions } from "./types.js";
+import { toResult } from "./results.js";
+import type { CallOptions, Chunk, Command, Result, SpawnOptions, WaitOptions } from "./types.js";
 
 const EXPECT_TIMEOUT_MS = 10_000;
 

@@ -1,47 +1,7 @@
-// What a command, a shell's step or an interpreter's cell did.
+// Turns the addon's record of a command, a shell's step or a cell into its result.
 import { binary } from "./json.js";
 import type { OutputRecord, ResultRecord } from "./native.js";
-import type { OneOf } from "./types.js";
-
-export interface Result {
-  /** The command exited by itself, with status 0. */
-  ok: boolean;
-  /** 128 + n when signal n ended it. */
-  exitCode: number;
-  signal: number | null;
-  reason: OneOf<"exited" | "signaled" | "timeout" | "out_of_memory" | "disk_full" | "killed">;
-  /** Invalid bytes are replaced, and a cut is marked. */
-  stdout: string;
-  stderr: string;
-  stdoutBytes: Buffer;
-  stderrBytes: Buffer;
-  /** Past `maxOutput` the head and the tail are kept; the sizes are the true ones. */
-  truncated: boolean;
-  stdoutSize: number;
-  stderrSize: number;
-  /** In seconds. */
-  duration: number;
-  cpuTime: number | null;
-  peakMemory: number | null;
-  /** The network destinations refused in this sandbox while the command ran. */
-  denied: string[];
-  /** The shell or interpreter lost its process, and has a new one. */
-  restarted: boolean;
-}
-
-export interface CellError {
-  name: string;
-  message: string;
-  traceback: string;
-}
-
-export interface Cell extends Result {
-  /** The last expression, as the language prints it. */
-  value: string | null;
-  error: CellError | null;
-  /** Figures and rich values in order, each by media type. */
-  outputs: Record<string, string | Buffer>[];
-}
+import type { Cell, CellError, Result } from "./types.js";
 
 interface Extras {
   denied?: string[];

@@ -9,7 +9,7 @@ import { defaultRuntime } from "./lifetime.js";
 import { native, type SandboxHandle, type Tag } from "./native.js";
 import { perform } from "./operations.js";
 import { Process, unlessClosed } from "./process.js";
-import { type Cell, type Result, toCell, toResult } from "./results.js";
+import { toCell, toResult } from "./results.js";
 import { checkpointId, findEach } from "./services.js";
 import { Interpreter, Shell } from "./sessions.js";
 import type * as t from "./types.js";
@@ -112,7 +112,7 @@ export class Sandbox implements AsyncDisposable {
   }
 
   /** Runs a bash script, or a program and its arguments, to its end. */
-  async run(command: t.Command, options: t.RunOptions = {}): Promise<Result> {
+  async run(command: t.Command, options: t.RunOptions = {}): Promise<t.Result> {
     const record = toCommand(command, options, RUN_OPTIONS);
     return runToEnd(() => native.run(this.#handle, record), options, toResult);
   }
@@ -152,7 +152,7 @@ export class Sandbox implements AsyncDisposable {
   }
 
   /** Runs a cell in the sandbox's default interpreter, which is Python's unless `language` says. */
-  async runCode(code: string, options: t.CodeOptions = {}): Promise<Cell> {
+  async runCode(code: string, options: t.CodeOptions = {}): Promise<t.Cell> {
     const record = toCommand(arg.string("the code", code), options, CODE_OPTIONS);
     const language = arg.string("language", options.language ?? "python");
     return runToEnd(() => native.runCode(this.#handle, language, record), options, toCell);

@@ -4,8 +4,8 @@ import { runToEnd, STEP_OPTIONS, toCommand } from "./commands.js";
 import { native, type SessionHandle } from "./native.js";
 import { perform } from "./operations.js";
 import { Process, unlessClosed } from "./process.js";
-import { type Cell, type Result, toCell, toResult } from "./results.js";
-import type { Command, SpawnOptions, StepOptions } from "./types.js";
+import { toCell, toResult } from "./results.js";
+import type { Cell, Command, Result, SpawnOptions, StepOptions } from "./types.js";
 
 export abstract class Session implements AsyncDisposable {
   /** @internal */

@@ -13,6 +13,47 @@ export type Env = Readonly<Record<string, string | undefined>>;
 /** A set of names that later versions may add to. */
 export type OneOf<Known extends string> = Known | (string & {});
 
+/** What a command, a shell's step or an interpreter's cell did. */
+export interface Result {
+  /** The command exited by itself, with status 0. */
+  ok: boolean;
+  /** 128 + n when signal n ended it. */
+  exitCode: number;
+  signal: number | null;
+  reason: OneOf<"exited" | "signaled" | "timeout" | "out_of_memory" | "disk_full" | "killed">;
+  /** Invalid bytes are replaced, and a cut is marked. */
+  stdout: string;
+  stderr: string;
+  stdoutBytes: Buffer;
+  stderrBytes: Buffer;
+  /** Past `maxOutput` the head and the tail are kept; the sizes are the true ones. */
+  truncated: boolean;
+  stdoutSize: number;
+  stderrSize: number;
+  /** In seconds. */
+  duration: number;
+  cpuTime: number | null;
+  peakMemory: number | null;
+  /** The network destinations refused in this sandbox while the command ran. */
+  denied: string[];
+  /** The shell or interpreter lost its process, and has a new one. */
+  restarted: boolean;
+}
+
+export interface CellError {
+  name: string;
+  message: string;
+  traceback: string;
+}
+
+export interface Cell extends Result {
+  /** The last expression, as the language prints it. */
+  value: string | null;
+  error: CellError | null;
+  /** Figures and rich values in order, each by media type. */
+  outputs: Record<string, string | Buffer>[];
+}
+
 export interface CallOptions {
   /** Cancels the call, which then rejects with an `AbortError`. */
   signal?: AbortSignal;

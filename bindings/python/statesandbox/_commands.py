@@ -8,9 +8,10 @@ from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 from . import _native
+from ._decorators import opener, operation
 from ._errors import CommandFailed, InvalidArgument, NotFound
 from ._native import Command, Event, Op
-from ._plans import Listener, Plan, block_on, call, finish, opener, operation
+from ._plans import Listener, Plan, block_on, call, finish
 from ._values import Cell, Chunk, Cmd, Data, Env, OnText, Path, Result, Size
 
 ProcessT = TypeVar("ProcessT", bound="ProcessBase")

@@ -5,8 +5,9 @@ from __future__ import annotations
 import builtins
 
 from . import _json, _native
+from ._decorators import operation
 from ._native import Event
-from ._plans import Plan, finish, operation
+from ._plans import Plan, finish
 from ._values import Data, Entry, Path
 
 

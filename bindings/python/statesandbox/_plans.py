@@ -8,8 +8,8 @@ that mixes in `Awaiting` gets them as coroutines.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Coroutine, Generator
-from typing import TYPE_CHECKING, Any, Generic, Optional, TypeVar, overload
+from collections.abc import Callable, Generator
+from typing import Any, Optional, TypeVar
 
 from . import _json, _native
 from ._native import Event, Op
@@ -94,41 +94,3 @@ class Blocking:
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         replace_plans(cls, lambda plan: lambda *args, **kwargs: block_on(plan(*args, **kwargs)))
-
-
-if TYPE_CHECKING:
-    from typing_extensions import Concatenate, ParamSpec
-
-    from ._loop import Awaiting, Opening
-
-    P = ParamSpec("P")
-
-    class operation(Generic[P, T]):
-        """Marks a plan. To a type checker, it is whichever method the class makes of the plan."""
-
-        def __init__(self, plan: Callable[Concatenate[Any, P], Plan[T]]) -> None: ...
-        @overload
-        def __get__(self, of: Blocking, owner: object) -> Callable[P, T]: ...
-        @overload
-        def __get__(self, of: Awaiting, owner: object) -> Callable[P, Coroutine[Any, Any, T]]: ...
-        def __get__(self, of: object, owner: object) -> Any: ...
-
-    class opener(Generic[P, T]):
-        """The same, for a plan whose value can be closed: `async with` takes its call directly."""
-
-        def __init__(self, plan: Callable[Concatenate[Any, P], Plan[T]]) -> None: ...
-        @overload
-        def __get__(self, of: Blocking, owner: object) -> Callable[P, T]: ...
-        @overload
-        def __get__(self, of: Awaiting, owner: object) -> Callable[P, Opening[T]]: ...
-        def __get__(self, of: object, owner: object) -> Any: ...
-
-else:
-
-    def operation(plan):
-        plan.is_plan = True
-        return plan
-
-    def opener(plan):
-        plan.opens = True
-        return operation(plan)

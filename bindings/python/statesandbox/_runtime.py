@@ -9,8 +9,9 @@ import os
 from typing import Any, Generic
 
 from . import _json, _native
+from ._decorators import opener, operation
 from ._errors import NotFound, SandboxClosed
-from ._plans import Plan, call, opener, operation
+from ._plans import Plan, call
 from ._sandbox import SandboxT, claim
 from ._values import Config, Path
 

@@ -19,10 +19,11 @@ from ._commands import (
     run_flags,
     run_to_end,
 )
+from ._decorators import opener, operation
 from ._errors import NotFound, SandboxWarning
 from ._files import FilesBase
 from ._native import Command
-from ._plans import Plan, block_on, call, finish, opener, operation, progress_listener
+from ._plans import Plan, block_on, call, finish, progress_listener
 from ._values import (
     Cell,
     Change,

@@ -7,7 +7,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from . import _json, _native
-from ._plans import Plan, call, operation
+from ._decorators import operation
+from ._plans import Plan, call
 from ._sandbox import changes
 from ._values import Change, Checkpoint, Cmd, Decision, OnProgress, Path, Record, checkpoint_id
 
