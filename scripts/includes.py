@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+INCLUDE = re.compile(r'\s*#\s*include\s*["<](.+?)[">]')
+
 _LINK = {"link", "wire", "isolation", "base"}
 _RUNTIME = {"runtime", "volumes", "pool", "exec", "limits", "store", "net", "control", *_LINK}
 
@@ -31,12 +33,17 @@ ALLOWED: dict[str, set[str]] = {
 }
 
 
+def included_file(root: Path, source: Path, target: str) -> Path | None:
+    """The project's file that an include names, or None for a system header."""
+    starts = (source.parent, root / "src", root / "include", root, root / "tests")
+    return next((start / target for start in starts if (start / target).is_file()), None)
+
+
 def included_folder(root: Path, source: Path, target: str) -> str | None:
     """The project's folder that an include lands in, or None for a system header."""
-    for start in (source.parent, root / "src", root / "include", root):
-        if (start / target).is_file():
-            parts = Path(os.path.relpath(start / target, root)).parts
-            return parts[1] if parts[0] in ("src", "include") else parts[0]
+    if file := included_file(root, source, target):
+        parts = Path(os.path.relpath(file, root)).parts
+        return parts[1] if parts[0] in ("src", "include") else parts[0]
     return None
 
 
@@ -49,7 +56,7 @@ def violations(root: Path) -> Iterator[str]:
             if source.suffix not in (".c", ".h", ".cpp", ".hpp"):
                 continue
             for number, line in enumerate(source.read_text().splitlines(), 1):
-                if include := re.match(r'\s*#\s*include\s*["<](.+?)[">]', line):
+                if include := INCLUDE.match(line):
                     found = included_folder(root, source, include[1])
                     if found not in {None, Path(owner).name, *allowed}:
                         yield f"{source.relative_to(root)}:{number}: may not include {found}"

@@ -48,6 +48,7 @@ lint_shell() {
 lint_includes() {
   setup run
   python scripts/includes.py
+  python scripts/imports.py
 }
 
 lint_header() {
