@@ -109,7 +109,7 @@ Status on_job(const Call& call, const sbx_process* process, Work work) {
   return {};
 }
 
-using Reply = const link::Reply&;
+using Reply = const loop::Reply&;
 
 }  // namespace
 

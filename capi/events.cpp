@@ -7,22 +7,22 @@ namespace {
 
 static_assert(static_cast<int>(Code::Internal) == SBX_INTERNAL &&
               static_cast<int>(Code::Corrupt) == SBX_CORRUPT);
-static_assert(static_cast<int>(link::Event::Kind::Progress) == SBX_EVENT_PROGRESS);
-static_assert(static_cast<int>(link::Stream::Err) == SBX_STDERR);
+static_assert(static_cast<int>(loop::Event::Kind::Progress) == SBX_EVENT_PROGRESS);
+static_assert(static_cast<int>(loop::Stream::Err) == SBX_STDERR);
 
 // `text` is storage, used only where the bytes will not do.
-sbx_output view_output(const link::Output& output, std::string& text) {
+sbx_output view_output(const loop::Output& output, std::string& text) {
   const std::string_view data = output.data;
   if (output.total == data.size() && is_utf8(data))
     return {data.data(), data.size(), data.data(), data.size(), output.total};
-  text = link::text_of(output);
+  text = loop::text_of(output);
   return {data.data(), data.size(), text.c_str(), text.size(), output.total};
 }
 
 // The caller sees the base, and the rest is what it points into.
 struct OwnedEvent : sbx_event, Origin {
   std::shared_ptr<Context> context;
-  link::Event event;
+  loop::Event event;
   sbx_error failure;
   sbx_result outcome{};
   std::string out_text;
@@ -30,11 +30,11 @@ struct OwnedEvent : sbx_event, Origin {
   std::string details;
   std::atomic<bool> taken = false;  // several threads may take at once
 
-  void view_outcome(const link::Outcome& from) {
+  void view_outcome(const loop::Outcome& from) {
     details = from.json.empty() ? "{}" : from.json;
     if (!from.denied.empty())
       details.insert(1, R"("denied":)" + dump_json(from.denied) + (details == "{}" ? "" : ","));
-    const link::Ending& ending = from.ending;
+    const loop::Ending& ending = from.ending;
     outcome = {.struct_size = sizeof outcome,
                .reason = ending.reason.c_str(),
                .exit_code = ending.exit_code,
@@ -53,7 +53,7 @@ struct OwnedEvent : sbx_event, Origin {
 };
 
 template <class Handle, class Fill>
-Handle* take_delivery(sbx_event* given, link::Delivery::Kind kind, Fill fill) noexcept {
+Handle* take_delivery(sbx_event* given, loop::Delivery::Kind kind, Fill fill) noexcept {
   auto* owned = static_cast<OwnedEvent*>(given);
   if (owned == nullptr || owned->inherited() || !owned->event.delivery ||
       owned->event.delivery->kind != kind)
@@ -70,15 +70,15 @@ Handle* take_delivery(sbx_event* given, link::Delivery::Kind kind, Fill fill) no
 sbx_code report(Error failure, sbx_error** error) noexcept {
   const auto code = static_cast<sbx_code>(failure.code);
   if (error == nullptr) return code;
-  link::contain([&] { failure.message = to_utf8(failure.message); });
+  loop::contain([&] { failure.message = to_utf8(failure.message); });
   *error = new (std::nothrow) sbx_error{std::move(failure)};
   return code;
 }
 
-sbx_event* make_event(link::Event event, std::uint64_t tag, std::shared_ptr<Context> context) {
+sbx_event* make_event(loop::Event event, std::uint64_t tag, std::shared_ptr<Context> context) {
   auto owned = std::make_unique<OwnedEvent>();
   owned->context = std::move(context);
-  const link::Event& kept = owned->event = std::move(event);
+  const loop::Event& kept = owned->event = std::move(event);
   static_cast<sbx_event&>(*owned) = {.struct_size = sizeof(sbx_event),
                                      .tag = tag,
                                      .kind = static_cast<int>(kept.kind),
@@ -117,8 +117,8 @@ sbx_code start_closing(const Context* handle, const runtime::Operation& operatio
     const auto loop = handle->runtime->shared_loop();
     auto joining = std::make_unique<sbx_op>();
     joining->context = std::make_shared<Context>(*handle);
-    joining->operation = std::make_shared<link::Operation>(loop);
-    const link::Reply reply(joining->operation);
+    joining->operation = std::make_shared<loop::Operation>(loop);
+    const loop::Reply reply(joining->operation);
     const bool posted = loop->post([sandbox = handle->sandbox, reply] {
       sandbox->close("requested", [reply] { reply.done(); });
     });
@@ -148,13 +148,13 @@ void sbx_error_free(sbx_error* error) { delete error; }
 
 sbx_sandbox* sbx_event_take_sandbox(sbx_event* event) {
   return take_delivery<sbx_sandbox>(
-      event, link::Delivery::Kind::Sandbox, [](sbx_sandbox& handle, const auto& object) {
+      event, loop::Delivery::Kind::Sandbox, [](sbx_sandbox& handle, const auto& object) {
         handle.sandbox = std::static_pointer_cast<runtime::Sandbox>(object);
       });
 }
 
 sbx_process* sbx_event_take_process(sbx_event* event) {
-  return take_delivery<sbx_process>(event, link::Delivery::Kind::Process,
+  return take_delivery<sbx_process>(event, loop::Delivery::Kind::Process,
                                     [](sbx_process& handle, const auto& object) {
                                       handle.job = std::static_pointer_cast<exec::Job>(object);
                                     });
@@ -162,7 +162,7 @@ sbx_process* sbx_event_take_process(sbx_event* event) {
 
 sbx_session* sbx_event_take_session(sbx_event* event) {
   return take_delivery<sbx_session>(
-      event, link::Delivery::Kind::Session,
+      event, loop::Delivery::Kind::Session,
       [](sbx_session& handle, const auto& object) { handle.session = object; });
 }
 
@@ -180,10 +180,10 @@ sbx_code sbx_op_wait(sbx_op* op, sbx_event** event, sbx_error** error) {
   if (event != nullptr) *event = nullptr;
   const sbx_code code = guard(error, [&]() -> Status {
     SBX_TRY(usable(op));
-    link::Event last;
+    loop::Event last;
     do {
       last = SBX_TRY(op->operation->next(SBX_NO_TIMEOUT));
-    } while (last.kind != link::Event::Kind::Done);
+    } while (last.kind != loop::Event::Kind::Done);
     if (last.error) return *last.error;
     if (event != nullptr) *event = make_event(std::move(last), 0, op->context);
     return {};
@@ -193,18 +193,18 @@ sbx_code sbx_op_wait(sbx_op* op, sbx_event** event, sbx_error** error) {
 }
 
 void sbx_op_cancel(sbx_op* op) {
-  if (op != nullptr && !op->inherited()) link::contain([&] { op->operation->cancel(); });
+  if (op != nullptr && !op->inherited()) loop::contain([&] { op->operation->cancel(); });
 }
 
 void sbx_op_free(sbx_op* op) {
   if (op == nullptr || op->inherited()) return;
-  link::contain([&] { op->operation->abandon(); });
+  loop::contain([&] { op->operation->abandon(); });
   delete op;
 }
 
 sbx_code sbx_queue_new(sbx_queue** queue, sbx_error** error) {
   return produce(queue, error, []() -> Result<sbx_queue*> {
-    auto made = SBX_TRY(link::Queue::make());
+    auto made = SBX_TRY(loop::Queue::make());
     return new sbx_queue{{}, std::move(made)};
   });
 }
@@ -223,7 +223,7 @@ sbx_code sbx_queue_next(sbx_queue* queue, double timeout, sbx_event** event, sbx
   return produce(event, error, [&]() -> Result<sbx_event*> {
     SBX_TRY(usable(queue));
     SBX_TRY(read_wait(timeout));
-    link::Queue::Item item = SBX_TRY(queue->queue->next(timeout));
+    loop::Queue::Item item = SBX_TRY(queue->queue->next(timeout));
     return make_event(std::move(item.event), item.tag,
                       std::static_pointer_cast<Context>(item.owner));
   });

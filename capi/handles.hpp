@@ -42,16 +42,16 @@ struct sbx_session : sbx::capi::Context {
 };
 struct sbx_op : sbx::capi::Origin {
   std::shared_ptr<sbx::capi::Context> context;
-  std::shared_ptr<sbx::link::Operation> operation;
+  std::shared_ptr<sbx::loop::Operation> operation;
 };
 struct sbx_queue : sbx::capi::Origin {
-  std::shared_ptr<sbx::link::Queue> queue;
+  std::shared_ptr<sbx::loop::Queue> queue;
 };
 
 namespace sbx::capi {
 
 sbx_code report(Error failure, sbx_error** error) noexcept;
-sbx_event* make_event(link::Event event, std::uint64_t tag, std::shared_ptr<Context> context);
+sbx_event* make_event(loop::Event event, std::uint64_t tag, std::shared_ptr<Context> context);
 
 // No exception crosses the C ABI.
 template <class Body>
@@ -64,7 +64,7 @@ sbx_code guard(sbx_error** error, Body body) noexcept {
     return report({Code::System, "out of memory", ENOMEM}, error);
   } catch (const std::exception& failure) {
     Error internal;
-    link::contain(
+    loop::contain(
         [&] { internal.message = std::string("a fault in the library: ") + failure.what(); });
     return report(std::move(internal), error);
   }

@@ -64,7 +64,7 @@ sbx_code sbx_runtime_call_start(sbx_runtime* runtime, const char* method,
 
 void sbx_runtime_close(sbx_runtime* runtime) {
   if (runtime == nullptr || runtime->inherited() || !runtime->caller->is_operator()) return;
-  link::contain([&] { runtime->runtime->close(); });
+  loop::contain([&] { runtime->runtime->close(); });
 }
 
 void sbx_runtime_free(sbx_runtime* runtime) { free_handle(runtime); }

@@ -8,8 +8,8 @@ from pathlib import Path
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<](.+?)[">]')
 
-_LINK = {"link", "wire", "isolation", "base"}
-_RUNTIME = {"runtime", "volumes", "pool", "exec", "limits", "store", "net", "control", *_LINK}
+_LINK = {"link", "loop", "wire", "isolation", "base"}
+_RUNTIME = {"runtime", "volumes", "pool", "session", "exec", "files", "limits", "store", "net", "control", *_LINK}
 
 # The folders that each folder may include, besides itself. "sandbox" is the public headers'.
 ALLOWED: dict[str, set[str]] = {
@@ -18,10 +18,13 @@ ALLOWED: dict[str, set[str]] = {
     "src/isolation": {"base"},
     "src/store": {"base"},
     "src/control": {"base"},
+    "src/loop": {"base"},
     "src/helper": {"wire", "isolation", "base"},
     "src/link": _LINK,
     "src/pool": _LINK,
     "src/exec": _LINK,
+    "src/files": _LINK,
+    "src/session": {"exec", *_LINK},
     "src/limits": _LINK,
     "src/net": _LINK,
     "src/volumes": _LINK,

@@ -46,8 +46,8 @@ void measure_gate() {
   const sbx::runtime::Operation run = sbx::runtime::operations::kRun;
   const sbx::runtime::Call attempt{
       *handle.runtime, handle.caller, run.name, handle.sandbox,
-      sbx::link::Reply(std::make_shared<sbx::link::Operation>(nullptr))};
-  const sbx::link::Outcome outcome;
+      sbx::loop::Reply(std::make_shared<sbx::loop::Operation>(nullptr))};
+  const sbx::loop::Outcome outcome;
   const auto pass = [&](const sbx::exec::Command& command) {
     require(static_cast<bool>(gate.admit(attempt, run.scope)), "pass the gate");
     const auto ticket = gate.admit_command(attempt, command, true);

@@ -4,7 +4,7 @@
 
 namespace sbx::exec {
 
-void Backlog::append(link::Stream stream, std::string_view data) {
+void Backlog::append(loop::Stream stream, std::string_view data) {
   constexpr std::size_t kLargestPiece = 262144;
   bytes_ += data;
   if (pieces_.empty() || pieces_.back().stream != stream ||
@@ -33,16 +33,16 @@ void Backlog::trim(std::uint64_t limit) {
   consume(bytes().size() - limit);
 }
 
-link::Event Backlog::take(std::size_t size) {
-  link::Event event{.data = std::string(bytes().substr(0, size)),
+loop::Event Backlog::take(std::size_t size) {
+  loop::Event event{.data = std::string(bytes().substr(0, size)),
                     .skipped = std::exchange(skipped_, 0)};
   consume(size);
   return event;
 }
 
-link::Event Backlog::take_piece() {
+loop::Event Backlog::take_piece() {
   const Piece piece = pieces_.front();
-  link::Event event = take(piece.size);
+  loop::Event event = take(piece.size);
   event.stream = piece.stream;
   return event;
 }

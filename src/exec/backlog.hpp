@@ -4,19 +4,19 @@
 #include <deque>
 #include <string>
 
-#include "link/operation.hpp"
+#include "loop/operation.hpp"
 
 namespace sbx::exec {
 
 class Backlog {
  public:
-  void append(link::Stream stream, std::string_view data);
+  void append(loop::Stream stream, std::string_view data);
   // Drops the oldest bytes beyond `limit`. The next piece taken counts them.
   void trim(std::uint64_t limit);
   // The next piece of one stream. There must be one.
-  link::Event take_piece();
+  loop::Event take_piece();
   // The first `size` bytes, of whichever streams.
-  link::Event take(std::size_t size);
+  loop::Event take(std::size_t size);
   void clear() {
     *this = {};
     bytes_.shrink_to_fit();
@@ -26,7 +26,7 @@ class Backlog {
 
  private:
   struct Piece {
-    link::Stream stream;
+    loop::Stream stream;
     std::uint32_t size;
   };
   void consume(std::size_t size);

@@ -10,7 +10,7 @@ namespace sbx::exec {
 // line editor leaves line mode, and into plain data when it returns.
 class InputEnder {
  public:
-  InputEnder(link::Loop& loop, Outlet& terminal) : loop_(loop), terminal_(terminal) {}
+  InputEnder(loop::Loop& loop, Outlet& terminal) : loop_(loop), terminal_(terminal) {}
 
   // After what has been written so far.
   void start();
@@ -20,9 +20,9 @@ class InputEnder {
   void type();
   void rest();
 
-  link::Loop& loop_;
+  loop::Loop& loop_;
   Outlet& terminal_;
-  link::Timer next_;
+  loop::Timer next_;
   bool running_ = false;
   double pause_ = 0;
   int keystrokes_ = 0;  // since the terminal was last seen in line mode

@@ -23,7 +23,7 @@ Result<Pattern> compile_pattern(const std::string& pattern) {
   return compiled;
 }
 
-Job::Job(link::Loop& loop, const Command& command, std::string id)
+Job::Job(loop::Loop& loop, const Command& command, std::string id)
     : loop_(loop),
       id_(std::move(id)),
       words_(command.script ? std::vector{command.script->substr(0, 4096)} : command.argv),
@@ -76,30 +76,30 @@ Status Job::connect(Fd in, Fd out, Fd err) {
   if (in) in_.open(loop_, std::move(in));
   if (out)
     SBX_TRY(
-        out_.open(loop_, std::move(out), [this](auto data) { accept(link::Stream::Out, data); }));
+        out_.open(loop_, std::move(out), [this](auto data) { accept(loop::Stream::Out, data); }));
   if (err)
     SBX_TRY(
-        err_.open(loop_, std::move(err), [this](auto data) { accept(link::Stream::Err, data); }));
+        err_.open(loop_, std::move(err), [this](auto data) { accept(loop::Stream::Err, data); }));
   return {};
 }
 
-void Job::accept(link::Stream stream, std::string_view data) {
-  (stream == link::Stream::Out ? kept_out_ : kept_err_).append(data);
+void Job::accept(loop::Stream stream, std::string_view data) {
+  (stream == loop::Stream::Out ? kept_out_ : kept_err_).append(data);
   unread_.append(stream, data);
   received_ += data.size();
   serve();
 }
 
-void Job::end(Result<link::Ending> ending) {
+void Job::end(Result<loop::Ending> ending) {
   timeout_.stop();
   input_ender_.stop();
   for (Inlet* inlet : {&out_, &err_}) inlet->drain();
   for (Inlet* inlet : {&out_, &err_}) inlet->discard();
   in_.close();
-  std::shared_ptr<link::Outcome> outcome;
+  std::shared_ptr<loop::Outcome> outcome;
   if (ending) {
-    outcome = std::make_shared<link::Outcome>(
-        link::Outcome{ending.take(), kept_out_.take(), kept_err_.take()});
+    outcome = std::make_shared<loop::Outcome>(
+        loop::Outcome{ending.take(), kept_out_.take(), kept_err_.take()});
     end_ = outcome;
   } else {
     end_ = ending.error();
@@ -118,7 +118,7 @@ bool Job::answer_expect(Waiter& waiter) {
   re2::StringPiece match;
   if (waiter.pattern->Match(text, bytes.size() - std::min<std::uint64_t>(fresh, bytes.size()),
                             bytes.size(), RE2::UNANCHORED, &match, 1)) {
-    link::Event event = unread_.take(static_cast<std::size_t>(match.end() - text.begin()));
+    loop::Event event = unread_.take(static_cast<std::size_t>(match.end() - text.begin()));
     event.data = to_utf8(event.data);
     waiter.reply.done(std::move(event));
     return true;
@@ -140,7 +140,7 @@ std::string Job::last_words() const {
 bool Job::answer(Waiter& waiter) {
   // Output that a cancelled call took would be lost.
   if (waiter.reply.cancelled()) {
-    waiter.reply.fail(link::cancelled_error());
+    waiter.reply.fail(loop::cancelled_error());
     return true;
   }
   if (waiter.kind == Waiter::Kind::Expect) return answer_expect(waiter);
@@ -181,7 +181,7 @@ void Job::add(Waiter waiter, std::optional<double> timeout) {
                                        " came in time" + job->last_words()
                              : waiting->kind == Waiter::Kind::Read ? "no output came in time"
                                                                    : "the process is still running";
-    waiting->reply.fail(cancelled ? link::cancelled_error() : Error{Code::Timeout, what});
+    waiting->reply.fail(cancelled ? loop::cancelled_error() : Error{Code::Timeout, what});
     job->serve();
   };
   if (answer(*added)) return serve();
@@ -192,32 +192,32 @@ void Job::add(Waiter waiter, std::optional<double> timeout) {
   serve();
 }
 
-void Job::read(std::optional<double> timeout, const link::Reply& reply) {
+void Job::read(std::optional<double> timeout, const loop::Reply& reply) {
   add({Waiter::Kind::Read, reply}, timeout);
 }
 
-void Job::expect(Pattern pattern, std::optional<double> timeout, const link::Reply& reply) {
+void Job::expect(Pattern pattern, std::optional<double> timeout, const loop::Reply& reply) {
   add({Waiter::Kind::Expect, reply, std::move(pattern)}, timeout);
 }
 
-void Job::wait(std::optional<double> timeout, const link::Reply& reply) {
+void Job::wait(std::optional<double> timeout, const loop::Reply& reply) {
   add({timeout == 0.0 ? Waiter::Kind::Poll : Waiter::Kind::Wait, reply}, timeout);
 }
 
-void Job::write(std::string data, const link::Reply& reply) {
+void Job::write(std::string data, const loop::Reply& reply) {
   if (!has_input_)
     return reply.fail(invalid("the process has no input: spawn it with stdin or a pty"));
   if (end_ && !*end_) return reply.fail(end_->error());
   input_ender_.stop();
   // What was queued is still written; only the wait for it ends.
-  const auto waiting = std::make_shared<link::Reply>(reply);
+  const auto waiting = std::make_shared<loop::Reply>(reply);
   reply.on_cancel([weak = std::weak_ptr(waiting)] {
-    if (const auto unanswered = weak.lock()) unanswered->fail(link::cancelled_error());
+    if (const auto unanswered = weak.lock()) unanswered->fail(loop::cancelled_error());
   });
   in_.write(std::move(data), [waiting](const Status& status) { waiting->settle(status); });
 }
 
-void Job::close_stdin(const link::Reply& reply) {
+void Job::close_stdin(const loop::Reply& reply) {
   on_terminal_ ? input_ender_.start() : in_.finish();
   reply.done();
 }
@@ -232,7 +232,7 @@ void Job::signal(int number) {
   if (const auto process = process_.lock()) process->signal(number);
 }
 
-void Job::kill(link::Task done) {
+void Job::kill(loop::Task done) {
   if (const auto process = process_.lock()) return process->kill("killed", std::move(done));
   if (done) done();
 }

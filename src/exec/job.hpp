@@ -24,22 +24,22 @@ class Job : public std::enable_shared_from_this<Job> {
  public:
   using Started = std::function<void(Result<std::shared_ptr<Job>>)>;
   // Sees the outcome first, and may add to it. Gets an error instead if the job failed.
-  using Ended = std::function<void(link::Outcome*, const Error*)>;
+  using Ended = std::function<void(loop::Outcome*, const Error*)>;
   static void start(Runner& runner, const Command& command, std::string id, Started started,
                     Ended ended);
 
-  Job(link::Loop& loop, const Command& command, std::string id);
+  Job(loop::Loop& loop, const Command& command, std::string id);
 
   // In these three a timeout of 0 polls.
-  void read(std::optional<double> timeout, const link::Reply& reply);
-  void expect(Pattern pattern, std::optional<double> timeout, const link::Reply& reply);
-  void wait(std::optional<double> timeout, const link::Reply& reply);
+  void read(std::optional<double> timeout, const loop::Reply& reply);
+  void expect(Pattern pattern, std::optional<double> timeout, const loop::Reply& reply);
+  void wait(std::optional<double> timeout, const loop::Reply& reply);
 
-  void write(std::string data, const link::Reply& reply);
-  void close_stdin(const link::Reply& reply);
+  void write(std::string data, const loop::Reply& reply);
+  void close_stdin(const loop::Reply& reply);
   Status resize(std::uint16_t rows, std::uint16_t cols);
   void signal(int number);
-  void kill(link::Task done);
+  void kill(loop::Task done);
 
   // From any thread.
   [[nodiscard]] const std::string& id() const { return id_; }
@@ -55,22 +55,22 @@ class Job : public std::enable_shared_from_this<Job> {
   struct Waiter {
     enum class Kind : std::uint8_t { Read, Expect, Wait, Poll };
     Kind kind;
-    link::Reply reply;
+    loop::Reply reply;
     Pattern pattern;
     std::uint64_t searched = 0;  // of `received_`
-    link::Timer timeout;
+    loop::Timer timeout;
   };
 
   Status connect(Fd in, Fd out, Fd err);
-  void accept(link::Stream stream, std::string_view data);
-  void end(Result<link::Ending> ending);
+  void accept(loop::Stream stream, std::string_view data);
+  void end(Result<loop::Ending> ending);
   void add(Waiter waiter, std::optional<double> timeout);
   bool answer(Waiter& waiter);
   bool answer_expect(Waiter& waiter);
   void serve();
   [[nodiscard]] std::string last_words() const;
 
-  link::Loop& loop_;
+  loop::Loop& loop_;
   std::string id_;
   std::vector<std::string> words_;  // the argv, or the script
   bool is_script_;
@@ -85,7 +85,7 @@ class Job : public std::enable_shared_from_this<Job> {
   Inlet err_;
   Outlet in_;
   InputEnder input_ender_{loop_, in_};
-  link::Timer timeout_;
+  loop::Timer timeout_;
   Backlog unread_;
   std::uint64_t received_ = 0;
   OutputBuffer kept_out_;
@@ -93,7 +93,7 @@ class Job : public std::enable_shared_from_this<Job> {
   std::list<std::shared_ptr<Waiter>> waiters_;
   Started on_started_;
   Ended on_ended_;
-  std::optional<Result<std::shared_ptr<link::Outcome>>> end_;
+  std::optional<Result<std::shared_ptr<loop::Outcome>>> end_;
   bool gone_ = false;
 };
 

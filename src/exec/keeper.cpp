@@ -4,17 +4,17 @@
 
 namespace sbx::exec {
 
-Result<std::shared_ptr<Keeper>> Keeper::request(link::Loop& loop, link::Daemon& daemon) {
+Result<std::shared_ptr<Keeper>> Keeper::request(loop::Loop& loop, link::Daemon& daemon) {
   FdPair sockets = SBX_TRY(make_socket_pair(SOCK_SEQPACKET));
   auto keeper = SBX_TRY(adopt(loop, std::move(sockets.first)));
   daemon.request_keeper(std::move(sockets.second));
   return keeper;
 }
 
-Result<std::shared_ptr<Keeper>> Keeper::adopt(link::Loop& loop, Fd socket) {
+Result<std::shared_ptr<Keeper>> Keeper::adopt(loop::Loop& loop, Fd socket) {
   auto keeper = std::make_shared<Keeper>();
   keeper->socket_ = std::move(socket);
-  keeper->watch_ = SBX_TRY(link::Watch::open(loop, keeper->socket(), link::Watch::kRead,
+  keeper->watch_ = SBX_TRY(loop::Watch::open(loop, keeper->socket(), loop::Watch::kRead,
                                              [raw = keeper.get()](int) { raw->read(); }));
   return keeper;
 }

@@ -12,9 +12,9 @@ class Keeper : public std::enable_shared_from_this<Keeper> {
  public:
   using Handler = std::function<void(Result<wire::Received>)>;
 
-  static Result<std::shared_ptr<Keeper>> request(link::Loop& loop, link::Daemon& daemon);
+  static Result<std::shared_ptr<Keeper>> request(loop::Loop& loop, link::Daemon& daemon);
   // One that has been requested already.
-  static Result<std::shared_ptr<Keeper>> adopt(link::Loop& loop, Fd socket);
+  static Result<std::shared_ptr<Keeper>> adopt(loop::Loop& loop, Fd socket);
   ~Keeper();
 
   // Gets each packet, and then an error when the connection ends.
@@ -28,7 +28,7 @@ class Keeper : public std::enable_shared_from_this<Keeper> {
   void read();
 
   Fd socket_;
-  link::Watch watch_;
+  loop::Watch watch_;
   int pid_ = 0;
 };
 

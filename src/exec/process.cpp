@@ -13,8 +13,8 @@
 namespace sbx::exec {
 namespace {
 
-link::Ending ending_of(int status, const wire::Usage& usage) {
-  link::Ending ending;
+loop::Ending ending_of(int status, const wire::Usage& usage) {
+  loop::Ending ending;
   if (WIFSIGNALED(status)) {
     ending.reason = "signaled";
     ending.signal = WTERMSIG(status);
@@ -35,8 +35,8 @@ bool is_terminal_master(int fd) {
 
 Status send_launch(int socket, const Launch& launch, const wire::ProcessLimits& limits,
                    bool announce) {
-  const wire::Start start{launch.argv, launch.env,  launch.cwd,  limits,      launch.null_stdin,
-                          announce,    launch.rows, launch.cols};
+  const wire::Start start{launch.argv,       launch.env, launch.cwd,  limits,
+                          launch.null_stdin, announce,   launch.rows, launch.cols};
   std::vector<int> fds;
   fds.reserve(launch.descriptors.size());
   for (const Fd& fd : launch.descriptors) fds.push_back(fd.get());
@@ -70,10 +70,10 @@ void Process::find_keeper() {
 }
 
 void Process::send_start() {
-  mark_ = runner_->overseer().begin();
+  mark_ = runner_->limit_hooks().begin();
   began_ = monotonic_now();
   const Status sent =
-      send_launch(keeper_->socket(), launch_, runner_->overseer().limits(launch_.long_lived),
+      send_launch(keeper_->socket(), launch_, runner_->limit_hooks().limits(launch_.long_lived),
                   callbacks_.on_started != nullptr);
   if (sent) {
     stage_ = Stage::Running;
@@ -132,14 +132,14 @@ void Process::signal(int number) {
   if (stage_ == Stage::Running) (void)wire::send(keeper_->socket(), 0, wire::Signal{number});
 }
 
-void Process::kill(const std::string& reason, link::Task done) {
+void Process::kill(const std::string& reason, loop::Task done) {
   const auto self = shared_from_this();
   if (stage_ == Stage::Gone && !judging_) return done ? done() : void();
   if (done) after_gone_.push_back(std::move(done));
   if (stage_ == Stage::Running || stage_ == Stage::Lingering) sweep(reason);
   if (stage_ != Stage::Waiting) return;
   release();
-  link::Ending ending = ending_of(SIGKILL, {});
+  loop::Ending ending = ending_of(SIGKILL, {});
   ending.reason = reason;
   end(ending);
 }
@@ -155,14 +155,14 @@ void Process::sweep(const std::string& reason) {
       return self->fail(*self->runner_->daemon().closed());
     }
     self->release();
-    link::Ending ending = ending_of(SIGKILL, answer->value);
+    loop::Ending ending = ending_of(SIGKILL, answer->value);
     ending.reason = reason;
     self->end(ending);
   };
   runner_->daemon().call(wire::Sweep{.keeper = keeper_->pid()}, swept);
 }
 
-void Process::signal_step(wire::Moment since, int leader_signal, int signal, link::Task done) {
+void Process::signal_step(wire::Moment since, int leader_signal, int signal, loop::Task done) {
   const bool alive = stage_ == Stage::Running || stage_ == Stage::Lingering;
   if (!alive) return stage_ == Stage::Killing ? kill({}, std::move(done)) : done ? done() : void();
   const wire::Sweep step{
@@ -185,7 +185,7 @@ void Process::fail(const Error& error) {
   end(error);
 }
 
-void Process::end(Result<link::Ending> ending) {
+void Process::end(Result<loop::Ending> ending) {
   if (std::exchange(ended_, true)) return finish();
   if (!ending) {
     callbacks_.on_ended(std::move(ending));
@@ -193,11 +193,12 @@ void Process::end(Result<link::Ending> ending) {
   }
   if (began_ != 0) ending->duration = monotonic_now() - began_;
   judging_ = true;
-  runner_->overseer().judge(mark_, ending.take(), [self = shared_from_this()](link::Ending judged) {
-    if (!std::exchange(self->judging_, false)) return;
-    self->callbacks_.on_ended(std::move(judged));
-    self->finish();
-  });
+  runner_->limit_hooks().judge(mark_, ending.take(),
+                               [self = shared_from_this()](loop::Ending judged) {
+                                 if (!std::exchange(self->judging_, false)) return;
+                                 self->callbacks_.on_ended(std::move(judged));
+                                 self->finish();
+                               });
 }
 
 // Takes effect once the last descendant is gone and the ending has been told.
@@ -206,7 +207,7 @@ void Process::finish() {
   runner_->forget(shared_from_this());
   const Callbacks callbacks = std::exchange(callbacks_, {});
   if (callbacks.on_gone) callbacks.on_gone();
-  for (const link::Task& task : std::exchange(after_gone_, {})) task();
+  for (const loop::Task& task : std::exchange(after_gone_, {})) task();
 }
 
 }  // namespace sbx::exec

@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 
-#include "link/operation.hpp"
+#include "loop/operation.hpp"
 #include "wire/channel.hpp"
 
 namespace sbx::exec {
@@ -34,9 +34,9 @@ class Process : public std::enable_shared_from_this<Process> {
     // Optional. The program is running; `terminal` is its master, if it has one.
     std::function<void(Fd terminal)> on_started;
     // Once: the leader has ended, or could not start, or the sandbox closed.
-    std::function<void(Result<link::Ending>)> on_ended;
+    std::function<void(Result<loop::Ending>)> on_ended;
     // Optional. Once, after on_ended: no descendant is left either.
-    link::Task on_gone;
+    loop::Task on_gone;
   };
 
   Process(std::shared_ptr<Runner> runner, Launch launch, Callbacks callbacks);
@@ -44,10 +44,10 @@ class Process : public std::enable_shared_from_this<Process> {
   // To the leader's process group, while the leader runs.
   void signal(int number);
   // Ends the leader, with this reason, and every descendant, even after the leader has exited.
-  void kill(const std::string& reason, link::Task done = {});
+  void kill(const std::string& reason, loop::Task done = {});
   // Signals what the leader or its keeper has gained since the moment, with descendants, and first
   // the leader itself if `leader_signal` is not 0. For SIGKILL, `done` waits until they are dead.
-  void signal_step(wire::Moment since, int leader_signal, int signal, link::Task done);
+  void signal_step(wire::Moment since, int leader_signal, int signal, loop::Task done);
 
   // Inside the sandbox; 0 before on_started.
   [[nodiscard]] int pid() const { return leader_; }
@@ -63,7 +63,7 @@ class Process : public std::enable_shared_from_this<Process> {
   bool on_started(wire::Received& packet);
   void on_exited(const wire::Exited& exited);
   void sweep(const std::string& reason);
-  void end(Result<link::Ending> ending);
+  void end(Result<loop::Ending> ending);
   void fail(const Error& error);
   void release();
   void finish();
@@ -72,7 +72,7 @@ class Process : public std::enable_shared_from_this<Process> {
   Launch launch_;
   Callbacks callbacks_;
   std::shared_ptr<Keeper> keeper_;
-  std::vector<link::Task> after_gone_;
+  std::vector<loop::Task> after_gone_;
   Stage stage_ = Stage::Waiting;
   int attempts_ = 0;
   int leader_ = 0;

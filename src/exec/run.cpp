@@ -7,29 +7,29 @@ namespace {
 
 // Its Process keeps it until the last descendant is gone, so that their output is still drained.
 struct Run {
-  std::optional<link::Reply> reply;
+  std::optional<loop::Reply> reply;
   std::shared_ptr<Capture> out;
   std::shared_ptr<Capture> err;
   Outlet input;
-  link::Timer timeout;
+  loop::Timer timeout;
   bool cancelled = false;
 
-  void end(Result<link::Ending> ending) {
+  void end(Result<loop::Ending> ending) {
     timeout.stop();
     input.close();
-    auto outcome = std::make_shared<link::Outcome>();
+    auto outcome = std::make_shared<loop::Outcome>();
     if (out) outcome->out = out->finish();
     if (err) outcome->err = err->finish();
-    const link::Reply answer = *std::exchange(reply, std::nullopt);
+    const loop::Reply answer = *std::exchange(reply, std::nullopt);
     if (!ending) return answer.fail(ending.error());
-    if (cancelled) return answer.fail(link::cancelled_error());
+    if (cancelled) return answer.fail(loop::cancelled_error());
     outcome->ending = ending.take();
     answer.done({.outcome = std::move(outcome)});
   }
 };
 
-Status start_run(Runner& runner, Command command, const link::Reply& reply) {
-  if (reply.cancelled()) return link::cancelled_error();
+Status start_run(Runner& runner, Command command, const loop::Reply& reply) {
+  if (reply.cancelled()) return loop::cancelled_error();
   Launch launch;
   StandardPipes pipes = SBX_TRY(plumb(runner, command, launch));
   const auto run = std::make_shared<Run>();
@@ -54,7 +54,7 @@ Status start_run(Runner& runner, Command command, const link::Reply& reply) {
     run->input.write(std::move(command.input).value_or(""), {});
     run->input.finish();
   }
-  const auto capture = [&](Fd pipe, link::Stream which, bool stream) -> std::shared_ptr<Capture> {
+  const auto capture = [&](Fd pipe, loop::Stream which, bool stream) -> std::shared_ptr<Capture> {
     if (!pipe) return nullptr;
     auto opened = Capture::open(runner.loop(), std::move(pipe));
     if (opened) {
@@ -65,8 +65,8 @@ Status start_run(Runner& runner, Command command, const link::Reply& reply) {
     kill("killed");
     return nullptr;
   };
-  run->out = capture(std::move(pipes.out), link::Stream::Out, command.stream_out);
-  run->err = capture(std::move(pipes.err), link::Stream::Err, command.stream_err);
+  run->out = capture(std::move(pipes.out), loop::Stream::Out, command.stream_out);
+  run->err = capture(std::move(pipes.err), loop::Stream::Err, command.stream_err);
   return {};
 }
 
@@ -95,7 +95,7 @@ Result<StandardPipes> plumb(const Runner& runner, const Command& command, Launch
   return pipes;
 }
 
-void run(Runner& runner, Command command, const link::Reply& reply) {
+void run(Runner& runner, Command command, const loop::Reply& reply) {
   if (const Status started = start_run(runner, std::move(command), reply); !started)
     reply.fail(started.error());
 }

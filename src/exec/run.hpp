@@ -9,6 +9,6 @@ namespace sbx::exec {
 Result<StandardPipes> plumb(const Runner& runner, const Command& command, Launch& launch);
 
 // Answers with an Outcome. Cancelling kills the command.
-void run(Runner& runner, Command command, const link::Reply& reply);
+void run(Runner& runner, Command command, const loop::Reply& reply);
 
 }  // namespace sbx::exec

@@ -18,9 +18,9 @@ std::string Setting::absolute(std::string_view path) const {
   return path.empty() ? workdir : workdir + "/" + std::string(path);
 }
 
-Runner::Runner(link::Loop& loop, std::shared_ptr<link::Daemon> daemon,
-               std::shared_ptr<Overseer> overseer)
-    : loop_(loop), daemon_(std::move(daemon)), overseer_(std::move(overseer)) {}
+Runner::Runner(loop::Loop& loop, std::shared_ptr<link::Daemon> daemon,
+               std::shared_ptr<LimitHooks> limit_hooks)
+    : loop_(loop), daemon_(std::move(daemon)), limit_hooks_(std::move(limit_hooks)) {}
 
 Runner::~Runner() = default;
 
@@ -58,12 +58,12 @@ std::shared_ptr<Process> Runner::start(Launch launch, Process::Callbacks callbac
       std::make_shared<Process>(shared_from_this(), std::move(launch), std::move(callbacks));
   live_.insert(process);
   process->find_keeper();
-  if (live_.size() == 1) overseer_->set_busy(true);
+  if (live_.size() == 1) limit_hooks_->set_busy(true);
   return process;
 }
 
 void Runner::forget(const std::shared_ptr<Process>& process) {
-  if (live_.erase(process) != 0 && live_.empty()) overseer_->set_busy(false);
+  if (live_.erase(process) != 0 && live_.empty()) limit_hooks_->set_busy(false);
 }
 
 Result<std::shared_ptr<Keeper>> Runner::take_keeper() {

@@ -1,7 +1,5 @@
-// exec owns the host's side of what runs in a sandbox: commands, streams, terminals, sessions and
-// file operations. It may include link, wire, isolation and base.
-//
-// Everything here lives on the loop, except file operations, which block on a worker.
+// exec owns the host's side of a command in a sandbox: its process, streams and terminal. It may
+// include link, and what that includes. Everything here lives on the loop.
 #pragma once
 
 #include <map>
@@ -26,16 +24,16 @@ struct Setting {
 };
 
 // How the sandbox's limits bear on its commands.
-class Overseer {
+class LimitHooks {
  public:
-  virtual ~Overseer() = default;
+  virtual ~LimitHooks() = default;
   // A `long_lived` process gets none of the limits that hold only for the moment.
   virtual wire::ProcessLimits limits(bool long_lived) = 0;
   // Work is about to begin. The value is for `judge`.
   virtual std::uint64_t begin() = 0;
   // Corrects the reason of work that a limit ended. `done` runs on the loop, perhaps at once.
-  virtual void judge(std::uint64_t begun, link::Ending ending,
-                     std::function<void(link::Ending)> done) = 0;
+  virtual void judge(std::uint64_t begun, loop::Ending ending,
+                     std::function<void(loop::Ending)> done) = 0;
   // Whether any command or background process is left.
   virtual void set_busy(bool busy) = 0;
 };
@@ -69,8 +67,8 @@ struct StandardPipes {
 // Starts one sandbox's processes, and knows all that are alive.
 class Runner : public std::enable_shared_from_this<Runner> {
  public:
-  Runner(link::Loop& loop, std::shared_ptr<link::Daemon> daemon,
-         std::shared_ptr<Overseer> overseer);
+  Runner(loop::Loop& loop, std::shared_ptr<link::Daemon> daemon,
+         std::shared_ptr<LimitHooks> limit_hooks);
   ~Runner();
 
   Setting setting;
@@ -95,9 +93,9 @@ class Runner : public std::enable_shared_from_this<Runner> {
   void close(const Error& why);
 
   [[nodiscard]] bool busy() const { return !live_.empty(); }
-  [[nodiscard]] link::Loop& loop() const { return loop_; }
+  [[nodiscard]] loop::Loop& loop() const { return loop_; }
   [[nodiscard]] link::Daemon& daemon() const { return *daemon_; }
-  [[nodiscard]] Overseer& overseer() const { return *overseer_; }
+  [[nodiscard]] LimitHooks& limit_hooks() const { return *limit_hooks_; }
 
  private:
   friend class Process;
@@ -105,9 +103,9 @@ class Runner : public std::enable_shared_from_this<Runner> {
   void give_back(const std::shared_ptr<Keeper>& keeper);
   void forget(const std::shared_ptr<Process>& process);
 
-  link::Loop& loop_;
+  loop::Loop& loop_;
   std::shared_ptr<link::Daemon> daemon_;
-  std::shared_ptr<Overseer> overseer_;
+  std::shared_ptr<LimitHooks> limit_hooks_;
   std::vector<std::shared_ptr<Keeper>> idle_;
   std::set<std::shared_ptr<Process>> live_;
   std::optional<Error> closed_;

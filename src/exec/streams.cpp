@@ -11,7 +11,7 @@ namespace sbx::exec {
 namespace {
 
 constexpr std::size_t kDefaultPipe = 65536;
-constexpr std::size_t kWidePipe = link::Loop::kBufferSize;
+constexpr std::size_t kWidePipe = loop::Loop::kBufferSize;
 constexpr std::size_t kBatch = 196608;
 // The most that a pipe holds, by the kernel's default ceiling; a terminal holds less.
 constexpr std::size_t kWidestPipe = 1 << 20;
@@ -20,11 +20,11 @@ Error reader_gone() { return system_error("write to", "the command's input", EPI
 
 }  // namespace
 
-Status Inlet::open(link::Loop& loop, Fd fd, Sink sink) {
+Status Inlet::open(loop::Loop& loop, Fd fd, Sink sink) {
   loop_ = &loop;
   fd_ = std::move(fd);
   sink_ = std::move(sink);
-  watch_ = SBX_TRY(link::Watch::open(loop, fd_.get(), link::Watch::kRead, [this](int) {
+  watch_ = SBX_TRY(loop::Watch::open(loop, fd_.get(), loop::Watch::kRead, [this](int) {
     if (read_once() < kDefaultPipe / 16 || sink_) return;
     pause(true);
     rest_.start(*loop_, 0.002, [this] { pause(false); });
@@ -73,7 +73,7 @@ void Inlet::close() {
   fd_.reset();
 }
 
-void Outlet::open(link::Loop& loop, Fd fd) {
+void Outlet::open(loop::Loop& loop, Fd fd) {
   loop_ = &loop;
   fd_ = std::move(fd);
   (void)set_nonblocking(fd_.get());
@@ -116,7 +116,7 @@ void Outlet::flush() {
   }
   if (pending_.empty()) return finishing_ ? close() : watch_.reset();
   if (watch_) return;
-  auto watch = link::Watch::open(*loop_, fd_.get(), link::Watch::kWrite, [this](int) {
+  auto watch = loop::Watch::open(*loop_, fd_.get(), loop::Watch::kWrite, [this](int) {
     // A terminal that nobody holds is always ready, and takes nothing.
     pollfd state{fd_.get(), 0, 0};
     ::poll(&state, 1, 0) > 0 ? close() : flush();
@@ -143,8 +143,8 @@ void OutputBuffer::append(std::string_view data) {
   }
 }
 
-link::Output OutputBuffer::take() {
-  link::Output output{.total = total_, .head = head_.size()};
+loop::Output OutputBuffer::take() {
+  loop::Output output{.total = total_, .head = head_.size()};
   output.data = std::move(head_);
   output.data.append(tail_, oldest_).append(tail_, 0, oldest_);
   std::string().swap(tail_);
@@ -152,14 +152,14 @@ link::Output OutputBuffer::take() {
   return output;
 }
 
-Result<std::shared_ptr<Capture>> Capture::open(link::Loop& loop, Fd pipe) {
+Result<std::shared_ptr<Capture>> Capture::open(loop::Loop& loop, Fd pipe) {
   auto self = std::make_shared<Capture>();
   self->loop_ = &loop;
   SBX_TRY(self->inlet_.open(loop, std::move(pipe), {}));
   return self;
 }
 
-void Capture::begin(std::uint64_t limit, link::Stream which, std::optional<link::Reply> stream) {
+void Capture::begin(std::uint64_t limit, loop::Stream which, std::optional<loop::Reply> stream) {
   buffer_ = OutputBuffer(limit);
   which_ = which;
   stream_ = std::move(stream);
@@ -189,7 +189,7 @@ void Capture::send() {
   inlet_.pause(paused_);
 }
 
-link::Output Capture::finish() {
+loop::Output Capture::finish() {
   inlet_.drain();
   inlet_.discard();
   batch_timer_.stop();

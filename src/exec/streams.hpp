@@ -5,7 +5,7 @@
 #include <functional>
 #include <memory>
 
-#include "link/operation.hpp"
+#include "loop/operation.hpp"
 
 namespace sbx::exec {
 
@@ -15,8 +15,8 @@ class Inlet {
   // The sink may pause the inlet, but not destroy it.
   using Sink = std::function<void(std::string_view)>;
 
-  Status open(link::Loop& loop, Fd fd, Sink sink);
-  void pause(bool paused) { watch_.want(paused ? 0 : link::Watch::kRead); }
+  Status open(loop::Loop& loop, Fd fd, Sink sink);
+  void pause(bool paused) { watch_.want(paused ? 0 : loop::Watch::kRead); }
   // Reads what has been written so far, paused or not. Another writer cannot keep it going.
   void drain();
   // From now on drops what comes, at a pace that leaves the loop free.
@@ -28,10 +28,10 @@ class Inlet {
  private:
   std::size_t read_once();
 
-  link::Loop* loop_ = nullptr;
+  loop::Loop* loop_ = nullptr;
   Fd fd_;
-  link::Watch watch_;
-  link::Timer rest_;
+  loop::Watch watch_;
+  loop::Timer rest_;
   Sink sink_;
   std::uint64_t total_ = 0;
 };
@@ -41,7 +41,7 @@ class Outlet {
  public:
   using Done = std::function<void(Status)>;
 
-  void open(link::Loop& loop, Fd fd);
+  void open(loop::Loop& loop, Fd fd);
   // `done` may be empty. It gets EPIPE if the reader has gone.
   void write(std::string data, Done done);
   // Closes once all is written.
@@ -56,9 +56,9 @@ class Outlet {
   };
   void flush();
 
-  link::Loop* loop_ = nullptr;
+  loop::Loop* loop_ = nullptr;
   Fd fd_;
-  link::Watch watch_;
+  loop::Watch watch_;
   std::deque<Pending> pending_;
   std::size_t written_ = 0;  // of the first
   bool finishing_ = false;
@@ -69,7 +69,7 @@ class OutputBuffer {
  public:
   explicit OutputBuffer(std::uint64_t limit = 0) : limit_(limit) {}
   void append(std::string_view data);
-  link::Output take();
+  loop::Output take();
   [[nodiscard]] std::uint64_t total() const { return total_; }
 
  private:
@@ -84,24 +84,24 @@ class OutputBuffer {
 class Capture : public std::enable_shared_from_this<Capture> {
  public:
   // It drops what comes until `begin`.
-  static Result<std::shared_ptr<Capture>> open(link::Loop& loop, Fd pipe);
+  static Result<std::shared_ptr<Capture>> open(loop::Loop& loop, Fd pipe);
   // With `stream`, all of it also goes to the caller, in whole characters and at the caller's pace.
-  void begin(std::uint64_t limit, link::Stream which, std::optional<link::Reply> stream);
+  void begin(std::uint64_t limit, loop::Stream which, std::optional<loop::Reply> stream);
   // All that was written before now. What background writers add later is dropped, for as long as
   // this object is kept.
-  link::Output finish();
+  loop::Output finish();
 
  private:
   void accept(std::string_view data);
   void send();
 
-  link::Loop* loop_ = nullptr;
+  loop::Loop* loop_ = nullptr;
   Inlet inlet_;
   OutputBuffer buffer_;
-  link::Stream which_ = link::Stream::None;
-  std::optional<link::Reply> stream_;
+  loop::Stream which_ = loop::Stream::None;
+  std::optional<loop::Reply> stream_;
   std::string unsent_;  // a batch, or the start of a character
-  link::Timer batch_timer_;
+  loop::Timer batch_timer_;
   bool paused_ = false;
 };
 

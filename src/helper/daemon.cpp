@@ -7,7 +7,7 @@
 #include "helper/files.hpp"
 #include "helper/namespaces.hpp"
 #include "helper/nursery.hpp"
-#include "helper/warden.hpp"
+#include "helper/process_control.hpp"
 #include "isolation/lockdown.hpp"
 #include "isolation/mounts.hpp"
 
@@ -21,21 +21,21 @@ Status die_with(int launcher) {
   return {};
 }
 
-Status build_sandbox(Birthright& born, Nursery& nursery) {
-  const isolation::Recipe& recipe = born.recipe;
+Status build_sandbox(DaemonInputs& inputs, Nursery& nursery) {
+  const isolation::Recipe& recipe = inputs.recipe;
   ::prctl(PR_SET_NAME, "sbx-daemon");
   SBX_TRY(check(::setsid(), "setsid"));
   if (isolation::switched(recipe.switches, isolation::kLeakSocket)) {
-    SBX_TRY(check(::dup2(born.socket.get(), kLeakedSocket), "dup"));
+    SBX_TRY(check(::dup2(inputs.socket.get(), kLeakedSocket), "dup"));
   }
   // The slowest step, beside the launcher's. If it fails, the launcher must still be heard out.
   Status entered = isolation::enter_small_namespaces(recipe.address, recipe.prefix);
-  auto trees = SBX_TRY(await_trees(std::move(born.gate), recipe));
+  auto trees = SBX_TRY(await_trees(std::move(inputs.gate), recipe));
   if (!entered) return entered;
-  if (born.cgroup) SBX_TRY(nursery.start(born.cgroup.get()));
-  born.cgroup.reset();
+  if (inputs.cgroup) SBX_TRY(nursery.start(inputs.cgroup.get()));
+  inputs.cgroup.reset();
   SBX_TRY(isolation::become_agent());
-  SBX_TRY(die_with(Fd(born.launcher).get()));
+  SBX_TRY(die_with(Fd(inputs.launcher).get()));
   SBX_TRY(isolation::enter_root(recipe, std::exchange(trees, {})));
   SBX_TRY(isolation::open_low_ports());
   SBX_TRY(isolation::limit_shared_resources());
@@ -55,7 +55,7 @@ Result<std::vector<Fd>> open_for_inspection() {
 class Daemon {
  public:
   Daemon(int socket, Nursery& nursery, Fd proc)
-      : socket_(socket), nursery_(nursery), warden_(std::move(proc)) {}
+      : socket_(socket), nursery_(nursery), processes_(std::move(proc)) {}
 
   Status run() {
     const Fd children = SBX_TRY(watch_children());
@@ -65,7 +65,7 @@ class Daemon {
       ::poll(ready.data(), ready.size(), -1);
       if (ready[1].revents != 0) {
         clear_signals(children.get());
-        SBX_TRY(warden_.tend());
+        SBX_TRY(processes_.tend());
       }
       if (ready[0].revents == 0) continue;
       wire::Received packet = SBX_TRY(wire::receive(socket_, wire::Sender::Host));
@@ -82,11 +82,11 @@ class Daemon {
     }
     return serve<wire::Bind>(socket_, packet, 0, [&](const auto& r) { return bind(r); }) ||
            serve<wire::Sweep>(socket_, packet, 0,
-                              [&](const auto& r) { return warden_.sweep(r); }) ||
+                              [&](const auto& r) { return processes_.sweep(r); }) ||
            serve<wire::Freeze>(socket_, packet, 0,
-                               [&](const auto& r) { return warden_.freeze(r.frozen); }) ||
+                               [&](const auto& r) { return processes_.freeze(r.frozen); }) ||
            serve<wire::Pin>(socket_, packet, 0,
-                            [&](const auto& r) { return warden_.pin(r.cpus); }) ||
+                            [&](const auto& r) { return processes_.pin(r.cpus); }) ||
            serve<wire::Inspect>(socket_, packet, 0,
                                 [](const auto&) { return open_for_inspection(); });
   }
@@ -109,7 +109,7 @@ class Daemon {
   // reaches only later children. So new writable mounts take a new nursery.
   Status bind(const wire::Bind& request) {
     if (!request.rearm) return {};
-    SBX_TRY(warden_.sweep({.scope = wire::Sweep::Scope::Everything}));
+    SBX_TRY(processes_.sweep({.scope = wire::Sweep::Scope::Everything}));
     if (!request.filter.empty()) SBX_TRY(isolation::install_filter(request.filter));
     nursery_.rearm(request.writable, request.command_filter);
     return {};
@@ -117,27 +117,26 @@ class Daemon {
 
   int socket_;
   Nursery& nursery_;
-  Warden warden_;
+  ProcessControl processes_;
   bool restricted_ = false;
 };
 
-Status live(Birthright& born) {
-  Nursery nursery(born.recipe, std::move(born.cgroup_procs));
-  SBX_TRY(build_sandbox(born, nursery));
+Status live(DaemonInputs& inputs) {
+  Nursery nursery(inputs.recipe, std::move(inputs.cgroup_procs));
+  SBX_TRY(build_sandbox(inputs, nursery));
   Fd proc = SBX_TRY(open_at(AT_FDCWD, "/proc", O_RDONLY | O_DIRECTORY));
-  return Daemon(born.socket.get(), nursery, std::move(proc)).run();
+  return Daemon(inputs.socket.get(), nursery, std::move(proc)).run();
 }
 
 }  // namespace
 
-void run_daemon(Birthright birthright) {
-  const std::vector<int> kept{birthright.socket.get(), birthright.gate.get(),
-                              birthright.cgroup.get(), birthright.cgroup_procs.get(),
-                              birthright.launcher};
+void run_daemon(DaemonInputs inputs) {
+  const std::vector<int> kept{inputs.socket.get(), inputs.gate.get(), inputs.cgroup.get(),
+                              inputs.cgroup_procs.get(), inputs.launcher};
   close_others(kept);
   // When pid 1 ends, the kernel kills the rest of the sandbox.
-  const Status ended = live(birthright);
-  (void)wire::send_failure(birthright.socket.get(), 0, ended.error());
+  const Status ended = live(inputs);
+  (void)wire::send_failure(inputs.socket.get(), 0, ended.error());
   ::_exit(1);
 }
 

@@ -30,7 +30,7 @@ inline constexpr int kHostProcess = 4;
 inline constexpr int kLeakedSocket = 99;
 
 // What a daemon starts with.
-struct Birthright {
+struct DaemonInputs {
   isolation::Recipe recipe;
   Fd gate;  // for await_trees
   Fd socket;
@@ -40,14 +40,14 @@ struct Birthright {
 };
 
 // What the first keeper still holds of the nursery that it was.
-struct Sideline {
+struct NurserySocket {
   Fd socket;
   std::function<bool()> hand_over;  // for when that is readable; true once another process has it
 };
 
 [[noreturn]] void run_launcher(bool privileged);
-[[noreturn]] void run_daemon(Birthright birthright);
-[[noreturn]] void run_keeper(Fd socket, Sideline sideline = {});
+[[noreturn]] void run_daemon(DaemonInputs inputs);
+[[noreturn]] void run_keeper(Fd socket, NurserySocket nursery = {});
 
 // Closes every descriptor from 3 up, except these.
 void close_others(std::vector<int> kept);

@@ -12,8 +12,8 @@ namespace {
 
 class Keeper {
  public:
-  Keeper(Fd socket, Sideline sideline)
-      : socket_(std::move(socket)), sideline_(std::move(sideline)) {}
+  Keeper(Fd socket, NurserySocket nursery)
+      : socket_(std::move(socket)), nursery_(std::move(nursery)) {}
 
   Status prepare() {
     ::prctl(PR_SET_NAME, "sbx-keeper");
@@ -30,9 +30,9 @@ class Keeper {
     for (;;) {
       std::array<pollfd, 3> ready{{{socket_.get(), POLLIN, 0},
                                    {children_.get(), POLLIN, 0},
-                                   {sideline_.socket.get(), POLLIN, 0}}};
+                                   {nursery_.socket.get(), POLLIN, 0}}};
       ::poll(ready.data(), ready.size(), -1);
-      if (ready[2].revents != 0 && sideline_.hand_over()) sideline_ = {};
+      if (ready[2].revents != 0 && nursery_.hand_over()) nursery_ = {};
       if (ready[1].revents != 0 && !reap()) return;
       if (ready[0].revents != 0 && !serve_one()) return;
     }
@@ -58,7 +58,7 @@ class Keeper {
   Status start(wire::Start& request, std::vector<Fd> given) {
     // The limit has a place in it for the nursery.
     std::uint64_t& processes = request.limits.processes;
-    if (sideline_.socket && processes != wire::ProcessLimits::kNone) --processes;
+    if (nursery_.socket && processes != wire::ProcessLimits::kNone) --processes;
 
     const Launched launched = SBX_TRY(launch(request, std::move(given), null_.get()));
     leader_ = launched.pid;
@@ -90,7 +90,7 @@ class Keeper {
   }
 
   Fd socket_;
-  Sideline sideline_;
+  NurserySocket nursery_;
   Fd null_;
   Fd children_;
   pid_t leader_ = 0;
@@ -99,8 +99,8 @@ class Keeper {
 
 }  // namespace
 
-void run_keeper(Fd socket, Sideline sideline) {
-  Keeper keeper(std::move(socket), std::move(sideline));
+void run_keeper(Fd socket, NurserySocket nursery) {
+  Keeper keeper(std::move(socket), std::move(nursery));
   if (const Status prepared = keeper.prepare(); !prepared) {
     keeper.fail(prepared.error());
   } else {

@@ -105,17 +105,17 @@ class Launcher {
     auto recipe = wire::decode<isolation::Recipe>(request.recipe);
     if (!recipe) return system_error("read recipe", {}, EPROTO);
     SBX_TRY(load_stored_entries(recipe->entries));
-    Birthright birthright{
+    DaemonInputs inputs{
         .recipe = std::move(*recipe), .socket = std::move(socket), .launcher = self_.get()};
     if (!request.cgroup.empty()) {
-      birthright.cgroup = SBX_TRY(open_at(AT_FDCWD, request.cgroup, O_RDONLY | O_DIRECTORY));
-      birthright.cgroup_procs = SBX_TRY(open_at(birthright.cgroup.get(), "cgroup.procs", O_WRONLY));
+      inputs.cgroup = SBX_TRY(open_at(AT_FDCWD, request.cgroup, O_RDONLY | O_DIRECTORY));
+      inputs.cgroup_procs = SBX_TRY(open_at(inputs.cgroup.get(), "cgroup.procs", O_WRONLY));
     }
     Child child = SBX_TRY(namespaces_->spawn(
-        birthright.recipe,
+        inputs.recipe,
         [&](Fd gate) {
-          birthright.gate = std::move(gate);
-          run_daemon(std::move(birthright));
+          inputs.gate = std::move(gate);
+          run_daemon(std::move(inputs));
         },
         await_sources));
     daemons_.insert(child.pid);

@@ -190,7 +190,7 @@ auto Namespaces::as_sandbox_user(Step step) const {
   return result;
 }
 
-Result<Fd> Namespaces::build_shelf(std::vector<isolation::Section> sections) {
+Result<Fd> Namespaces::build_sections(std::vector<isolation::Section> sections) {
   std::vector<isolation::Mount> mounts;
   for (isolation::Section& section : sections) {
     SBX_TRY(load_stored_entries(section.entries));
@@ -204,7 +204,7 @@ Result<Fd> Namespaces::build_shelf(std::vector<isolation::Section> sections) {
   });
 }
 
-Result<int> Namespaces::shelf_for(const std::vector<isolation::Section>& sections) {
+Result<int> Namespaces::sections_for(const std::vector<isolation::Section>& sections) {
   // A source that the host has replaced, as ldconfig does its cache, is mounted as it is now.
   std::vector<FileId> sources;
   const auto note_source = [&](const std::string& path, bool with_time) -> Status {
@@ -221,12 +221,13 @@ Result<int> Namespaces::shelf_for(const std::vector<isolation::Section>& section
     }
   }
   const std::string key = wire::encode(sections);
-  auto known = shelves_.find(key);
-  if (known == shelves_.end() || known->second.sources != sources) {
-    if (shelves_.size() >= 16) shelves_.clear();
-    known =
-        shelves_.insert_or_assign(key, Shelf{SBX_TRY(build_shelf(sections)), std::move(sources)})
-            .first;
+  auto known = built_.find(key);
+  if (known == built_.end() || known->second.sources != sources) {
+    if (built_.size() >= 16) built_.clear();
+    known = built_
+                .insert_or_assign(
+                    key, BuiltSections{SBX_TRY(build_sections(sections)), std::move(sources)})
+                .first;
     // Each sandbox is forked from this process, and would keep the pages that the entries took.
     ::malloc_trim(0);
   }
@@ -236,15 +237,15 @@ Result<int> Namespaces::shelf_for(const std::vector<isolation::Section>& section
 
 bool Namespaces::drop_unused_sections() {
   const double stale = monotonic_now() - kKeepSections;
-  std::erase_if(shelves_, [&](const auto& shelf) { return shelf.second.used_at < stale; });
-  return !shelves_.empty();
+  std::erase_if(built_, [&](const auto& built) { return built.second.used_at < stale; });
+  return !built_.empty();
 }
 
 Result<std::vector<Fd>> Namespaces::clone_root(const isolation::Recipe& recipe) {
   std::vector<Fd> trees;
   if (!recipe.sections.empty()) {
-    const int shelf = SBX_TRY(shelf_for(recipe.sections));
-    trees = SBX_TRY(visiting(shelf, host_mounts_.get(), CLONE_NEWNS,
+    const int built = SBX_TRY(sections_for(recipe.sections));
+    trees = SBX_TRY(visiting(built, host_mounts_.get(), CLONE_NEWNS,
                              [&] { return isolation::clone_sections(recipe.sections); }));
   }
   auto others = SBX_TRY(clone_mounts(recipe.mounts, recipe.switches));

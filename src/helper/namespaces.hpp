@@ -46,7 +46,7 @@ class Namespaces {
  private:
   using FileId = std::tuple<dev_t, ino_t, long>;
   // A mount namespace that holds one recipe's sections.
-  struct Shelf {
+  struct BuiltSections {
     Fd mounts;
     std::vector<FileId> sources;
     double used_at = 0;
@@ -56,8 +56,8 @@ class Namespaces {
   Result<std::vector<Fd>> clone_mounts(const std::vector<isolation::Mount>& mounts,
                                        std::uint8_t switches);
   Result<std::vector<Fd>> clone_root(const isolation::Recipe& recipe);
-  Result<int> shelf_for(const std::vector<isolation::Section>& sections);
-  Result<Fd> build_shelf(std::vector<isolation::Section> sections);
+  Result<int> sections_for(const std::vector<isolation::Section>& sections);
+  Result<Fd> build_sections(std::vector<isolation::Section> sections);
   template <class Step>
   auto as_sandbox_user(Step step) const;
 
@@ -68,7 +68,7 @@ class Namespaces {
   Fd bare_mounts_;
   Fd own_network_;
   std::map<std::pair<uid_t, gid_t>, Fd> mappings_;
-  std::map<std::string, Shelf> shelves_;  // by their encoded sections
+  std::map<std::string, BuiltSections> built_;  // by their encoded sections
 };
 
 }  // namespace sbx::helper

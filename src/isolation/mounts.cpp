@@ -98,8 +98,8 @@ Status write_entry(int root, const Entry& entry) {
 }
 
 // Takes its mounts' trees from the front of `trees`.
-Status furnish(int root, const std::vector<Entry>& entries, const std::vector<Mount>& mounts,
-               std::span<const Fd>& trees) {
+Status populate(int root, const std::vector<Entry>& entries, const std::vector<Mount>& mounts,
+                std::span<const Fd>& trees) {
   for (const Entry& entry : entries) {
     // No mount follows a link, so one such as /etc/localtime makes way.
     if (entry.kind != Entry::Kind::Link ||
@@ -226,7 +226,7 @@ Status enter_sections(const std::vector<Section>& sections, const std::vector<Fd
   const Fd root = SBX_TRY(begin_root());
   std::span rest(trees);
   for (const Section& section : sections)
-    SBX_TRY(furnish(root.get(), section.entries, section.mounts, rest));
+    SBX_TRY(populate(root.get(), section.entries, section.mounts, rest));
   SBX_TRY(pivot_into(root.get()));
   // The file system itself too, so that no mount of it can ever be written to.
   const Fd context =
@@ -254,7 +254,7 @@ Status enter_root(const Recipe& recipe, const std::vector<Fd>& trees) {
     SBX_TRY(place_mount(rest.front().get(), root.get(), section.path));
     rest = rest.subspan(1);
   }
-  SBX_TRY(furnish(root.get(), recipe.entries, recipe.mounts, rest));
+  SBX_TRY(populate(root.get(), recipe.entries, recipe.mounts, rest));
   SBX_TRY(mount_kernel_file_systems(root.get(), recipe));
   SBX_TRY(mask_proc_files(root.get()));
   SBX_TRY(pivot_into(root.get()));
@@ -272,7 +272,7 @@ Status apply_changes(const Changes& changes, const std::vector<Fd>& trees) {
   }
   const Fd root = SBX_TRY(open_at(AT_FDCWD, "/", O_PATH));
   std::span rest(trees);
-  SBX_TRY(furnish(root.get(), changes.entries, changes.mounts, rest));
+  SBX_TRY(populate(root.get(), changes.entries, changes.mounts, rest));
   return set_root_read_only(!switched(changes.switches, kNoReadOnly));
 }
 

@@ -18,13 +18,13 @@ std::uint64_t fall(std::uint64_t before, std::uint64_t now) {
 }  // namespace
 
 void DiskGuard::start(std::optional<std::uint64_t> limit,
-                      const std::vector<Territory>& territories) {
-  const std::lock_guard lock(grounds_mutex_);
+                      const std::vector<WatchedDirectory>& directories) {
+  const std::lock_guard lock(measured_mutex_);
   limit_ = limit;
-  for (const Territory& territory : territories)
-    grounds_.push_back({territory, free_space(territory.path)});
+  for (const WatchedDirectory& directory : directories)
+    measured_.push_back({directory, free_space(directory.path)});
   // A scratch directory alone needs no measuring yet.
-  if (territories.size() == 1) measured_at_ = monotonic_now();
+  if (directories.size() == 1) measured_at_ = monotonic_now();
 }
 
 bool DiskGuard::is_short(const FreeSpace& free) const {
@@ -32,20 +32,20 @@ bool DiskGuard::is_short(const FreeSpace& free) const {
 }
 
 bool DiskGuard::may_be_full() const {
-  const std::lock_guard lock(grounds_mutex_);
-  return std::ranges::any_of(grounds_, [&](const Ground& ground) {
-    const FreeSpace now = free_space(ground.territory.path);
+  const std::lock_guard lock(measured_mutex_);
+  return std::ranges::any_of(measured_, [&](const Measurement& each) {
+    const FreeSpace now = free_space(each.directory.path);
     const std::uint64_t lost =
-        fall(ground.free.bytes, now.bytes) + fall(ground.free.inodes, now.inodes) * kLeastFileCost;
+        fall(each.free.bytes, now.bytes) + fall(each.free.inodes, now.inodes) * kLeastFileCost;
     return lost > 0 && (is_short(now) || (limit_ && used_ + lost >= *limit_ / 8 * 7));
   });
 }
 
 Status DiskGuard::admit_write(std::uint64_t bytes) const {
-  const std::lock_guard lock(grounds_mutex_);
+  const std::lock_guard lock(measured_mutex_);
   const bool over_limit = limit_ && bytes > 0 && used_ + bytes > *limit_;
   const bool over_floor =
-      !grounds_.empty() && free_space(grounds_[0].territory.path).bytes < floor_ + bytes;
+      !measured_.empty() && free_space(measured_[0].directory.path).bytes < floor_ + bytes;
   if (!over_limit && !over_floor) return {};
   return Error{Code::System,
                over_limit
@@ -67,34 +67,34 @@ std::optional<double> DiskGuard::due_in() const {
 
 Status DiskGuard::survey(link::Daemon& daemon, const std::function<bool(const Shares&)>& punish) {
   const std::lock_guard one_at_a_time(survey_mutex_);
-  Census census = SBX_TRY(Census::open(daemon));
-  SBX_TRY(census.refresh());
+  ProcessSampler sampler = SBX_TRY(ProcessSampler::open(daemon));
+  SBX_TRY(sampler.refresh());
   changed_ = false;
   const double started = monotonic_now();
-  std::vector<Ground> grounds = grounds_;  // which only a survey changes
-  std::uint64_t used = census.nameless_bytes();
+  std::vector<Measurement> measured = measured_;  // which only a survey changes
+  std::uint64_t used = sampler.nameless_bytes();
   bool host_short = false;
-  for (Ground& ground : grounds) {
-    ground.free = free_space(ground.territory.path);
-    host_short |= is_short(ground.free);
-    used += measure_tree(ground.territory.path, ground.territory.since, open_locked_,
+  for (Measurement& each : measured) {
+    each.free = free_space(each.directory.path);
+    host_short |= is_short(each.free);
+    used += measure_tree(each.directory.path, each.directory.since, open_locked_,
                          [this] { return stopped_.load(); });
   }
   measured_at_ = monotonic_now();
   cost_ = measured_at_ - started;
   bool grew = false;
   {
-    const std::lock_guard lock(grounds_mutex_);
-    grounds_ = std::move(grounds);
+    const std::lock_guard lock(measured_mutex_);
+    measured_ = std::move(measured);
     grew = used > used_.exchange(used);
   }
   full_ = host_short || (limit_ && used >= *limit_);
 
   // Whoever wrote most since the last survey; failing that, whoever worked most; and if it keeps
   // growing all the same, anyone.
-  if (full_) (void)census.refresh();
-  const Shares written = census.bytes_written();
-  const Shares ticks = census.cpu_ticks();
+  if (full_) (void)sampler.refresh();
+  const Shares written = sampler.bytes_written();
+  const Shares ticks = sampler.cpu_ticks();
   Shares suspects = gains(written, std::exchange(written_, written));
   if (suspects.empty()) suspects = gains(ticks, ticks_);
   if (suspects.empty() && overflows_ != 0) suspects = ticks;

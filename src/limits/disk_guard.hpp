@@ -4,13 +4,13 @@
 #include <atomic>
 #include <mutex>
 
-#include "limits/census.hpp"
 #include "limits/disk.hpp"
+#include "limits/process_sampler.hpp"
 
 namespace sbx::limits {
 
 // A directory that the sandbox can fill.
-struct Territory {
+struct WatchedDirectory {
   std::string path;
   // For one of the host's: when the claim began. Only files changed since then count.
   double since = 0;
@@ -21,8 +21,8 @@ class DiskGuard {
   // `floor` is the free bytes to keep for the host.
   DiskGuard(std::uint64_t floor, LockedOpener open_locked)
       : floor_(floor), open_locked_(std::move(open_locked)) {}
-  // Before any other call. The first territory is the scratch directory.
-  void start(std::optional<std::uint64_t> limit, const std::vector<Territory>& territories);
+  // Before any other call. The first directory is the scratch directory.
+  void start(std::optional<std::uint64_t> limit, const std::vector<WatchedDirectory>& directories);
 
   // Cuts short a survey that is under way.
   void stop() { stopped_ = true; }
@@ -43,8 +43,8 @@ class DiskGuard {
   [[nodiscard]] std::uint32_t overflows() const { return overflows_; }
 
  private:
-  struct Ground {
-    Territory territory;
+  struct Measurement {
+    WatchedDirectory directory;
     FreeSpace free;  // when it was last measured
   };
   [[nodiscard]] bool is_short(const FreeSpace& free) const;
@@ -59,8 +59,8 @@ class DiskGuard {
   std::atomic<std::uint32_t> overflows_ = 0;
   std::atomic<double> measured_at_ = 0;
   std::atomic<double> cost_ = 0;
-  mutable std::mutex grounds_mutex_;
-  std::vector<Ground> grounds_;
+  mutable std::mutex measured_mutex_;
+  std::vector<Measurement> measured_;
 
   std::mutex survey_mutex_;
   Shares ticks_;

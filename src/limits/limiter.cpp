@@ -16,7 +16,7 @@ constexpr double kShortestInterval = 0.002;
 // RLIMIT_NPROC also counts the daemon, the nursery and a keeper or two.
 constexpr std::uint64_t kOwnProcesses = 4;
 // How long a sandbox may run on while the host has no descriptors to watch it with.
-constexpr double kLongestBlindness = 5;
+constexpr double kLongestUnwatched = 5;
 
 }  // namespace
 
@@ -26,8 +26,8 @@ Status Limiter::apply(const Limits& limits) {
   return parts_.cgroup.apply(limits);
 }
 
-void Limiter::watch(const std::vector<Territory>& territories) {
-  disk_.start(limits_.disk, territories);
+void Limiter::watch(const std::vector<WatchedDirectory>& directories) {
+  disk_.start(limits_.disk, directories);
   watching_ = true;
 }
 
@@ -35,7 +35,7 @@ void Limiter::stop() {
   watching_ = false;
   first_sample_.stop();
   disk_.stop();
-  keep_census(nullptr);
+  keep_sampler(nullptr);
 }
 
 wire::ProcessLimits Limiter::process_limits(bool long_lived) const {
@@ -77,8 +77,8 @@ std::uint64_t Limiter::begin() {
   return std::uint64_t{parts_.cgroup.memory_kills()} << 32 | disk_.overflows();
 }
 
-void Limiter::judge(std::uint64_t begun, link::Ending ending,
-                    std::function<void(link::Ending)> done) {
+void Limiter::judge(std::uint64_t begun, loop::Ending ending,
+                    std::function<void(loop::Ending)> done) {
   const bool by_itself = ending.reason == "exited" || ending.reason == "signaled";
   // What it wrote between the last survey and its death must not be blamed on the next command.
   const bool punished = ending.reason == "disk_full";
@@ -93,7 +93,7 @@ void Limiter::judge(std::uint64_t begun, link::Ending ending,
   if (!disk_.full() && !disk_.may_be_full()) return done(std::move(ending));
 
   const auto conclude = [self = shared_from_this(), begun, ending, done = std::move(done)] {
-    link::Ending judged = ending;
+    loop::Ending judged = ending;
     // Of the commands that were running then, the first to end is told.
     const std::uint32_t overflows = self->disk_.overflows();
     if (overflows != static_cast<std::uint32_t>(begun) &&
@@ -109,20 +109,20 @@ void Limiter::judge(std::uint64_t begun, link::Ending ending,
   if (!posted) parts_.loop.post(conclude);
 }
 
-void Limiter::keep_census(std::shared_ptr<Census> census) {
-  const std::lock_guard lock(census_mutex_);
-  census_ = watching_ ? std::move(census) : nullptr;
+void Limiter::keep_sampler(std::shared_ptr<ProcessSampler> sampler) {
+  const std::lock_guard lock(sampler_mutex_);
+  sampler_ = watching_ ? std::move(sampler) : nullptr;
 }
 
-void Limiter::request_census() {
+void Limiter::request_sampler() {
   parts_.daemon->call(
       wire::Inspect{}, [self = shared_from_this()](link::Daemon::Answer<wire::Inspect> answer) {
-        auto census = answer ? Census::adopt(std::move(answer->fds)) : answer.error();
-        if (census) {
-          self->keep_census(std::make_shared<Census>(census.take()));
+        auto sampler = answer ? ProcessSampler::adopt(std::move(answer->fds)) : answer.error();
+        if (sampler) {
+          self->keep_sampler(std::make_shared<ProcessSampler>(sampler.take()));
           self->schedule(0);
-        } else if (census.error().code == Code::Corrupt) {
-          self->parts_.daemon->condemn(census.error().message);
+        } else if (sampler.error().code == Code::Corrupt) {
+          self->parts_.daemon->condemn(sampler.error().message);
         }
         self->inspecting_ = false;
       });
@@ -143,16 +143,16 @@ double Limiter::sample() {
     interval_ = active || begun ? busy_interval() : std::min(interval_ * 1.25, longest);
     return interval_;
   }
-  keep_census(nullptr);
-  blind_since_ = 0;
+  keep_sampler(nullptr);
+  unsampled_since_ = 0;
   return survey_in ? std::max(kBusyInterval, *survey_in) : -1;
 }
 
 // After a look that failed. Ends the sandbox, and says no, once they have failed for too long.
-bool Limiter::bear_blindness(double& since) {
+bool Limiter::tolerate_failed_sample(double& since) {
   const double now = monotonic_now();
   if (since == 0) since = now;
-  if (now - since < kLongestBlindness) return true;
+  if (now - since < kLongestUnwatched) return true;
   parts_.loop.post([daemon = parts_.daemon] {
     daemon->condemn("its limits could not be watched; is the host out of descriptors?");
   });
@@ -168,21 +168,21 @@ std::optional<Shares> Limiter::inspect_processes() {
     const auto ticks = parts_.cgroup.cpu_ticks();
     return ticks ? std::optional(Shares{{0, *ticks}}) : std::nullopt;
   }
-  std::unique_lock lock(census_mutex_);
-  const auto census = census_;
+  std::unique_lock lock(sampler_mutex_);
+  const auto sampler = sampler_;
   lock.unlock();
-  if (!census && !inspecting_.exchange(true))
-    parts_.loop.post([self = shared_from_this()] { self->request_census(); });
-  if (!census || !census->refresh()) return std::nullopt;
-  if (limits_.memory && !killing_) check_memory(*census);
-  return census->cpu_ticks();
+  if (!sampler && !inspecting_.exchange(true))
+    parts_.loop.post([self = shared_from_this()] { self->request_sampler(); });
+  if (!sampler || !sampler->refresh()) return std::nullopt;
+  if (limits_.memory && !killing_) check_memory(*sampler);
+  return sampler->cpu_ticks();
 }
 
 // Says whether anything may have run since the last time.
 bool Limiter::sample_processes(double now) {
   const auto ticks = inspect_processes();
-  if (!ticks) return bear_blindness(blind_since_);
-  blind_since_ = 0;
+  if (!ticks) return tolerate_failed_sample(unsampled_since_);
+  unsampled_since_ = 0;
 
   double spent = 0;
   for (const auto& [keeper, gain] : gains(*ticks, ticks_))
@@ -207,10 +207,10 @@ bool Limiter::kill_largest(const Shares& shares, const char* reason) {
   return largest != shares.end() && parts_.kill(largest->first, reason);
 }
 
-void Limiter::check_memory(const Census& census) {
+void Limiter::check_memory(const ProcessSampler& sampler) {
   const bool tried_dropping = std::exchange(dropped_segments_, false);
-  if (census.memory(false).total <= *limits_.memory) return;
-  Census::Memory memory = census.memory(true);
+  if (sampler.memory(false).total <= *limits_.memory) return;
+  ProcessSampler::Memory memory = sampler.memory(true);
   if (memory.total <= *limits_.memory) return;
   // SysV segments outlive their creators. If dropping those is enough, nobody need die.
   dropped_segments_ = !tried_dropping && memory.total - memory.shares[0] <= *limits_.memory;
@@ -228,7 +228,7 @@ void Limiter::check_memory(const Census& census) {
 void Limiter::start_survey() {
   if (surveying_.exchange(true)) return;
   const Status posted = parts_.watcher.surveyors().post([self = shared_from_this()] {
-    link::contain([&] {
+    loop::contain([&] {
       const Status seen = self->disk_.survey(*self->parts_.daemon, [&](const Shares& suspects) {
         bool killed = false;
         self->parts_.loop.call([&] { killed = self->kill_largest(suspects, "disk_full"); });
@@ -237,7 +237,7 @@ void Limiter::start_survey() {
       if (seen || !self->busy_) {
         self->unsurveyed_since_ = 0;
       } else {
-        self->bear_blindness(self->unsurveyed_since_);
+        self->tolerate_failed_sample(self->unsurveyed_since_);
       }
     });
     self->surveying_ = false;
@@ -252,9 +252,9 @@ Status Limiter::set_frozen(bool frozen) {
 }
 
 Result<std::set<FileId>> Limiter::shared_mappings() {
-  Census census = SBX_TRY(Census::open(*parts_.daemon));
-  SBX_TRY(census.refresh());
-  return census.shared_mappings();
+  ProcessSampler sampler = SBX_TRY(ProcessSampler::open(*parts_.daemon));
+  SBX_TRY(sampler.refresh());
+  return sampler.shared_mappings();
 }
 
 }  // namespace sbx::limits

@@ -8,14 +8,14 @@
 #include "limits/cgroup.hpp"
 #include "limits/disk_guard.hpp"
 #include "limits/watcher.hpp"
-#include "link/operation.hpp"
+#include "loop/operation.hpp"
 
 namespace sbx::limits {
 
 class Limiter : public std::enable_shared_from_this<Limiter> {
  public:
   struct Parts {
-    link::Loop& loop;
+    loop::Loop& loop;
     Watcher& watcher;
     std::shared_ptr<link::Daemon> daemon;
     Cgroup cgroup;
@@ -30,14 +30,14 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   // Before the claim completes. With a cgroup it blocks briefly.
   Status apply(const Limits& limits);
   // On the loop, as the claim completes.
-  void watch(const std::vector<Territory>& territories);
+  void watch(const std::vector<WatchedDirectory>& directories);
   // On the loop. No more samples are taken.
   void stop();
 
-  // On the loop; these four serve exec::Overseer.
+  // On the loop; these four serve exec::LimitHooks.
   [[nodiscard]] wire::ProcessLimits process_limits(bool long_lived) const;
   std::uint64_t begin();
-  void judge(std::uint64_t begun, link::Ending ending, std::function<void(link::Ending)> done);
+  void judge(std::uint64_t begun, loop::Ending ending, std::function<void(loop::Ending)> done);
   void set_busy(bool busy) { busy_ = busy; }
 
   // From any thread: files have changed, though no command ran.
@@ -53,17 +53,17 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
  private:
   void schedule(double seconds);
   [[nodiscard]] double busy_interval() const;
-  bool bear_blindness(double& since);
-  void keep_census(std::shared_ptr<Census> census);
+  bool tolerate_failed_sample(double& since);
+  void keep_sampler(std::shared_ptr<ProcessSampler> sampler);
   // On the loop.
   void notice_work();
-  void request_census();
+  void request_sampler();
   bool kill_largest(const Shares& shares, const char* reason);
   // On the watcher's thread, which serves every sandbox, and so waits for none.
   double sample();
   bool sample_processes(double now);
   std::optional<Shares> inspect_processes();
-  void check_memory(const Census& census);
+  void check_memory(const ProcessSampler& sampler);
   void start_survey();
 
   Parts parts_;
@@ -79,15 +79,15 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   std::atomic<bool> pinning_ = false;
   std::atomic<bool> surveying_ = false;
   std::uint32_t overflows_told_ = 0;  // on the loop
-  link::Timer first_sample_;          // on the loop, and only while it is watching
+  loop::Timer first_sample_;          // on the loop, and only while it is watching
   double unsurveyed_since_ = 0;       // of whoever set `surveying_`
-  std::mutex census_mutex_;
-  std::shared_ptr<Census> census_;  // only while it works, since it holds descriptors
+  std::mutex sampler_mutex_;
+  std::shared_ptr<ProcessSampler> sampler_;  // only while it works, since it holds descriptors
 
   // The watcher's own.
   Shares ticks_;
   double sampled_at_ = 0;
-  double blind_since_ = 0;
+  double unsampled_since_ = 0;
   double interval_ = 0;
   bool dropped_segments_ = false;
 };

@@ -49,7 +49,7 @@ void Watcher::run() {
     auto turn = turns_.extract(first);
     lock.unlock();
     double again = 1;  // if it throws
-    link::contain([&] { again = turn.mapped().sampler(); });
+    loop::contain([&] { again = turn.mapped().sampler(); });
     if (again >= 0) schedule(turn.key(), again, std::move(turn.mapped().sampler));
     lock.lock();
   }

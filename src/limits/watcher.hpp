@@ -7,7 +7,7 @@
 #include <mutex>
 #include <thread>
 
-#include "link/workers.hpp"
+#include "loop/workers.hpp"
 
 namespace sbx::limits {
 
@@ -22,7 +22,7 @@ class Watcher {
   // Gives `key` a turn within that time, unless it has one sooner. From any thread.
   void schedule(const void* key, double seconds, Sampler sampler);
   // For measuring disk, which takes as long as a sandbox cares to make it.
-  link::Workers& surveyors() { return surveyors_; }
+  loop::Workers& surveyors() { return surveyors_; }
 
  private:
   Watcher() = default;
@@ -35,7 +35,7 @@ class Watcher {
   std::mutex mutex_;
   std::condition_variable wake_;
   std::map<const void*, Turn> turns_;
-  link::Workers surveyors_{"sbx-survey", 2};
+  loop::Workers surveyors_{"sbx-survey", 2};
   double wakes_at_ = 0;
   bool stopping_ = false;
   std::thread thread_;

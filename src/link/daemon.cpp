@@ -9,10 +9,10 @@ namespace sbx::link {
 
 Status Daemon::listen(std::function<void(const Error&)> on_lost) {
   on_lost_ = std::move(on_lost);
-  watch_ = SBX_TRY(Watch::open(loop_, socket_.get(), Watch::kRead, [this](int events) {
+  watch_ = SBX_TRY(loop::Watch::open(loop_, socket_.get(), loop::Watch::kRead, [this](int events) {
     const auto self = shared_from_this();
-    if ((events & Watch::kRead) != 0) read();
-    if ((events & Watch::kWrite) != 0) flush();
+    if ((events & loop::Watch::kRead) != 0) read();
+    if ((events & loop::Watch::kWrite) != 0) flush();
   }));
   return {};
 }
@@ -89,7 +89,7 @@ void Daemon::flush() {
     }
     break;
   }
-  watch_.want(outgoing_.empty() ? Watch::kRead : Watch::kRead | Watch::kWrite);
+  watch_.want(outgoing_.empty() ? loop::Watch::kRead : loop::Watch::kRead | loop::Watch::kWrite);
 }
 
 void Daemon::read() {

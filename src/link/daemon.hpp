@@ -7,7 +7,7 @@
 #include <future>
 #include <memory>
 
-#include "link/loop.hpp"
+#include "loop/loop.hpp"
 #include "wire/channel.hpp"
 
 namespace sbx::link {
@@ -18,7 +18,7 @@ class Daemon : public std::enable_shared_from_this<Daemon> {
   using Answer = Result<wire::Answer<typename Request::Reply>>;
 
   // From any thread.
-  Daemon(Loop& loop, Fd socket, Fd pidfd, double patience)
+  Daemon(loop::Loop& loop, Fd socket, Fd pidfd, double patience)
       : loop_(loop), socket_(std::move(socket)), pidfd_(std::move(pidfd)), patience_(patience) {}
 
   // `on_lost` runs once, if the daemon dies or misbehaves.
@@ -94,12 +94,12 @@ class Daemon : public std::enable_shared_from_this<Daemon> {
   void read();
   void expect_answer();
 
-  Loop& loop_;
+  loop::Loop& loop_;
   Fd socket_;
   Fd pidfd_;
   double patience_;
-  Watch watch_;
-  Timer deadline_;
+  loop::Watch watch_;
+  loop::Timer deadline_;
   std::deque<Outgoing> outgoing_;
   std::deque<Handler> waiting_;  // answers come in order
   std::uint32_t asked_ = 0;

@@ -9,8 +9,8 @@
 
 #include "base/text.hpp"
 #include "isolation/cgroups.hpp"
-#include "link/loop.hpp"
 #include "link/spawn.hpp"
+#include "loop/loop.hpp"
 
 namespace sbx::embedded {
 std::string_view helper();
@@ -215,7 +215,7 @@ Result<Started> Launcher::create(const isolation::Recipe& recipe, const std::str
     auto answer = exchange(request, std::array{sockets.second.get()}, [&] {
       // The launcher waits for the message, so not even an exception may skip it.
       made = Error{Code::Internal, "out of memory"};
-      contain([&] { made = make_sources(); });
+      loop::contain([&] { made = make_sources(); });
       (void)wire::send(socket_.get(), 0, wire::SourcesMade{});
     });
     if (answer) started.pidfd = std::move(answer->fds[0]);

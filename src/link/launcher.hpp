@@ -1,5 +1,9 @@
-// The host's connection to the launcher. Every call blocks, and may come from any thread but the
-// loop's. A launcher that has died is replaced at the next call; its sandboxes died with it.
+// link owns the connections to the launcher and to each daemon. It may include loop, wire,
+// isolation and base.
+//
+// This is the host's connection to the launcher. Every call blocks, and may come from any thread
+// but the loop's. A launcher that has died is replaced at the next call; its sandboxes died with
+// it.
 #pragma once
 
 #include <sys/socket.h>

@@ -12,7 +12,7 @@ class Connections::Connection {
  public:
   Connection(Connections& owner, Share::Lease lease, Fd client, Route route, int listener)
       : owner_(owner),
-        site_(owner.site_),
+        context_(owner.context_),
         lease_(std::move(lease)),
         route_(std::move(route)),
         listener_(listener),
@@ -22,24 +22,24 @@ class Connections::Connection {
 
   ~Connection() {
     if (client_) reset_on_close(client_.get());
-    if (relay_ || !failure_.empty()) link::contain([this] { record(); });
+    if (relay_ || !failure_.empty()) loop::contain([this] { record(); });
   }
 
   void start() {
     tune_stream(client_.get());
     if (route_.kind != Route::Kind::Allowed) return dial();
     const auto permits = [this](std::string_view name) {
-      return site_.access.allow.permits(name, route_.port);
+      return context_.access.allow.permits(name, route_.port);
     };
     if (route_.port == kHttpPort) screen_ = make_http_screen(permits);
     if (route_.port == kTlsPort) screen_ = make_tls_screen(permits);
     if (!screen_) return dial();
 
-    auto watch = link::Watch::open(site_.loop, client_.get(), link::Watch::kRead,
+    auto watch = loop::Watch::open(context_.loop, client_.get(), loop::Watch::kRead,
                                    [this](int) { read_opening(); });
     if (!watch) return fail(watch.error());
     watch_ = watch.take();
-    deadline_.start(site_.loop, kOpeningSeconds, [this] { close(); });
+    deadline_.start(context_.loop, kOpeningSeconds, [this] { close(); });
   }
 
   [[nodiscard]] bool came_through(int listener) const {
@@ -51,7 +51,7 @@ class Connections::Connection {
   static constexpr std::size_t kLeastQuantum = 16384;
 
   void read_opening() {
-    char* buffer = site_.conduit.buffer.data();
+    char* buffer = context_.buffers.buffer.data();
     const ssize_t size = ::recv(client_.get(), buffer, kLeastQuantum, 0);
     if (size < 0 && errno == EAGAIN) return;
     if (size <= 0) return close();
@@ -64,7 +64,7 @@ class Connections::Connection {
   }
 
   void dial() {
-    dial_ = std::make_unique<Dial>(site_, route_, [this](Result<Dialled> dialled) {
+    dial_ = std::make_unique<Dial>(context_, route_, [this](Result<Dialled> dialled) {
       dial_.reset();
       if (dialled) return relay(dialled.take());
       if (dialled.error().code == Code::Forbidden) return refuse({dialled.error().message});
@@ -75,7 +75,7 @@ class Connections::Connection {
 
   void relay(Dialled dialled) {
     relay_.emplace(
-        site_.loop, site_.conduit,
+        context_.loop, context_.buffers,
         Relay::Options{
             .client = std::move(client_),
             .server = std::move(dialled.socket),
@@ -84,7 +84,9 @@ class Connections::Connection {
             .screen = screen_.get(),
             // More connections do not win a sandbox more of the loop's time or the host's memory.
             .quantum =
-                [this] { return std::max(Conduit::kSize / owner_.live_.size(), kLeastQuantum); },
+                [this] {
+                  return std::max(RelayBuffers::kSize / owner_.live_.size(), kLeastQuantum);
+                },
             .done = [this](const auto& objection) { objection ? refuse(*objection) : close(); },
         });
     if (const Status started = relay_->start(); !started) fail(started.error());
@@ -93,7 +95,7 @@ class Connections::Connection {
   void refuse(const Objection& objection) {
     const std::string destination =
         with_port(objection.name.empty() ? route_.name : objection.name, route_.port);
-    site_.refuse(destination, objection.reason);
+    context_.refuse(destination, objection.reason);
     say_farewell(true, destination + ": " + objection.reason);
     close();
   }
@@ -110,7 +112,7 @@ class Connections::Connection {
     const std::string words = screen_->farewell(refused, reason);
     ::send(client_.get(), words.data(), words.size(), MSG_NOSIGNAL);
     // Closing with bytes unread would be a reset, which some clients report in place of the words.
-    ::recv(client_.get(), site_.conduit.buffer.data(), Conduit::kSize, MSG_TRUNC);
+    ::recv(client_.get(), context_.buffers.buffer.data(), RelayBuffers::kSize, MSG_TRUNC);
     watch_.reset();
     client_.reset();
   }
@@ -122,19 +124,19 @@ class Connections::Connection {
       event.bytes_sent = inbound ? relay_->bytes_to_client() : relay_->bytes_to_server();
       event.bytes_received = inbound ? relay_->bytes_to_server() : relay_->bytes_to_client();
     }
-    site_.ledger.record(std::move(event));
+    context_.events.record(std::move(event));
   }
 
   void close() { owner_.live_.erase(this); }
 
   Connections& owner_;
-  Site& site_;
+  Context& context_;
   Share::Lease lease_;
   Route route_;
   int listener_;
   Fd client_;
-  link::Watch watch_;
-  link::Timer deadline_;
+  loop::Watch watch_;
+  loop::Timer deadline_;
   std::unique_ptr<Screen> screen_;
   std::string opening_;  // what the screen has passed, while there is no server to take it
   std::unique_ptr<Dial> dial_;
@@ -142,24 +144,24 @@ class Connections::Connection {
   std::string failure_;
 };
 
-Connections::Connections(Site& site) : site_(site), share_(site.budget, 2 * kMost) {}
+Connections::Connections(Context& context) : context_(context), share_(context.budget, 2 * kMost) {}
 
 Connections::~Connections() = default;
 
-Result<std::unique_ptr<Intake>> Connections::serve(Fd listener, const Route& route,
-                                                   link::Task used) {
+Result<std::unique_ptr<PacedSocket>> Connections::serve(Fd listener, const Route& route,
+                                                        loop::Task used) {
   const int number = listener.get();
-  return Intake::accepting(site_.loop, site_.pace, std::move(listener),
-                           [this, route, number, used = std::move(used)](Fd client) {
-                             if (used) used();
-                             admit(std::move(client), route, number);
-                           });
+  return PacedSocket::accepting(context_.loop, context_.pace, std::move(listener),
+                                [this, route, number, used = std::move(used)](Fd client) {
+                                  if (used) used();
+                                  admit(std::move(client), route, number);
+                                });
 }
 
 void Connections::admit(Fd client, const Route& route, int listener) {
   Share::Lease lease = share_.take(2);
   if (!lease) {
-    site_.refuse(route.text(), "too many open connections");
+    context_.refuse(route.text(), "too many open connections");
     reset_on_close(client.get());
     return;
   }
@@ -170,7 +172,7 @@ void Connections::admit(Fd client, const Route& route, int listener) {
   connection->start();
 }
 
-void Connections::cut(const Intake& listener) {
+void Connections::cut(const PacedSocket& listener) {
   std::erase_if(live_, [&](const auto& entry) { return entry.first->came_through(listener.fd()); });
 }
 

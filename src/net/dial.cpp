@@ -28,18 +28,18 @@ Error guard_refusal(std::string_view kind) {
 }  // namespace
 
 void Dial::start() {
-  const auto pin = site_.settings.hosts.find(route_.name);
+  const auto pin = context_.settings.hosts.find(route_.name);
   if (route_.kind != Route::Kind::Allowed) {
     dial(loopback_addresses(), route_.port);
-  } else if (pin != site_.settings.hosts.end()) {
+  } else if (pin != context_.settings.hosts.end()) {
     dial({pin->second}, route_.port);
-  } else if (site_.settings.upstream_proxy) {
+  } else if (context_.settings.upstream_proxy) {
     vet_for_proxy();
   } else {
-    deadline_.start(site_.loop, kPatience,
+    deadline_.start(context_.loop, kPatience,
                     [this] { finish(system_error("look up the name", {}, ETIMEDOUT)); });
-    site_.lookups.find(lifetime_, route_.name,
-                       [this](const Addresses& found) { dial_public(found); });
+    context_.lookups.find(lifetime_, route_.name,
+                          [this](const Addresses& found) { dial_public(found); });
   }
 }
 
@@ -55,8 +55,8 @@ void Dial::dial_public(const Addresses& found) {
 // The proxy resolves the name, and a host behind one often cannot. What the host does know is used.
 void Dial::vet_for_proxy() {
   through_proxy_ = true;
-  deadline_.start(site_.loop, kShortPatience, [this] { find_proxy(); });
-  site_.lookups.find(lifetime_, route_.name, [this](const Addresses& found) {
+  deadline_.start(context_.loop, kShortPatience, [this] { find_proxy(); });
+  context_.lookups.find(lifetime_, route_.name, [this](const Addresses& found) {
     for (const Address& address : found ? *found : std::vector<Address>()) {
       if (const auto kind = guarded_kind(address)) return finish(guard_refusal(*kind));
     }
@@ -66,11 +66,11 @@ void Dial::vet_for_proxy() {
 
 void Dial::find_proxy() {
   lifetime_ = {};  // drops a late answer to the vetting
-  const Proxy& proxy = *site_.settings.upstream_proxy;
+  const Proxy& proxy = *context_.settings.upstream_proxy;
   if (const auto address = Address::parse(proxy.host)) return dial({*address}, proxy.port);
-  deadline_.start(site_.loop, kPatience,
+  deadline_.start(context_.loop, kPatience,
                   [this] { finish(system_error("look up the name", {}, ETIMEDOUT)); });
-  site_.lookups.find(lifetime_, proxy.host, [this, port = proxy.port](const Addresses& found) {
+  context_.lookups.find(lifetime_, proxy.host, [this, port = proxy.port](const Addresses& found) {
     if (!found) return finish(found.error());
     dial(*found, port);
   });
@@ -97,7 +97,7 @@ void Dial::try_next() {
     return maker(family, SOCK_STREAM, 0, std::nullopt);
   };
   if (route_.kind != Route::Kind::Exposed) return connect(make(host_socket));
-  site_.sockets.request(lifetime_, make, [this](Result<Fd> made) { connect(std::move(made)); });
+  context_.sockets.request(lifetime_, make, [this](Result<Fd> made) { connect(std::move(made)); });
 }
 
 void Dial::connect(Result<Fd> socket) {
@@ -110,14 +110,14 @@ void Dial::connect(Result<Fd> socket) {
       errno != EINPROGRESS) {
     return attempt_failed(system_error("connect"));
   }
-  auto watch = link::Watch::open(site_.loop, socket_.get(), link::Watch::kWrite, [this](int ready) {
-    (ready & link::Watch::kWrite) != 0 ? on_connected() : hear_proxy();
-  });
+  auto watch = loop::Watch::open(
+      context_.loop, socket_.get(), loop::Watch::kWrite,
+      [this](int ready) { (ready & loop::Watch::kWrite) != 0 ? on_connected() : hear_proxy(); });
   if (!watch) return finish(watch.error());
   watch_ = watch.take();
   // A local server is slow to accept only when it is busy, and its other address is no better.
   const bool hurry = !candidates_.empty() && route_.kind == Route::Kind::Allowed;
-  deadline_.start(site_.loop, hurry ? kShortPatience : kPatience,
+  deadline_.start(context_.loop, hurry ? kShortPatience : kPatience,
                   [this] { attempt_failed(system_error("connect", {}, ETIMEDOUT)); });
 }
 
@@ -133,7 +133,7 @@ void Dial::on_connected() {
 }
 
 void Dial::ask_proxy() {
-  const std::string& credentials = site_.settings.upstream_proxy->credentials;
+  const std::string& credentials = context_.settings.upstream_proxy->credentials;
   std::string request = "CONNECT " + route_.text() + " HTTP/1.1\r\nHost: " + route_.text() + "\r\n";
   if (!credentials.empty()) {
     request += "Proxy-Authorization: Basic " + to_base64(credentials) + "\r\n";
@@ -143,8 +143,8 @@ void Dial::ask_proxy() {
   if (::send(socket_.get(), request.data(), request.size(), MSG_NOSIGNAL) != std::ssize(request)) {
     return attempt_failed({Code::System, "the request could not be sent"});
   }
-  watch_.want(link::Watch::kRead);
-  deadline_.start(site_.loop, kPatience, [this] { finish(Error{Code::Timeout, "no answer"}); });
+  watch_.want(loop::Watch::kRead);
+  deadline_.start(context_.loop, kPatience, [this] { finish(Error{Code::Timeout, "no answer"}); });
 }
 
 // Of the proxy's answer only the status goes further: its page might repeat the credentials.

@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "net/site.hpp"
+#include "net/context.hpp"
 
 namespace sbx::net {
 
@@ -20,8 +20,8 @@ class Dial {
   // be called before `start` returns, and may destroy this.
   using Done = std::function<void(Result<Dialled>)>;
 
-  Dial(Site& site, const Route& route, Done done)
-      : site_(site), route_(route), done_(std::move(done)) {}
+  Dial(Context& context, const Route& route, Done done)
+      : context_(context), route_(route), done_(std::move(done)) {}
   void start();
 
  private:
@@ -37,7 +37,7 @@ class Dial {
   void attempt_failed(const Error& error);
   void finish(Result<Dialled> result);
 
-  Site& site_;
+  Context& context_;
   const Route& route_;
   Done done_;
   bool through_proxy_ = false;
@@ -46,8 +46,8 @@ class Dial {
   std::optional<Error> first_failure_;
   std::string proxy_answer_;
   Fd socket_;
-  link::Watch watch_;
-  link::Timer deadline_;
+  loop::Watch watch_;
+  loop::Timer deadline_;
   Lifetime lifetime_;
 };
 

@@ -5,8 +5,8 @@
 #include <map>
 
 #include "net/connections.hpp"
-#include "net/names.hpp"
-#include "net/site.hpp"
+#include "net/context.hpp"
+#include "net/dns_server.hpp"
 
 namespace sbx::net {
 namespace {
@@ -18,29 +18,29 @@ Error network_closed() { return {Code::Closed, "the sandbox is closed"}; }
 // The loop, and all that lives on it.
 class Hub {
  public:
-  // A Network's other half. Its members go in reverse, so the ledger hears of every connection.
+  // A Network's other half. Its members go in reverse, so the events hears of every connection.
   struct Gateway {
     Gateway(Hub& hub, Access access, SocketMaker inside, Observer observer)
-        : site{*hub.loop,
-               hub.settings,
-               hub.budget,
-               hub.conduit,
-               std::move(access),
-               std::make_shared<Denials>(),
-               Ledger(*hub.loop, std::move(observer)),
-               SocketQueue(*hub.loop, hub.workers, std::move(inside)),
-               Lookups(hub.loop, hub.resolve)} {}
+        : context{*hub.loop,
+                  hub.settings,
+                  hub.budget,
+                  hub.buffers,
+                  std::move(access),
+                  std::make_shared<Denials>(),
+                  EventReporter(*hub.loop, std::move(observer)),
+                  SocketQueue(*hub.loop, hub.workers, std::move(inside)),
+                  Lookups(hub.loop, hub.resolve)} {}
 
-    Site site;
-    Connections connections{site};
-    Names names{site, connections};
-    std::map<std::uint16_t, std::unique_ptr<Intake>> exposed;  // by the host's port
+    Context context;
+    Connections connections{context};
+    DnsServer names{context, connections};
+    std::map<std::uint16_t, std::unique_ptr<PacedSocket>> exposed;  // by the host's port
   };
 
-  Hub(Settings settings, Resolve resolve, Conduit conduit, std::shared_ptr<link::Loop> loop)
+  Hub(Settings settings, Resolve resolve, RelayBuffers buffers, std::shared_ptr<loop::Loop> loop)
       : settings(std::move(settings)),
         resolve(std::move(resolve)),
-        conduit(std::move(conduit)),
+        buffers(std::move(buffers)),
         loop(std::move(loop)) {}
 
   // Runs `task` on the loop, and waits for it.
@@ -63,14 +63,14 @@ class Hub {
     });
     workers.stop();
     loop->stop();
-    conduit = {};
+    buffers = {};
   }
 
   const Settings settings;
   const Resolve resolve;
-  Conduit conduit;
-  const std::shared_ptr<link::Loop> loop;  // a look-up's thread may hold it for longer
-  link::Workers workers{"sbx-net", 2};
+  RelayBuffers buffers;
+  const std::shared_ptr<loop::Loop> loop;  // a look-up's thread may hold it for longer
+  loop::Workers workers{"sbx-net", 2};
   Budget budget;
   std::map<std::uint64_t, std::unique_ptr<Gateway>> gateways;
   std::uint64_t last_id = 0;
@@ -79,7 +79,7 @@ class Hub {
 
 Network::~Network() {
   // The hub outlives its loop's tasks: the service holds it until the loop has stopped.
-  link::contain([this] { hub_->loop->post([&hub = *hub_, id = id_] { hub.gateways.erase(id); }); });
+  loop::contain([this] { hub_->loop->post([&hub = *hub_, id = id_] { hub.gateways.erase(id); }); });
 }
 
 std::vector<std::string> Network::denied_since(std::uint64_t mark) const {
@@ -102,8 +102,8 @@ Result<std::uint16_t> Network::expose(std::uint16_t port) {
                                    " ports at once; close one first"};
     }
     const Route route{Route::Kind::Exposed, "localhost", port};
-    auto intake = SBX_TRY(gateway.connections.serve(std::move(listener), route));
-    gateway.exposed[host_port] = std::move(intake);
+    auto socket = SBX_TRY(gateway.connections.serve(std::move(listener), route));
+    gateway.exposed[host_port] = std::move(socket);
     return {};
   }));
   return host_port;
@@ -129,9 +129,9 @@ Result<std::shared_ptr<Hub>> Service::hub() {
   const std::lock_guard lock(mutex_);
   if (stopped_) return runtime_closed();
   if (!hub_) {
-    Conduit conduit = SBX_TRY(Conduit::make());
-    std::shared_ptr<link::Loop> loop = SBX_TRY(link::Loop::start());
-    hub_ = std::make_shared<Hub>(settings_, resolve_, std::move(conduit), std::move(loop));
+    RelayBuffers buffers = SBX_TRY(RelayBuffers::make());
+    std::shared_ptr<loop::Loop> loop = SBX_TRY(loop::Loop::start());
+    hub_ = std::make_shared<Hub>(settings_, resolve_, std::move(buffers), std::move(loop));
   }
   return hub_;
 }
@@ -139,15 +139,15 @@ Result<std::shared_ptr<Hub>> Service::hub() {
 Result<std::shared_ptr<Network>> Service::attach(Access access, SocketMaker inside,
                                                  Observer observer) {
   const std::shared_ptr<Hub> shared = SBX_TRY(hub());
-  std::optional<Fixtures> fixtures;
-  if (!access.empty()) fixtures = SBX_TRY(Fixtures::make(inside, settings_.range, access));
+  std::optional<FirstSockets> first_sockets;
+  if (!access.empty()) first_sockets = SBX_TRY(FirstSockets::make(inside, settings_.range, access));
 
   std::shared_ptr<Network> network;
   SBX_TRY(shared->call([&]() -> Status {
     auto gateway = std::make_unique<Hub::Gateway>(*shared, std::move(access), std::move(inside),
                                                   std::move(observer));
-    if (fixtures) SBX_TRY(gateway->names.start(std::move(*fixtures)));
-    network = std::make_shared<Network>(shared, ++shared->last_id, gateway->site.denials);
+    if (first_sockets) SBX_TRY(gateway->names.start(std::move(*first_sockets)));
+    network = std::make_shared<Network>(shared, ++shared->last_id, gateway->context.denials);
     shared->gateways[shared->last_id] = std::move(gateway);
     return {};
   }));

@@ -12,9 +12,9 @@
 #include <string>
 #include <vector>
 
+#include "net/blocking_work.hpp"
 #include "net/denials.hpp"
-#include "net/errands.hpp"
-#include "net/ledger.hpp"
+#include "net/event_reporter.hpp"
 #include "net/settings.hpp"
 #include "net/sockets.hpp"
 

@@ -6,19 +6,19 @@
 
 namespace sbx::net {
 
-using link::Watch;
+using loop::Watch;
 
-Result<Conduit> Conduit::make() {
-  Conduit conduit{SBX_TRY(make_pipe()), std::vector<char>(kSize)};
-  SBX_TRY(set_nonblocking(conduit.pipe.first.get()));
+Result<RelayBuffers> RelayBuffers::make() {
+  RelayBuffers buffers{SBX_TRY(make_pipe()), std::vector<char>(kSize)};
+  SBX_TRY(set_nonblocking(buffers.pipe.first.get()));
   // Where the host refuses a larger pipe, each turn only moves less.
-  ::fcntl(conduit.pipe.first.get(), F_SETPIPE_SZ, kSize);
-  return conduit;
+  ::fcntl(buffers.pipe.first.get(), F_SETPIPE_SZ, kSize);
+  return buffers;
 }
 
-Relay::Relay(link::Loop& loop, Conduit& conduit, Options options)
+Relay::Relay(loop::Loop& loop, RelayBuffers& buffers, Options options)
     : loop_(loop),
-      conduit_(conduit),
+      buffers_(buffers),
       client_{std::move(options.client), std::move(options.for_client)},
       server_{std::move(options.server), std::move(options.for_server)},
       screen_(options.screen),
@@ -68,8 +68,8 @@ bool Relay::screens(const End& from) const {
 // alone tells the end of the stream from urgent data.
 bool Relay::splice_across(End& from, End& to) {
   if (to.broken) return false;
-  const int pipe_out = conduit_.pipe.first.get();
-  const ssize_t taken = ::splice(from.socket.get(), nullptr, conduit_.pipe.second.get(), nullptr,
+  const int pipe_out = buffers_.pipe.first.get();
+  const ssize_t taken = ::splice(from.socket.get(), nullptr, buffers_.pipe.second.get(), nullptr,
                                  quantum_(), SPLICE_F_NONBLOCK);
   if (taken < 0 && errno != EAGAIN) failed_ = true;
   if (taken <= 0) return failed_;
@@ -81,7 +81,7 @@ bool Relay::splice_across(End& from, End& to) {
   if (given == taken) return true;
   // The pipe's next user may be another sandbox, so empty it before anything that can throw.
   std::size_t left = 0;
-  std::vector<char>& buffer = conduit_.buffer;
+  std::vector<char>& buffer = buffers_.buffer;
   for (ssize_t got = 0; (got = ::read(pipe_out, buffer.data() + left, buffer.size() - left)) > 0;) {
     left += static_cast<std::size_t>(got);
   }
@@ -90,7 +90,7 @@ bool Relay::splice_across(End& from, End& to) {
 }
 
 void Relay::copy_across(End& from, End& to) {
-  const ssize_t size = ::recv(from.socket.get(), conduit_.buffer.data(), quantum_(), 0);
+  const ssize_t size = ::recv(from.socket.get(), buffers_.buffer.data(), quantum_(), 0);
   if (size < 0) {
     failed_ = errno != EAGAIN;
     return;
@@ -101,7 +101,7 @@ void Relay::copy_across(End& from, End& to) {
     watch_for_loss();
     return;
   }
-  const std::string_view bytes(conduit_.buffer.data(), static_cast<std::size_t>(size));
+  const std::string_view bytes(buffers_.buffer.data(), static_cast<std::size_t>(size));
   if (screens(from) && &from == &client_) {
     objection_ = screen_->inspect(bytes, to.backlog);
   } else {

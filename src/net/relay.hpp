@@ -7,15 +7,15 @@
 #include <vector>
 
 #include "base/fd.hpp"
-#include "link/loop.hpp"
+#include "loop/loop.hpp"
 #include "net/screen.hpp"
 
 namespace sbx::net {
 
 // The pipe and the buffer that all the relays of a loop share. Both are empty between turns.
-struct Conduit {
+struct RelayBuffers {
   static constexpr std::size_t kSize = std::size_t{1} << 20;
-  static Result<Conduit> make();
+  static Result<RelayBuffers> make();
 
   FdPair pipe;
   std::vector<char> buffer;
@@ -35,7 +35,7 @@ class Relay {
     std::function<void(const std::optional<Objection>&)> done;
   };
 
-  Relay(link::Loop& loop, Conduit& conduit, Options options);
+  Relay(loop::Loop& loop, RelayBuffers& buffers, Options options);
   Relay(const Relay&) = delete;
   Relay& operator=(const Relay&) = delete;
   // Resets both connections, unless both directions had ended in order.
@@ -53,7 +53,7 @@ class Relay {
     std::uint64_t written = 0;
     bool ended = false;   // it has sent all that it will
     bool broken = false;  // it takes no more
-    link::Watch watch = {};
+    loop::Watch watch = {};
   };
 
   void on_ready(End& end, End& peer, int events);
@@ -64,8 +64,8 @@ class Relay {
   void watch_for_loss();
   void update();
 
-  link::Loop& loop_;
-  Conduit& conduit_;
+  loop::Loop& loop_;
+  RelayBuffers& buffers_;
   End client_;
   End server_;
   Screen* screen_;
@@ -73,7 +73,7 @@ class Relay {
   std::function<void(const std::optional<Objection>&)> done_;
   std::optional<Objection> objection_;
   bool failed_ = false;
-  link::Timer loss_check_;
+  loop::Timer loss_check_;
 };
 
 }  // namespace sbx::net

@@ -4,7 +4,7 @@
 
 #include "base/clock.hpp"
 #include "base/text.hpp"
-#include "link/operation.hpp"
+#include "loop/operation.hpp"
 
 namespace sbx::pool {
 namespace {
@@ -17,7 +17,7 @@ constexpr double kLongestBackoff = 30;
 
 }  // namespace
 
-Pool::Pool(link::Loop& loop, std::string name, Sizes sizes, Provider provider)
+Pool::Pool(loop::Loop& loop, std::string name, Sizes sizes, Provider provider)
     : loop_(loop), name_(std::move(name)), sizes_(sizes), provider_(std::move(provider)) {
   stats_.target = sizes.min;
 }
@@ -65,7 +65,7 @@ void Pool::withdraw(std::uint64_t number) {
     cold_.erase(cold);
     release();
   }
-  if (claim) claim->granted(link::cancelled_error());
+  if (claim) claim->granted(loop::cancelled_error());
 }
 
 void Pool::admit_waiting() {
@@ -217,7 +217,7 @@ void Pool::tell_ready() {
 
 void Pool::close() {
   closed_ = Error{Code::Closed, "pool " + quote(name_) + " is closed"};
-  for (link::Timer* timer : {&refill_timer_, &backoff_timer_, &age_timer_, &shrink_timer_})
+  for (loop::Timer* timer : {&refill_timer_, &backoff_timer_, &age_timer_, &shrink_timer_})
     timer->stop();
   for (const Ready& ready : std::exchange(ready_, {})) ready.member->discard();
   std::list<Claim> claims = std::exchange(cold_, {});

@@ -11,7 +11,7 @@
 #include <optional>
 #include <string>
 
-#include "link/loop.hpp"
+#include "loop/loop.hpp"
 
 namespace sbx::pool {
 
@@ -56,7 +56,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   using Provider = std::function<void(Provided)>;
   using Granted = std::function<void(Result<Grant>)>;
 
-  Pool(link::Loop& loop, std::string name, Sizes sizes, Provider provider);
+  Pool(loop::Loop& loop, std::string name, Sizes sizes, Provider provider);
 
   // A grant takes one place under the limit, until `release`. At the limit, tenants take turns, and
   // a claim waits that long. Returns a number for `withdraw`.
@@ -89,7 +89,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   struct Claim {
     std::uint64_t number;
     Granted granted;
-    link::Timer patience;
+    loop::Timer patience;
   };
   // One tenant's claims at the limit.
   struct Line {
@@ -108,7 +108,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   void shrink();
   void tell_ready();
 
-  link::Loop& loop_;
+  loop::Loop& loop_;
   std::string name_;
   Sizes sizes_;
   Provider provider_;
@@ -123,10 +123,10 @@ class Pool : public std::enable_shared_from_this<Pool> {
   double backoff_ = 0;
   std::optional<Error> failure_;
   std::optional<Error> closed_;
-  link::Timer refill_timer_;
-  link::Timer backoff_timer_;
-  link::Timer age_timer_;
-  link::Timer shrink_timer_;
+  loop::Timer refill_timer_;
+  loop::Timer backoff_timer_;
+  loop::Timer age_timer_;
+  loop::Timer shrink_timer_;
 };
 
 }  // namespace sbx::pool

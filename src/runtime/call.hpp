@@ -7,7 +7,7 @@
 
 #include "base/fields.hpp"
 #include "control/principal.hpp"
-#include "link/operation.hpp"
+#include "loop/operation.hpp"
 
 namespace sbx::runtime {
 
@@ -19,7 +19,7 @@ struct Call {
   control::Caller caller;
   std::string_view operation;        // a name from one of the tables below
   std::shared_ptr<Sandbox> sandbox;  // null for a call on the runtime
-  link::Reply reply;
+  loop::Reply reply;
 
   void answer(const Json& value) const { reply.done({.json = dump_json(value)}); }
   // Whether long work should give up: the caller cancelled or was revoked, or the sandbox or

@@ -49,7 +49,7 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
       : claim_(std::move(claim)),
         runtime_(claim_->call.runtime),
         options_(claim_->options),
-        wanted_(options_.furnishing) {}
+        wanted_(options_.settings) {}
 
   void begin() {
     if (!has_stored_files() && !has_host_paths()) return acquire();
@@ -63,9 +63,9 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
   [[nodiscard]] bool has_host_paths() const {
     return !options_.directory.empty() || !wanted_.mounts.empty() || !wanted_.tools.empty();
   }
-  [[nodiscard]] const Furnishing& defaults() const { return claim_->profile->config.furnishing; }
+  [[nodiscard]] const SandboxSettings& defaults() const { return claim_->profile->config.settings; }
 
-  void on_worker(std::function<Status()> work, link::Task next) {
+  void on_worker(std::function<Status()> work, loop::Task next) {
     runtime_.offload(has_stored_files() ? runtime_.long_workers() : runtime_.starters(),
                      std::move(work),
                      [self = shared_from_this(), next = std::move(next)](const Status& status) {
@@ -234,7 +234,7 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
 
   void open() {
     if (sandbox_->close_reason() != nullptr) return fail(sandbox_->closed_error());
-    if (claim_->call.reply.cancelled()) return fail(link::cancelled_error());
+    if (claim_->call.reply.cancelled()) return fail(loop::cancelled_error());
     for (const volumes::Toolset* tools : {&claim_->profile->tools, &tools_})
       sandbox_->warnings.insert(sandbox_->warnings.end(), tools->warnings.begin(),
                                 tools->warnings.end());
@@ -251,8 +251,8 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
     const auto unwanted = [sandbox = sandbox_, loop = runtime_.shared_loop()] {
       loop->post([sandbox] { sandbox->close("requested"); });
     };
-    claim_->call.reply.done({.delivery = std::make_shared<link::Delivery>(
-                                 link::Delivery::Kind::Sandbox, sandbox_, unwanted)});
+    claim_->call.reply.done({.delivery = std::make_shared<loop::Delivery>(
+                                 loop::Delivery::Kind::Sandbox, sandbox_, unwanted)});
   }
 
   // Only once all is given back, so that the caller can try again at once.
@@ -267,7 +267,7 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
   std::shared_ptr<Claim> claim_;
   Runtime& runtime_;
   const ClaimOptions& options_;
-  const Furnishing& wanted_;
+  const SandboxSettings& wanted_;
   std::vector<isolation::Mount> further_;
   volumes::Toolset tools_;
   std::string directory_;

@@ -1,9 +1,9 @@
 #include "runtime/commands.hpp"
 
 #include "base/text.hpp"
-#include "exec/files.hpp"
 #include "exec/run.hpp"
-#include "exec/transfer.hpp"
+#include "files/files.hpp"
+#include "files/transfer.hpp"
 #include "runtime/control/gate.hpp"
 #include "runtime/network/network.hpp"
 #include "runtime/runtime.hpp"
@@ -11,13 +11,13 @@
 namespace sbx::runtime {
 namespace {
 
-void deliver_job(const link::Reply& reply, const std::shared_ptr<exec::Job>& job,
-                 link::Task unwanted) {
-  reply.done({.delivery = std::make_shared<link::Delivery>(link::Delivery::Kind::Process, job,
+void deliver_job(const loop::Reply& reply, const std::shared_ptr<exec::Job>& job,
+                 loop::Task unwanted) {
+  reply.done({.delivery = std::make_shared<loop::Delivery>(loop::Delivery::Kind::Process, job,
                                                            std::move(unwanted))});
 }
 
-Json entry_json(const exec::FileInfo& info) {
+Json entry_json(const files::FileInfo& info) {
   const char* type = S_ISREG(info.mode)    ? "file"
                      : S_ISDIR(info.mode)  ? "directory"
                      : S_ISLNK(info.mode)  ? "symlink"
@@ -31,37 +31,37 @@ Json entry_json(const exec::FileInfo& info) {
           {"mtime", info.mtime}};
 }
 
-Result<link::Event> perform(const Call& call, const FileRequest& request) {
+Result<loop::Event> perform(const Call& call, const FileRequest& request) {
   using enum FileRequest::Action;
   const Sandbox& sandbox = *call.sandbox;
-  exec::Files files(call.runtime.loop(), sandbox.daemon, call.reply);
+  files::Files files(call.runtime.loop(), sandbox.daemon, call.reply);
   const std::string& path = request.path;
-  const std::uint64_t most = sandbox.options.furnishing.limits.disk.value_or(UINT64_MAX);
+  const std::uint64_t most = sandbox.options.settings.limits.disk.value_or(UINT64_MAX);
   switch (request.action) {
     case Read:
-      return link::Event{.data = SBX_TRY(files.read(path, request.offset, request.size))};
+      return loop::Event{.data = SBX_TRY(files.read(path, request.offset, request.size))};
     case List: {
       const auto entries = SBX_TRY(files.list(path));
       // One at a time, since a million entries as values would take a gigabyte.
       std::string json = "[";
-      for (const exec::FileInfo& entry : entries)
+      for (const files::FileInfo& entry : entries)
         json += (json.size() > 1 ? "," : "") + dump_json(entry_json(entry));
-      return link::Event{.json = json + "]"};
+      return loop::Event{.json = json + "]"};
     }
     case Stat:
-      return link::Event{.json = dump_json(entry_json(SBX_TRY(files.stat(path, false))))};
+      return loop::Event{.json = dump_json(entry_json(SBX_TRY(files.stat(path, false))))};
     case Exists:
-      return link::Event{.json = SBX_TRY(files.exists(path)) ? "true" : "false"};
+      return loop::Event{.json = SBX_TRY(files.exists(path)) ? "true" : "false"};
     case Download:
-      SBX_TRY(exec::download(files, path, request.other, most));
-      return link::Event{};
+      SBX_TRY(files::download(files, path, request.other, most));
+      return loop::Event{};
     case Write:
       SBX_TRY(sandbox.limiter->admit_write(request.data.size()));
       SBX_TRY(files.write(path, request.data, request.mode));
       break;
     case Upload:
       SBX_TRY(sandbox.limiter->admit_write(1));
-      SBX_TRY(exec::upload(files, request.other, path, most));
+      SBX_TRY(files::upload(files, request.other, path, most));
       break;
     case MakeDirectory:
       SBX_TRY(files.make_directory(path));
@@ -74,7 +74,7 @@ Result<link::Event> perform(const Call& call, const FileRequest& request) {
       break;
   }
   sandbox.limiter->notice_change();
-  return link::Event{};
+  return loop::Event{};
 }
 
 }  // namespace
@@ -82,7 +82,7 @@ Result<link::Event> perform(const Call& call, const FileRequest& request) {
 Status admit_run(const Call& call, const exec::Command& command, bool shell_code) {
   Ticket ticket = SBX_TRY(call.runtime.gate().admit_command(call, command, shell_code));
   call.reply.on_done(
-      [ticket = std::move(ticket), denials = note_denials(*call.sandbox)](link::Event& event) {
+      [ticket = std::move(ticket), denials = note_denials(*call.sandbox)](loop::Event& event) {
         if (event.outcome && denials) event.outcome->denied = denials();
         Gate::command_ended(*ticket, event.outcome.get(), event.error ? &*event.error : nullptr);
       });
@@ -107,7 +107,7 @@ void start_job(const Call& call, const exec::Command& command, Ticket ticket) {
     });
   };
   const auto ended = [ticket = std::move(ticket), denials = note_denials(*call.sandbox)](
-                         link::Outcome* outcome, const Error* error) {
+                         loop::Outcome* outcome, const Error* error) {
     if (outcome != nullptr && denials) outcome->denied = denials();
     Gate::command_ended(*ticket, outcome, error);
   };

@@ -118,7 +118,7 @@ std::string where_key_belongs(const std::string& key) {
   return {};
 }
 
-void Furnishing::read(Fields& fields) {
+void SandboxSettings::read(Fields& fields) {
   fields.text_map("env", env);
   for (const auto& [name, value] : env) {
     if (name.empty() || name.find('=') != std::string::npos)
@@ -165,7 +165,7 @@ void PoolConfig::read(Fields& fields) {
   }
   fields.texts("preload", preload);
   fields.choice("syscalls", syscalls, {"default", "debug"});
-  furnishing.read(fields);
+  settings.read(fields);
 }
 
 Result<Config> read_config(const char* json, const char* path) {
@@ -194,9 +194,9 @@ void ClaimOptions::read(Fields& fields, const PoolConfig& defaults) {
     if (!tags->empty() && dump_json(*tags).size() > kLargestMetadata)
       fields.fail("metadata", "is larger than 16 KiB");
   }
-  furnishing.workdir = defaults.furnishing.workdir;
-  furnishing.limits = defaults.furnishing.limits;
-  furnishing.read(fields);
+  settings.workdir = defaults.settings.workdir;
+  settings.limits = defaults.settings.limits;
+  settings.read(fields);
   for (const auto& [key, value] : {std::pair{"workspace", &workspace},
                                    {"checkpoint", &checkpoint},
                                    {"directory", &directory}}) {

@@ -16,7 +16,7 @@
 namespace sbx::runtime {
 
 // What a pool sets as defaults, and a claim may change or add to.
-struct Furnishing {
+struct SandboxSettings {
   std::map<std::string, std::string> env;
   std::string workdir = isolation::kWorkspace;
   std::vector<isolation::Mount> mounts;
@@ -36,7 +36,7 @@ struct PoolConfig {
   std::vector<std::string> interpreters;
   std::vector<std::string> preload;
   std::string syscalls = "default";
-  Furnishing furnishing;
+  SandboxSettings settings;
 
   void read(Fields& fields);
 };
@@ -68,7 +68,7 @@ struct ClaimOptions {
   Json metadata = Json::object();
   // The pool's `workdir` and `limits` unless the claim changes them; only the claim's own `env`,
   // `mounts` and `tools`.
-  Furnishing furnishing;
+  SandboxSettings settings;
   std::string workspace;
   std::string checkpoint;
   std::string directory;

@@ -14,9 +14,9 @@ namespace {
 
 void wait_for_pools(const Call& call, std::optional<double> timeout) {
   struct Wait {
-    link::Reply reply;
+    loop::Reply reply;
     std::size_t pools;
-    link::Timer timer;
+    loop::Timer timer;
   };
   const auto profiles = call.runtime.profiles();
   const auto wait = std::make_shared<Wait>(Wait{call.reply, profiles.size() + 1, {}});
@@ -28,7 +28,7 @@ void wait_for_pools(const Call& call, std::optional<double> timeout) {
   };
   for (const auto& profile : profiles) profile->pool->when_ready(one_ready);
   one_ready({});
-  call.reply.on_cancel([fail] { fail(link::cancelled_error()); });
+  call.reply.on_cancel([fail] { fail(loop::cancelled_error()); });
   if (!timeout) return;
   wait->timer.start(call.runtime.loop(), *timeout,
                     [fail] { fail({Code::Timeout, "the pools were not ready in time"}); });

@@ -22,10 +22,10 @@ Status resolve_profile(Runtime& runtime, Profile& profile) {
       return invalid("writable path " + quote(path) + " passes through a link: give the real one");
     }
   }
-  for (const isolation::Mount& mount : config.furnishing.mounts)
+  for (const isolation::Mount& mount : config.settings.mounts)
     profile.mounts.push_back(SBX_TRY(volumes::resolve_mount("mount source", mount)));
   volumes::Toolset tools = SBX_TRY(volumes::resolve_tools(
-      config.furnishing.tools,
+      config.settings.tools,
       {runtime.state().scratch(), !config.rootfs.empty(), profile.shell, profile.mounts}));
   profile.mounts.insert(profile.mounts.end(), tools.mounts.begin(), tools.mounts.end());
   // The pool outlives the files: one that is replaced is mounted as it is then.
@@ -38,11 +38,11 @@ Status resolve_profile(Runtime& runtime, Profile& profile) {
   const net::Range& range = runtime.config().network.range;
   recipe.address = range.resolver().number();
   recipe.prefix = static_cast<std::uint8_t>(range.prefix);
-  recipe.shm_size = config.furnishing.limits.shm_size();
+  recipe.shm_size = config.settings.limits.shm_size();
   recipe.landlock = runtime.launcher().abilities().landlock_abi > 0;
   recipe.switches = runtime.config().switches;
   recipe.filters = {SBX_TRY(runtime.filter(config.syscalls))};
-  recipe.command_filter = isolation::compile_allocation_filter(config.furnishing.limits.disk);
+  recipe.command_filter = isolation::compile_allocation_filter(config.settings.limits.disk);
   if (writes_to_host(profile.mounts)) recipe.filters.push_back(SBX_TRY(runtime.filter("set-id")));
   profile.own_entries = isolation::own_entries(
       config.rootfs, config.rootfs.empty() ? std::vector{runtime.etc().entry()}
@@ -51,7 +51,7 @@ Status resolve_profile(Runtime& runtime, Profile& profile) {
   SBX_TRY(isolation::describe_root(config.rootfs, recipe));
   recipe.entries.insert(recipe.entries.end(), profile.tools.entries.begin(),
                         profile.tools.entries.end());
-  std::vector<Tree> trees{{.inside = config.furnishing.workdir}};
+  std::vector<Tree> trees{{.inside = config.settings.workdir}};
   for (const std::string& path : config.writable) trees.push_back({.inside = path});
   isolation::share_sections(recipe, arrange_mounts(runtime, {}, trees, profile.mounts));
   return {};
@@ -106,11 +106,11 @@ bool writes_to_host(const std::vector<isolation::Mount>& mounts) {
 }
 
 std::map<std::string, std::string> compose_environment(const Profile& profile,
-                                                       const Furnishing& claimed,
+                                                       const SandboxSettings& claimed,
                                                        volumes::Toolset tools) {
   // `merge` keeps what is there, so the strongest comes first.
   auto env = claimed.env;
-  env.insert(profile.config.furnishing.env.begin(), profile.config.furnishing.env.end());
+  env.insert(profile.config.settings.env.begin(), profile.config.settings.env.end());
   env.merge(claimed.limits.environment());
   env.merge(tools.env);
   env.insert(profile.tools.env.begin(), profile.tools.env.end());

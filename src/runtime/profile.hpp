@@ -44,7 +44,7 @@ bool writes_to_host(const std::vector<isolation::Mount>& mounts);
 
 // A command's environment, before its own additions.
 std::map<std::string, std::string> compose_environment(const Profile& profile,
-                                                       const Furnishing& claimed,
+                                                       const SandboxSettings& claimed,
                                                        volumes::Toolset tools);
 
 }  // namespace sbx::runtime

@@ -14,15 +14,15 @@
 namespace sbx::runtime {
 namespace {
 
-class LimitOverseer : public exec::Overseer {
+class LimiterHooks : public exec::LimitHooks {
  public:
-  explicit LimitOverseer(std::shared_ptr<limits::Limiter> limiter) : limiter_(std::move(limiter)) {}
+  explicit LimiterHooks(std::shared_ptr<limits::Limiter> limiter) : limiter_(std::move(limiter)) {}
   wire::ProcessLimits limits(bool long_lived) override {
     return limiter_->process_limits(long_lived);
   }
   std::uint64_t begin() override { return limiter_->begin(); }
-  void judge(std::uint64_t begun, link::Ending ending,
-             std::function<void(link::Ending)> done) override {
+  void judge(std::uint64_t begun, loop::Ending ending,
+             std::function<void(loop::Ending)> done) override {
     limiter_->judge(begun, std::move(ending), std::move(done));
   }
   void set_busy(bool busy) override { limiter_->set_busy(busy); }
@@ -89,7 +89,7 @@ Status Sandbox::make_scratch(const isolation::Entry& machine_id) {
   const PoolConfig& config = profile->config;
   auto further = trees.begin() + 2;
   for (const std::string& path : config.writable) {
-    const Tree& tree = path == config.furnishing.workdir ? trees.front() : *further++;
+    const Tree& tree = path == config.settings.workdir ? trees.front() : *further++;
     SBX_TRY(fill_writable(tree, machine_id));
   }
   volumes::add_startup_files(trees[1].path, runtime.identity());
@@ -98,11 +98,11 @@ Status Sandbox::make_scratch(const isolation::Entry& machine_id) {
 
 Status Sandbox::make() {
   const PoolConfig& config = profile->config;
-  trees = {{"workspace", config.furnishing.workdir, scratch + "/workspace"},
+  trees = {{"workspace", config.settings.workdir, scratch + "/workspace"},
            {"home", isolation::kHome, scratch + "/home"}};
   for (const std::string& path : config.writable) {
     // A writable path that is also the workdir is the workspace's first content.
-    if (path != config.furnishing.workdir)
+    if (path != config.settings.workdir)
       trees.push_back({path, path, scratch + "/writable-" + std::to_string(trees.size())});
   }
   mounts = arrange_mounts(runtime, scratch, trees, profile->mounts);
@@ -140,7 +140,7 @@ Status Sandbox::make() {
                                const auto self = weak.lock();
                                return self && self->runner->kill_command(keeper, reason);
                              }});
-  return limiter->apply(config.furnishing.limits);
+  return limiter->apply(config.settings.limits);
 }
 
 Status Sandbox::write_temporary_links() const {
@@ -153,8 +153,8 @@ Status Sandbox::write_temporary_links() const {
 
 Status Sandbox::connect() {
   runner = std::make_shared<exec::Runner>(runtime.loop(), daemon,
-                                          std::make_shared<LimitOverseer>(limiter));
-  const Furnishing& defaults = profile->config.furnishing;
+                                          std::make_shared<LimiterHooks>(limiter));
+  const SandboxSettings& defaults = profile->config.settings;
   runner->setting = {compose_environment(*profile, defaults, {}), defaults.workdir, profile->shell};
   SBX_TRY(runner->adopt_keeper(std::move(first_keeper_)));
   return daemon->listen([this](const Error& why) {
@@ -183,7 +183,7 @@ void Sandbox::tear_down() {
     self->record.reset();
     if (self->stage_ != Stage::Ready) self->profile->pool->release();
     self->gone_ = true;
-    for (const link::Task& task : std::exchange(self->after_gone_, {})) task();
+    for (const loop::Task& task : std::exchange(self->after_gone_, {})) task();
     self->runtime.forget(*self);
   });
 }

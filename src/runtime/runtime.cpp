@@ -23,7 +23,7 @@ Result<std::shared_ptr<Runtime>> Runtime::open(const char* state_dir, Config con
 
 Status Runtime::start(const char* state_dir) {
   identity_ = SBX_TRY(link::choose_identity());
-  loop_ = SBX_TRY(link::Loop::start());
+  loop_ = SBX_TRY(loop::Loop::start());
   launcher_ = SBX_TRY(start_launcher(config_, identity_));
   SBX_TRY(require_layers(launcher_->abilities(), config_.require));
   state_ = SBX_TRY(State::open(state_dir));
@@ -56,7 +56,7 @@ void Runtime::close() {
       std::unique_lock lock(mutex_);
       emptied_.wait(lock, [this] { return all_.empty(); });
     }
-    for (link::Workers* workers : {&long_workers_, &workers_, &starters_, &cleaners_})
+    for (loop::Workers* workers : {&long_workers_, &workers_, &starters_, &cleaners_})
       workers->stop();
     watcher_.reset();
     if (network_) network_->stop();
@@ -69,7 +69,7 @@ void Runtime::close() {
   });
 }
 
-Result<std::shared_ptr<link::Operation>> Runtime::enter(
+Result<std::shared_ptr<loop::Operation>> Runtime::enter(
     const control::Caller& caller, const Operation& operation, std::shared_ptr<Sandbox> sandbox,
     const std::function<Status(const Call&)>& start) {
   const auto closed = [&] { return sandbox ? sandbox->closed_error() : runtime_closed(); };
@@ -77,8 +77,8 @@ Result<std::shared_ptr<link::Operation>> Runtime::enter(
   if (closing_) return closed();
   const std::shared_lock entering(entrance_);
   if (closing_) return closed();
-  auto started = std::make_shared<link::Operation>(loop_);
-  const Call call{*this, caller, operation.name, std::move(sandbox), link::Reply(started)};
+  auto started = std::make_shared<loop::Operation>(loop_);
+  const Call call{*this, caller, operation.name, std::move(sandbox), loop::Reply(started)};
   gate_->check_again_later(call);
   Status status = gate_->admit(call, operation.scope);
   if (status) status = start(call);
@@ -171,7 +171,7 @@ void Runtime::forget(Sandbox& sandbox) {
   if (all_.empty()) emptied_.notify_all();
 }
 
-void Runtime::offload(link::Workers& workers, std::function<Status()> work,
+void Runtime::offload(loop::Workers& workers, std::function<Status()> work,
                       std::function<void(Status)> done) {
   // Both are dropped on the loop, since they may hold what belongs to it.
   using Parts = std::pair<std::function<Status()>, std::function<void(Status)>>;
@@ -181,7 +181,7 @@ void Runtime::offload(link::Workers& workers, std::function<Status()> work,
   };
   const Status posted = workers.post([parts, finish] {
     Status status = Error{Code::Internal, "out of memory, or a fault in the library"};
-    link::contain([&] { status = parts->first(); });
+    loop::contain([&] { status = parts->first(); });
     finish(status);
   });
   if (!posted) finish(posted);

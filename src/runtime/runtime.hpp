@@ -12,7 +12,7 @@
 
 #include "limits/watcher.hpp"
 #include "link/launcher.hpp"
-#include "link/workers.hpp"
+#include "loop/workers.hpp"
 #include "runtime/call.hpp"
 #include "runtime/sandbox.hpp"
 #include "runtime/state.hpp"
@@ -39,7 +39,7 @@ class Runtime {
 
   // The way in: passes the gate, then has `start` begin the work. The runtime cannot close
   // meanwhile.
-  Result<std::shared_ptr<link::Operation>> enter(const control::Caller& caller,
+  Result<std::shared_ptr<loop::Operation>> enter(const control::Caller& caller,
                                                  const Operation& operation,
                                                  std::shared_ptr<Sandbox> sandbox,
                                                  const std::function<Status(const Call&)>& start);
@@ -63,7 +63,7 @@ class Runtime {
   void forget(Sandbox& sandbox);
 
   // Runs `work` on one of these workers, and then `done` on the loop.
-  void offload(link::Workers& workers, std::function<Status()> work,
+  void offload(loop::Workers& workers, std::function<Status()> work,
                std::function<void(Status)> done);
   // A new directory that belongs to the sandboxes' user.
   Status make_sandbox_directory(const std::string& path, mode_t mode) const;
@@ -73,8 +73,8 @@ class Runtime {
   const Config& config() const { return config_; }
   const State& state() const { return state_; }
   const link::Identity& identity() const { return identity_; }
-  link::Loop& loop() const { return *loop_; }
-  const std::shared_ptr<link::Loop>& shared_loop() const { return loop_; }
+  loop::Loop& loop() const { return *loop_; }
+  const std::shared_ptr<loop::Loop>& shared_loop() const { return loop_; }
   link::Launcher& launcher() const { return *launcher_; }
   limits::Watcher& watcher() const { return *watcher_; }
   Gate& gate() const { return *gate_; }
@@ -82,10 +82,10 @@ class Runtime {
   volumes::SharedEtc& etc() const { return *etc_; }
   net::Service& network() const { return *network_; }
   // Apart, so that neither a long checkpoint nor a burst of claims can hold up a small read.
-  link::Workers& workers() { return workers_; }
-  link::Workers& long_workers() { return long_workers_; }
-  link::Workers& starters() { return starters_; }
-  link::Workers& cleaners() { return cleaners_; }
+  loop::Workers& workers() { return workers_; }
+  loop::Workers& long_workers() { return long_workers_; }
+  loop::Workers& starters() { return starters_; }
+  loop::Workers& cleaners() { return cleaners_; }
 
  private:
   explicit Runtime(Config config);
@@ -94,17 +94,17 @@ class Runtime {
   const Config config_;
   State state_;
   link::Identity identity_;
-  std::shared_ptr<link::Loop> loop_;
+  std::shared_ptr<loop::Loop> loop_;
   std::unique_ptr<link::Launcher> launcher_;
   std::unique_ptr<limits::Watcher> watcher_;
   std::unique_ptr<Gate> gate_;
   std::unique_ptr<Checkpoints> checkpoints_;
   std::unique_ptr<volumes::SharedEtc> etc_;
   std::unique_ptr<net::Service> network_;
-  link::Workers workers_{"sbx-work", 3};
-  link::Workers long_workers_{"sbx-long", 3};
-  link::Workers starters_{"sbx-start", 2};
-  link::Workers cleaners_{"sbx-clean", 2};
+  loop::Workers workers_{"sbx-work", 3};
+  loop::Workers long_workers_{"sbx-long", 3};
+  loop::Workers starters_{"sbx-start", 2};
+  loop::Workers cleaners_{"sbx-clean", 2};
 
   std::atomic<bool> closing_ = false;
   std::once_flag closed_;

@@ -39,13 +39,13 @@ Json Sandbox::describe_options() const {
                                                                         : Json::array();
   };
   Json targets = Json::array();
-  for (const Furnishing* source :
-       std::array<const Furnishing*, 2>{&profile->config.furnishing, &options.furnishing}) {
+  for (const SandboxSettings* source :
+       std::array<const SandboxSettings*, 2>{&profile->config.settings, &options.settings}) {
     for (const isolation::Mount& mount : source->mounts)
       targets.push_back({{"target", to_utf8(mount.target)}, {"writable", mount.writable}});
   }
-  const limits::Limits& limits = options.furnishing.limits;
-  return {{"workdir", to_utf8(options.furnishing.workdir)},
+  const limits::Limits& limits = options.settings.limits;
+  return {{"workdir", to_utf8(options.settings.workdir)},
           {"in_host_directory", !options.directory.empty()},
           {"mounts", targets},
           {"allow", given("allow")},
@@ -59,22 +59,22 @@ Json Sandbox::describe_options() const {
 void Sandbox::open() {
   stage_ = Stage::Open;
   created = wall_now();
-  std::vector<limits::Territory> territories{{scratch}};
+  std::vector<limits::WatchedDirectory> directories{{scratch}};
   for (const isolation::Mount& mount : mounts) {
-    const auto counts_it = [&](const limits::Territory& territory) {
-      return isolation::is_beneath(mount.source, territory.path);
+    const auto counts_it = [&](const limits::WatchedDirectory& directory) {
+      return isolation::is_beneath(mount.source, directory.path);
     };
-    if (!mount.writable || std::ranges::any_of(territories, counts_it)) continue;
-    territories.push_back({mount.source, mount.kind == isolation::Mount::Kind::Host ? created : 0});
+    if (!mount.writable || std::ranges::any_of(directories, counts_it)) continue;
+    directories.push_back({mount.source, mount.kind == isolation::Mount::Kind::Host ? created : 0});
   }
-  limiter->watch(territories);
+  limiter->watch(directories);
   if (options.max_lifetime)
     life_timer_.start(runtime.loop(), *options.max_lifetime, [this] { close("lifetime"); });
   restart_idle_timer();
   runtime.publish(shared_from_this());
 }
 
-void Sandbox::close(const char* reason, link::Task done) {
+void Sandbox::close(const char* reason, loop::Task done) {
   const auto self = shared_from_this();
   if (done && gone_) return done();
   if (done) after_gone_.push_back(std::move(done));
@@ -98,7 +98,7 @@ void Sandbox::close(const char* reason, link::Task done) {
 Hold Sandbox::hold() {
   ++holds_;
   return {this, [self = shared_from_this()](void*) mutable {
-            link::Loop& loop = self->runtime.loop();
+            loop::Loop& loop = self->runtime.loop();
             const auto release = [sandbox = std::move(self)] {
               if (--sandbox->holds_ == 0) sandbox->exclusive_ = false;
               sandbox->take_turns();
@@ -126,7 +126,7 @@ void Sandbox::take_turns() {
   if (close_reason_ != nullptr && holds_ == 0 && !tearing_down_) tear_down();
 }
 
-void Sandbox::submit(const link::Reply& reply, Turn turn, std::function<void(Hold)> work) {
+void Sandbox::submit(const loop::Reply& reply, Turn turn, std::function<void(Hold)> work) {
   runtime.loop().dispatch(
       [self = shared_from_this(), reply, turn, work = std::move(work)]() mutable {
         if (self->close_reason_ != nullptr) return reply.fail(self->closed_error());
@@ -137,7 +137,7 @@ void Sandbox::submit(const link::Reply& reply, Turn turn, std::function<void(Hol
             const auto sandbox = weak.lock();
             if (!sandbox) return;
             sandbox->waiting_.remove_if([](const Waiting& waiting) {
-              if (waiting.reply.cancelled()) waiting.reply.fail(link::cancelled_error());
+              if (waiting.reply.cancelled()) waiting.reply.fail(loop::cancelled_error());
               return waiting.reply.cancelled();
             });
             sandbox->take_turns();
@@ -148,7 +148,7 @@ void Sandbox::submit(const link::Reply& reply, Turn turn, std::function<void(Hol
       });
 }
 
-void Sandbox::submit(const link::Reply& reply, Turn turn, link::Workers& workers,
+void Sandbox::submit(const loop::Reply& reply, Turn turn, loop::Workers& workers,
                      std::function<Status()> work) {
   submit(reply, turn, [this, reply, &workers, work = std::move(work)](Hold held) mutable {
     const Status posted =
@@ -161,7 +161,7 @@ void Sandbox::submit(const link::Reply& reply, Turn turn, link::Workers& workers
   });
 }
 
-void Sandbox::note_activity(const link::Reply& reply) {
+void Sandbox::note_activity(const loop::Reply& reply) {
   if (!options.idle_timeout) return;
   ++calls_;
   idle_timer_.stop();
@@ -171,7 +171,7 @@ void Sandbox::note_activity(const link::Reply& reply) {
       if (--self->calls_ == 0) self->restart_idle_timer();
     });
   });
-  reply.on_done([in_flight](link::Event&) {});
+  reply.on_done([in_flight](loop::Event&) {});
 }
 
 void Sandbox::restart_idle_timer() {

@@ -9,7 +9,7 @@
 #include "control/principal.hpp"
 #include "exec/job.hpp"
 #include "limits/limiter.hpp"
-#include "link/workers.hpp"
+#include "loop/workers.hpp"
 #include "runtime/profile.hpp"
 
 namespace sbx::runtime {
@@ -67,9 +67,9 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   };
   // From any thread. Runs `work` on the loop when its turn comes, which lasts as long as the Hold.
   // Fails `reply` if the sandbox is closed, or the caller cancels or is revoked, before then.
-  void submit(const link::Reply& reply, Turn turn, std::function<void(Hold)> work);
+  void submit(const loop::Reply& reply, Turn turn, std::function<void(Hold)> work);
   // The same, on one of these workers. An error that `work` returns fails `reply`.
-  void submit(const link::Reply& reply, Turn turn, link::Workers& workers,
+  void submit(const loop::Reply& reply, Turn turn, loop::Workers& workers,
               std::function<Status()> work);
   Hold hold();
 
@@ -81,7 +81,7 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   // The claim is complete.
   void open();
   // `done` runs once its processes and its scratch directory are gone.
-  void close(const char* reason, link::Task done = {});
+  void close(const char* reason, loop::Task done = {});
   void discard() override { close("requested"); }
   // For a member that died during a claim: the claim keeps its place, and takes another.
   void disown() { stage_ = Stage::Ready; }
@@ -94,7 +94,7 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
  private:
   enum class Stage : std::uint8_t { Ready, Binding, Open };
   struct Waiting {
-    link::Reply reply;
+    loop::Reply reply;
     Turn turn;
     std::function<void(Hold)> work;
   };
@@ -105,7 +105,7 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   Status fill_writable(const Tree& tree, const isolation::Entry& machine_id);
   Status connect();
   void take_turns();
-  void note_activity(const link::Reply& reply);
+  void note_activity(const loop::Reply& reply);
   void restart_idle_timer();
   void tear_down();
 
@@ -118,10 +118,10 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   bool exclusive_ = false;
   bool tearing_down_ = false;
   bool gone_ = false;
-  std::vector<link::Task> after_gone_;
+  std::vector<loop::Task> after_gone_;
   std::size_t calls_ = 0;  // in flight; counted only with an idle timeout
-  link::Timer idle_timer_;
-  link::Timer life_timer_;
+  loop::Timer idle_timer_;
+  loop::Timer life_timer_;
   std::list<std::shared_ptr<exec::Job>> jobs_;
   std::uint64_t jobs_started_ = 0;
 };

@@ -2,8 +2,8 @@
 #include <deque>
 #include <future>
 
+#include "net/dns_server.hpp"
 #include "net/guest.hpp"
-#include "net/names.hpp"
 
 namespace sbx::test {
 namespace {
@@ -112,8 +112,9 @@ TEST_CASE("a flood of refusals makes few reports, with exact totals") {
     if (hear(socket, 512).empty()) FAIL("no answer");
   }
   guest.network->close();
-  const double each_second = net::Ledger::kPerSecond + net::Ledger::kMostMerged + 1;
-  CHECK(guest.events().size() <= net::Ledger::kBurst + (monotonic_now() - start + 1) * each_second);
+  const double each_second = net::EventReporter::kPerSecond + net::EventReporter::kMostMerged + 1;
+  CHECK(guest.events().size() <=
+        net::EventReporter::kBurst + (monotonic_now() - start + 1) * each_second);
   std::uint64_t total = 0;
   for (const net::Event& event : guest.events()) total += event.count;
   CHECK(total == kQueries);
@@ -125,14 +126,14 @@ TEST_CASE("names past the cap take the place of unused ones, at new addresses") 
   Guest guest(service, {"*.test:22"});
   const std::size_t before = own_descriptors().size();
   std::set<std::uint32_t> addresses;
-  for (std::size_t i = 0; i < net::Names::kMost + 20; ++i) {
+  for (std::size_t i = 0; i < net::DnsServer::kMost + 20; ++i) {
     Answer answer;
     const std::string name = "n" + std::to_string(i) + ".test";
     REQUIRE(eventually([&] { return (answer = guest.ask(name)).address.has_value(); }));
     addresses.insert(answer.address->number());
   }
-  CHECK(addresses.size() == net::Names::kMost + 20);
-  CHECK(own_descriptors().size() <= before + net::Names::kMost);
+  CHECK(addresses.size() == net::DnsServer::kMost + 20);
+  CHECK(own_descriptors().size() <= before + net::DnsServer::kMost);
 }
 
 TEST_CASE("connections past the cap are refused, and another sandbox is still served") {
@@ -156,7 +157,7 @@ TEST_CASE("connections past the cap are refused, and another sandbox is still se
 
 TEST_CASE("an unused service holds no descriptor, and a closed network gives all of its back") {
   {
-    const auto first = must(link::Loop::start());
+    const auto first = must(loop::Loop::start());
   }  // libuv keeps one pipe for good
   const std::size_t unused = own_descriptors().size();
   net::Service service(pinned(), resolve_nothing);

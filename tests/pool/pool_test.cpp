@@ -14,7 +14,7 @@ struct Numbered : pool::Member {
 // A pool whose members start only when the test says so. All of a test runs in one task of the
 // loop, so no timer fires meanwhile.
 struct Rig {
-  Rig(link::Loop& loop, pool::Sizes sizes)
+  Rig(loop::Loop& loop, pool::Sizes sizes)
       : pool(std::make_shared<pool::Pool>(
             loop, "test", sizes, [this](auto done) { starting.push_back(std::move(done)); })) {
     pool->refill();
@@ -45,7 +45,7 @@ struct Rig {
 };
 
 void with_pool(pool::Sizes sizes, const std::function<void(Rig&)>& body) {
-  const auto loop = must(link::Loop::start());
+  const auto loop = must(loop::Loop::start());
   bool finished = false;
   loop->call([&] {
     Rig rig(*loop, sizes);

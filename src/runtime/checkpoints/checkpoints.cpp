@@ -111,7 +111,7 @@ Status Checkpoints::take_spares(const Claim& claim, Sandbox& sandbox,
     if (std::ranges::count(names, tree.name) == 0) continue;
     const std::string path = tree.path + "-spare";
     auto spare = spares_.take({tenant, tree.name, sandbox.files->origin}, path);
-    if (claim.call.abandoned()) return link::cancelled_error();
+    if (claim.call.abandoned()) return loop::cancelled_error();
     if (!spare) continue;
     tree.path = path;
     sandbox.files->trees[tree.name] = std::move(spare);
@@ -121,7 +121,7 @@ Status Checkpoints::take_spares(const Claim& claim, Sandbox& sandbox,
 
 Status Checkpoints::fill_from_checkpoint(const Claim& claim, Sandbox& sandbox) {
   const std::string& id = claim.options.checkpoint;
-  const auto room = claim.options.furnishing.limits.disk;
+  const auto room = claim.options.settings.limits.disk;
   const store::Job job = job_for(claim.call, "restore");
   const auto store = SBX_TRY(store_of(sandbox.owner->tenant()));
   const store::Outline outline = SBX_TRY(store->outline(id, job));
@@ -145,7 +145,7 @@ Status Checkpoints::fill_from_parent(const Claim& claim, Sandbox& sandbox) {
   std::erase_if(copy.places,
                 [&](const auto& place) { return std::ranges::count(names, place.name) == 0; });
   Status copied = while_frozen(parent, [&](const store::Files& original) {
-    return store::copy_files(original, copy, claim.options.furnishing.limits.disk,
+    return store::copy_files(original, copy, claim.options.settings.limits.disk,
                              job_for(claim.call, "fork"));
   });
   if (parent.close_reason() != nullptr && !copied) return parent.closed_error();

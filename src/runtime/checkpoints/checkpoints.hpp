@@ -57,7 +57,7 @@ class Checkpoints {
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<store::Store>> stores_;
   Spares spares_;
-  link::Workers follower_{"sbx-follow", 1};
+  loop::Workers follower_{"sbx-follow", 1};
 };
 
 }  // namespace sbx::runtime

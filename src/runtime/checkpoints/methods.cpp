@@ -6,7 +6,7 @@
 namespace sbx::runtime {
 namespace {
 
-Status with_store(link::Workers& workers, const Call& call, Fields& arguments, StoreWork work) {
+Status with_store(loop::Workers& workers, const Call& call, Fields& arguments, StoreWork work) {
   SBX_TRY(arguments.finish());
   return answer_on(workers, call, [work = std::move(work)](const Call& running) -> Result<Json> {
     return work(running, *SBX_TRY(running.runtime.checkpoints().store_of(tenant_of(running))));
@@ -19,10 +19,10 @@ const control::Tenant& tenant_of(const Call& call) {
   return (call.sandbox ? call.sandbox->owner : call.caller)->tenant();
 }
 
-Status answer_on(link::Workers& workers, const Call& call,
+Status answer_on(loop::Workers& workers, const Call& call,
                  std::function<Result<Json>(const Call&)> work) {
   const auto run = [call, work = std::move(work)]() -> Status {
-    if (call.abandoned()) return link::cancelled_error();
+    if (call.abandoned()) return loop::cancelled_error();
     call.answer(SBX_TRY(work(call)));
     return {};
   };

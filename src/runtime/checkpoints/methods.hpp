@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "link/workers.hpp"
+#include "loop/workers.hpp"
 #include "runtime/call.hpp"
 #include "store/store.hpp"
 
@@ -17,7 +17,7 @@ std::vector<Method> store_methods();
 const control::Tenant& tenant_of(const Call& call);
 
 // Answers with what `work` returns. A call on a sandbox first takes its exclusive turn.
-Status answer_on(link::Workers& workers, const Call& call,
+Status answer_on(loop::Workers& workers, const Call& call,
                  std::function<Result<Json>(const Call&)> work);
 // The same with the tenant's store, once the arguments have proved good.
 using StoreWork = std::function<Result<Json>(const Call&, store::Store&)>;

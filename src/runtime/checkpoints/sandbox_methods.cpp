@@ -43,7 +43,7 @@ Result<Json> put_back(const Call& call, store::Store& store, const std::string& 
   Sandbox& sandbox = *call.sandbox;
   const store::Job job = job_for(call, "restore");
   const auto room =
-      sandbox.trees.front().borrowed ? std::nullopt : sandbox.options.furnishing.limits.disk;
+      sandbox.trees.front().borrowed ? std::nullopt : sandbox.options.settings.limits.disk;
   const store::Outline outline = SBX_TRY(store.outline(id, job));
   SBX_TRY(outline.check_fit(tree_names(sandbox), room));
   const store::Files files = SBX_TRY(files_of(sandbox));
@@ -119,12 +119,12 @@ Json options_of_fork(const Sandbox& parent, Fields& arguments) {
 
 // If the parent's turn never comes, the caller has been told why, and the claim has yet to give up.
 struct ForkInWaiting {
-  ForkInWaiting(link::Loop& on, std::function<void(Status)> next)
+  ForkInWaiting(loop::Loop& on, std::function<void(Status)> next)
       : loop(on), proceed(std::move(next)) {}
   ~ForkInWaiting() {
-    if (proceed) loop.post([next = std::move(proceed)] { next(link::cancelled_error()); });
+    if (proceed) loop.post([next = std::move(proceed)] { next(loop::cancelled_error()); });
   }
-  link::Loop& loop;
+  loop::Loop& loop;
   std::function<void(Status)> proceed;
 };
 

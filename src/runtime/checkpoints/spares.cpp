@@ -7,7 +7,7 @@
 #include "base/thread.hpp"
 #include "base/tree.hpp"
 #include "limits/disk.hpp"
-#include "link/loop.hpp"
+#include "loop/loop.hpp"
 
 namespace sbx::runtime {
 namespace {
@@ -50,7 +50,7 @@ void Spares::keep(Key key, const std::string& path, std::shared_ptr<store::Tree>
   // close faster than their directories can be examined.
   if (spares_.size() >= 2 * kMostSpares) return;
   if (!thread_.joinable()) {
-    auto started = start_thread("sbx-spares", [this] { link::contain([this] { tend(); }); });
+    auto started = start_thread("sbx-spares", [this] { loop::contain([this] { tend(); }); });
     if (!started) return;
     thread_ = started.take();
   }

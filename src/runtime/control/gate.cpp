@@ -181,8 +181,8 @@ Status Gate::admit_claim(Claim& claim) {
   const Call& call = claim.call;
   const ClaimOptions& options = claim.options;
   SBX_TRY(admit(call, Scope::Run));  // a fork came in under another scope
-  if (!options.directory.empty() || !options.furnishing.mounts.empty() ||
-      !options.furnishing.tools.empty() || !options.access.host_ports.empty()) {
+  if (!options.directory.empty() || !options.settings.mounts.empty() ||
+      !options.settings.tools.empty() || !options.access.host_ports.empty()) {
     SBX_TRY(admit(call, Scope::Host));
   }
   if (!options.access.allow.empty()) SBX_TRY(admit(call, Scope::Network));
@@ -190,13 +190,13 @@ Status Gate::admit_claim(Claim& claim) {
   if (const Status within = check_tenant_bounds(claim); !within) {
     return control_->refuse(attempt_of(call), within.error());
   }
-  auto permit = call.caller->tenant().take_sandbox(options.furnishing.limits.memory);
+  auto permit = call.caller->tenant().take_sandbox(options.settings.limits.memory);
   if (!permit) return control_->refuse(attempt_of(call), permit.error());
   claim.record = std::make_shared<SandboxRecord>(SandboxRecord{.permit = permit.take()});
 
   if (call.sandbox) return {};  // a fork's failure is logged as a method's
   call.reply.on_done([control = control_, caller = call.caller,
-                      pool = claim.profile->config.name](const link::Event& event) {
+                      pool = claim.profile->config.name](const loop::Event& event) {
     if (!event.error || refused_by_gate(*event.error)) return;
     const control::Attempt attempt{*caller, operations::kClaim.name};
     control->audit().record(
@@ -238,7 +238,7 @@ Result<Ticket> Gate::admit_command(const Call& call, const exec::Command& comman
       shell_code ? command_kind(call.operation) : "cell", text.number, began, std::move(permit)});
 }
 
-void Gate::command_ended(CommandTicket& ticket, const link::Outcome* outcome, const Error* error) {
+void Gate::command_ended(CommandTicket& ticket, const loop::Outcome* outcome, const Error* error) {
   ticket.permit.reset();
   control::Metrics& metrics = ticket.control->metrics();
   control::Event event{ticket.caller->tenant().name(), ticket.sandbox_id, "exit"};
@@ -251,7 +251,7 @@ void Gate::command_ended(CommandTicket& ticket, const link::Outcome* outcome, co
     return ticket.control->audit().record(event, detail);
   }
 
-  const link::Ending& ending = outcome->ending;
+  const loop::Ending& ending = outcome->ending;
   detail.text("reason", ending.reason).integer("exit_code", ending.exit_code);
   ticket.control->audit().record(event, detail.real("duration", ending.duration));
   metrics.add(Metric::Commands, {ticket.kind, ending.reason});
@@ -296,7 +296,7 @@ void Gate::log_method(const Call& call, const Json& arguments) {
 void Gate::log_outcome(const Call& call, control::Detail detail) {
   call.reply.on_done([control = control_, caller = call.caller, operation = call.operation,
                       sandbox = std::string(attempt_of(call).sandbox), detail = std::move(detail),
-                      began = monotonic_now()](const link::Event& event) mutable {
+                      began = monotonic_now()](const loop::Event& event) mutable {
     if (event.error && refused_by_gate(*event.error)) return;
     if (event.error && event.error->code == Code::QuotaExceeded) {
       (void)control->refuse({*caller, operation, sandbox}, *event.error);

@@ -30,7 +30,7 @@ class Gate {
   // The ticket holds the command's share of the quotas. It may be dropped without command_ended.
   Result<Ticket> admit_command(const Call& call, const exec::Command& command, bool shell_code);
   // With an outcome or an error.
-  static void command_ended(CommandTicket& ticket, const link::Outcome* outcome,
+  static void command_ended(CommandTicket& ticket, const loop::Outcome* outcome,
                             const Error* error);
   Status admit_file(const Call& call, const FileRequest& request);
   // For a named method that has been admitted: logs how it ends, if it changes anything.

@@ -15,7 +15,7 @@ namespace {
 control::Control& control_of(const Call& call) { return call.runtime.gate().control(); }
 
 // An error that `work` returns fails the call.
-Status control_work(const Call& call, link::Workers& workers, std::function<Status()> work) {
+Status control_work(const Call& call, loop::Workers& workers, std::function<Status()> work) {
   return workers.post([reply = call.reply, work = std::move(work)] {
     if (const Status status = work(); !status) reply.fail(status.error());
   });
@@ -26,7 +26,7 @@ void log_for_tenant(const Call& call, const std::string& tenant, const control::
 }
 
 // Runs `change` on a worker, and `then` on the loop once the sandboxes that it revoked are gone.
-Status revoking(const Call& call, std::function<Status()> change, link::Task then) {
+Status revoking(const Call& call, std::function<Status()> change, loop::Task then) {
   return control_work(call, call.runtime.workers(),
                       [call, change = std::move(change), then = std::move(then)]() -> Status {
                         // Listed first, since a sandbox that has begun to close is listed no more.

@@ -88,7 +88,7 @@ Status expose_port(const Call& call, net::Network& network, std::uint16_t port) 
   const std::uint16_t host_port = SBX_TRY(network.expose(port));
   if (call.reply.cancelled()) {
     SBX_TRY(network.unexpose(host_port));
-    return link::cancelled_error();
+    return loop::cancelled_error();
   }
   call.answer({{"port", host_port}, {"url", "http://127.0.0.1:" + std::to_string(host_port)}});
   return {};

@@ -1,16 +1,16 @@
 #include "runtime/sessions/sessions.hpp"
 
-#include "exec/session/sessions.hpp"
 #include "runtime/commands.hpp"
 #include "runtime/control/gate.hpp"
 #include "runtime/runtime.hpp"
+#include "session/sessions.hpp"
 
 namespace sbx::runtime {
 
-using exec::session::Kind;
-using exec::session::Session;
+using session::Kind;
+using session::Session;
 
-class SandboxSessions : public exec::session::Sessions {
+class SandboxSessions : public session::Sessions {
   using Sessions::Sessions;
 };
 
@@ -33,8 +33,8 @@ Error session_closed(Kind kind) {
 // On the loop.
 SandboxSessions& sessions_of(Sandbox& sandbox) {
   if (sandbox.sessions) return *sandbox.sessions;
-  const auto take_turn = [&sandbox](link::Task task) {
-    const link::Reply nobody(std::make_shared<link::Operation>(sandbox.runtime.shared_loop()));
+  const auto take_turn = [&sandbox](loop::Task task) {
+    const loop::Reply nobody(std::make_shared<loop::Operation>(sandbox.runtime.shared_loop()));
     sandbox.submit(nobody, Sandbox::Turn::Shared,
                    [task = std::move(task)](const Hold&) { task(); });
   };
@@ -56,7 +56,7 @@ void with_session(const Call& call, const std::shared_ptr<void>& session, Sandbo
 }
 
 void deliver_session(const Call& call, const SessionHandle& handle) {
-  const link::Task close = [handle] {
+  const loop::Task close = [handle] {
     if (const auto session = handle.session.lock()) session->close(session_closed(handle.kind), {});
   };
   call.reply.on_cancel(close);
@@ -64,11 +64,11 @@ void deliver_session(const Call& call, const SessionHandle& handle) {
     const auto unwanted = [close, loop = call.runtime.shared_loop()] { loop->post(close); };
     if (!ready) {
       unwanted();
-      return call.reply.fail(call.reply.cancelled() ? link::cancelled_error() : ready.error());
+      return call.reply.fail(call.reply.cancelled() ? loop::cancelled_error() : ready.error());
     }
     call.reply.done(
-        {.delivery = std::make_shared<link::Delivery>(
-             link::Delivery::Kind::Session, std::make_shared<SessionHandle>(handle), unwanted)});
+        {.delivery = std::make_shared<loop::Delivery>(
+             loop::Delivery::Kind::Session, std::make_shared<SessionHandle>(handle), unwanted)});
   });
 }
 
@@ -88,7 +88,7 @@ void close_sessions(Sandbox& sandbox, const Error& why) {
 }
 
 Status open_session(const Call& call, std::string_view kind) {
-  const Kind wanted = SBX_TRY(exec::session::parse_kind(kind));
+  const Kind wanted = SBX_TRY(session::parse_kind(kind));
   call.sandbox->submit(call.reply, Sandbox::Turn::Shared, [call, wanted](const Hold&) {
     deliver_session(call, {wanted, sessions_of(*call.sandbox).open(wanted)});
   });
@@ -135,7 +135,7 @@ Status close_session(const Call& call, const std::shared_ptr<void>& session) {
 }
 
 Status run_code(const Call& call, std::string_view language, exec::Command command) {
-  const Kind kind = SBX_TRY(exec::session::parse_kind(language));
+  const Kind kind = SBX_TRY(session::parse_kind(language));
   if (kind == Kind::Shell) return invalid(R"("shell" is not a language for cells: open a shell)");
   SBX_TRY(admit_run(call, command, false));
   call.sandbox->submit(

@@ -1,0 +1,63 @@
+// files owns the file API: reading, writing and transferring a sandbox's files through its daemon.
+// It may include link, and what that includes.
+//
+// File operations in a sandbox's view. The daemon opens and changes things, as the sandbox's user;
+// the host reads and writes the descriptors that it hands back. Each call blocks, on a worker.
+#pragma once
+
+#include <memory>
+
+#include "base/fd.hpp"
+#include "link/daemon.hpp"
+#include "loop/operation.hpp"
+
+namespace sbx::files {
+
+struct FileInfo {
+  std::string name;
+  mode_t mode = 0;  // with its type
+  std::int64_t size = 0;
+  double mtime = 0;
+};
+
+// Paths are absolute. A call stops early if `reply` is cancelled.
+class Files {
+ public:
+  static constexpr std::uint64_t kLargestRead = 1 << 30;
+  static constexpr std::size_t kLongestListing = 1'000'000;
+  static constexpr int kDeepest = 200;  // levels that remove, upload and download descend
+
+  Files(loop::Loop& loop, std::shared_ptr<link::Daemon> daemon, loop::Reply reply)
+      : loop_(loop), daemon_(std::move(daemon)), reply_(std::move(reply)) {}
+
+  Result<std::string> read(const std::string& path, std::uint64_t offset,
+                           std::optional<std::uint64_t> size);
+  Status write(const std::string& path, std::string_view data, std::optional<mode_t> mode);
+  Result<std::vector<FileInfo>> list(const std::string& path);
+  Result<FileInfo> stat(const std::string& path, bool follow);
+  Result<bool> exists(const std::string& path);
+  Status make_directory(const std::string& path);
+  Status remove(const std::string& path, bool recursive);
+  Status rename(const std::string& path, const std::string& other);
+
+  // Gives only a regular file or a directory, as asked.
+  Result<Fd> open(const wire::OpenFile& request,
+                  link::Daemon::Until until = link::Daemon::Until::Answered);
+  Status change(const wire::ChangeFile& request);
+  // Removes a file even after the caller has cancelled.
+  void discard(const std::string& path);
+  // The entries of an open directory, by name.
+  Result<std::vector<FileInfo>> entries_of(int dir, const std::string& shown);
+  // Fails once the caller has cancelled, or `depth` is too great.
+  [[nodiscard]] Status may_continue(const std::string& path, int depth = 0) const;
+  [[nodiscard]] const loop::Reply& reply() const { return reply_; }
+
+ private:
+  Status remove_recursively(const std::string& path, int depth);
+
+  loop::Loop& loop_;
+  std::shared_ptr<link::Daemon> daemon_;
+  loop::Reply reply_;
+};
+
+}  // namespace sbx::files

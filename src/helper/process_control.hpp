@@ -1,0 +1,41 @@
+// The daemon's power over the other processes of its sandbox: reaping, killing and stopping them.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <set>
+
+#include "base/processes.hpp"
+#include "helper/helper.hpp"
+
+namespace sbx::helper {
+
+class ProcessControl {
+ public:
+  explicit ProcessControl(Fd proc) : proc_(std::move(proc)) {}
+
+  // For SIGCHLD. Wakes a keeper that a command stopped, and kills what a dead one left.
+  Status tend();
+  Result<wire::Usage> sweep(const wire::Sweep& request);
+  // Stops or resumes every command, and leaves alone the jobs that were stopped before.
+  Status freeze(bool frozen);
+  Status pin(const std::vector<std::uint16_t>& cpus);
+
+ private:
+  using Chooser = std::function<bool(const ProcessTable&, const ProcessInfo&)>;
+
+  // Whether any child had ended.
+  bool reap();
+  // Kills the chosen, and all that have no keeper.
+  Status kill_until_gone(const Chooser& chosen);
+  Status sweep_step(const wire::Sweep& request);
+  void note_stopped(const ProcessTable& table);
+  Status stop_all();
+  Status resume_all();
+
+  Fd proc_;
+  wire::Usage reaped_;
+  std::optional<std::set<pid_t>> stopped_before_;  // set while everything is stopped
+};
+
+}  // namespace sbx::helper

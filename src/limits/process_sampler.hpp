@@ -1,0 +1,60 @@
+// What a sandbox's processes hold, read through its own /proc. Every call blocks.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "base/fd.hpp"
+#include "base/processes.hpp"
+#include "link/daemon.hpp"
+
+namespace sbx::limits {
+
+using FileId = std::pair<dev_t, ino_t>;
+// Bytes, or any amount, by the pid of each command's keeper; 0 and below have what no command owns.
+using Shares = std::map<pid_t, std::uint64_t>;
+
+// What each has gained since `before`, for those that have.
+Shares gains(const Shares& now, const Shares& before);
+
+class ProcessSampler {
+ public:
+  // From the daemon's answer to Inspect. Code::Corrupt if that was a lie.
+  static Result<ProcessSampler> adopt(std::vector<Fd> fds);
+  static Result<ProcessSampler> open(link::Daemon& daemon);
+
+  // Reads the list of processes again. The other calls use it.
+  Status refresh();
+
+  struct Memory {
+    std::uint64_t total = 0;
+    std::uint64_t segments = 0;  // of it, SysV
+    Shares shares;
+  };
+  // A quick figure counts a shared page once for each process, so it can only be too high.
+  [[nodiscard]] Memory memory(bool exact) const;
+  [[nodiscard]] Shares cpu_ticks() const;
+  [[nodiscard]] Shares bytes_written() const;
+  // Of files on disk that are open, and have no name any more.
+  [[nodiscard]] std::uint64_t nameless_bytes() const;
+  // The files that a write could change without a trace in their times. Fails if it cannot tell.
+  [[nodiscard]] Result<std::set<FileId>> shared_mappings() const;
+
+ private:
+  struct Nameless {
+    std::uint64_t bytes;
+    pid_t keeper;
+  };
+  [[nodiscard]] std::map<FileId, Nameless> nameless_files(std::size_t most) const;
+  [[nodiscard]] Shares segment_bytes() const;
+  [[nodiscard]] Result<std::string> read(const ProcessInfo& process, const char* file) const;
+  [[nodiscard]] std::string directory_of(const ProcessInfo& process) const;
+
+  Fd proc_;
+  Fd shm_;
+  Fd segments_;
+  ProcessTable table_;
+  std::vector<std::pair<ProcessInfo, pid_t>> commands_;  // each with its keeper
+};
+
+}  // namespace sbx::limits

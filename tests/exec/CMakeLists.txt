@@ -1,2 +1,0 @@
-sbx_test(exec sbx_exec)
-sbx_fuzzer(frames sbx_exec)

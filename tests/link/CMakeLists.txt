@@ -1,1 +1,0 @@
-sbx_test(link sbx_link)

@@ -1,0 +1,1 @@
+sbx_test(loop sbx_loop)

@@ -1,0 +1,2 @@
+sbx_test(session sbx_session)
+sbx_fuzzer(frames sbx_session)
