@@ -3,7 +3,9 @@
 
 #include "base/text.hpp"
 #include "handles.hpp"
-#include "runtime/sessions/sessions.hpp"
+#include "runtime/api/files.hpp"
+#include "runtime/api/processes.hpp"
+#include "runtime/api/sessions.hpp"
 
 using namespace sbx;
 using namespace sbx::capi;
@@ -100,17 +102,6 @@ Result<runtime::FileRequest> read_file_request(const sbx_file_request& given) {
   return request;
 }
 
-// `work` gets the job and the reply, on the loop.
-template <class Work>
-Status on_job(const Call& call, const sbx_process* process, Work work) {
-  call.sandbox->submit(call.reply, runtime::Sandbox::Turn::Now,
-                       [job = process->job, reply = call.reply, work = std::move(work)](
-                           const runtime::Hold&) mutable { work(*job, reply); });
-  return {};
-}
-
-using Reply = const loop::Reply&;
-
 }  // namespace
 
 sbx_code sbx_parse_size(const char* text, uint64_t* bytes, sbx_error** error) {
@@ -158,7 +149,7 @@ sbx_code sbx_process_read_start(sbx_process* process, double timeout, sbx_op** o
                                 sbx_error** error) {
   return start(process, operations::kProcessRead, op, error, [&](const Call& call) -> Status {
     const auto wait = SBX_TRY(read_wait(timeout));
-    return on_job(call, process, [wait](exec::Job& job, Reply reply) { job.read(wait, reply); });
+    return runtime::read_process(call, process->job, wait);
   });
 }
 
@@ -166,10 +157,8 @@ sbx_code sbx_process_expect_start(sbx_process* process, const char* pattern, dou
                                   sbx_op** op, sbx_error** error) {
   return start(process, operations::kProcessExpect, op, error, [&](const Call& call) -> Status {
     const auto wait = SBX_TRY(read_wait(timeout));
-    const auto compiled = SBX_TRY(exec::compile_pattern(SBX_TRY(text_of(pattern, "pattern"))));
-    return on_job(call, process, [compiled, wait](exec::Job& job, Reply reply) {
-      job.expect(compiled, wait, reply);
-    });
+    return runtime::expect_from_process(call, process->job, SBX_TRY(text_of(pattern, "pattern")),
+                                        wait);
   });
 }
 
@@ -177,7 +166,7 @@ sbx_code sbx_process_wait_start(sbx_process* process, double timeout, sbx_op** o
                                 sbx_error** error) {
   return start(process, operations::kProcessWait, op, error, [&](const Call& call) -> Status {
     const auto wait = SBX_TRY(read_wait(timeout));
-    return on_job(call, process, [wait](exec::Job& job, Reply reply) { job.wait(wait, reply); });
+    return runtime::wait_for_process(call, process->job, wait);
   });
 }
 
@@ -185,25 +174,20 @@ sbx_code sbx_process_write_start(sbx_process* process, const void* data, size_t 
                                  sbx_error** error) {
   return start(process, operations::kProcessWrite, op, error, [&](const Call& call) -> Status {
     std::string bytes = SBX_TRY(bytes_of(data, size, "data"));
-    return on_job(call, process, [bytes = std::move(bytes)](exec::Job& job, Reply reply) mutable {
-      job.write(std::move(bytes), reply);
-    });
+    return runtime::write_to_process(call, process->job, std::move(bytes));
   });
 }
 
 sbx_code sbx_process_close_stdin_start(sbx_process* process, sbx_op** op, sbx_error** error) {
-  return start(process, operations::kProcessCloseStdin, op, error, [&](const Call& call) {
-    return on_job(call, process, [](exec::Job& job, Reply reply) { job.close_stdin(reply); });
-  });
+  return start(process, operations::kProcessCloseStdin, op, error,
+               [&](const Call& call) { return runtime::close_process_stdin(call, process->job); });
 }
 
 sbx_code sbx_process_resize_start(sbx_process* process, uint16_t rows, uint16_t cols, sbx_op** op,
                                   sbx_error** error) {
   return start(process, operations::kProcessResize, op, error, [&](const Call& call) -> Status {
     if (rows == 0 || cols == 0) return invalid("a terminal has at least one row and one column");
-    return on_job(call, process, [rows, cols](exec::Job& job, Reply reply) {
-      reply.settle(job.resize(rows, cols));
-    });
+    return runtime::resize_process(call, process->job, rows, cols);
   });
 }
 
@@ -212,18 +196,13 @@ sbx_code sbx_process_signal_start(sbx_process* process, int signal, sbx_op** op,
   return start(process, operations::kProcessSignal, op, error, [&](const Call& call) -> Status {
     if (signal < 1 || signal >= NSIG)
       return invalid("there is no signal " + std::to_string(signal));
-    return on_job(call, process, [signal](exec::Job& job, Reply reply) {
-      job.signal(signal);
-      reply.done();
-    });
+    return runtime::signal_process(call, process->job, signal);
   });
 }
 
 sbx_code sbx_process_kill_start(sbx_process* process, sbx_op** op, sbx_error** error) {
-  return start(process, operations::kProcessKill, op, error, [&](const Call& call) {
-    return on_job(call, process,
-                  [](exec::Job& job, Reply reply) { job.kill([reply] { reply.done(); }); });
-  });
+  return start(process, operations::kProcessKill, op, error,
+               [&](const Call& call) { return runtime::kill_process(call, process->job); });
 }
 
 void sbx_process_free(sbx_process* process) { free_handle(process); }

@@ -114,15 +114,9 @@ sbx_code start_closing(const Context* handle, const runtime::Operation& operatio
     if (entered || (!handle->runtime->closing() && handle->sandbox->close_reason() == nullptr))
       return entered;
     // Something else is ending the sandbox, and may not have finished.
-    const auto loop = handle->runtime->shared_loop();
     auto joining = std::make_unique<sbx_op>();
     joining->context = std::make_shared<Context>(*handle);
-    joining->operation = std::make_shared<loop::Operation>(loop);
-    const loop::Reply reply(joining->operation);
-    const bool posted = loop->post([sandbox = handle->sandbox, reply] {
-      sandbox->close("requested", [reply] { reply.done(); });
-    });
-    if (!posted) reply.done();
+    joining->operation = handle->runtime->join_closing(handle->sandbox);
     return joining.release();
   });
 }

@@ -8,7 +8,8 @@
 #include <memory>
 #include <new>
 
-#include "runtime/commands.hpp"
+#include "runtime/api/commands.hpp"
+#include "runtime/operations.hpp"
 #include "runtime/runtime.hpp"
 
 namespace sbx::capi {

@@ -1,7 +1,7 @@
 // Runtimes and sandboxes.
+#include "runtime/api/sandboxes.hpp"
+
 #include "handles.hpp"
-#include "runtime/claim.hpp"
-#include "runtime/control/gate.hpp"
 #include "runtime/doctor.hpp"
 
 using namespace sbx;
@@ -19,16 +19,13 @@ Result<Json> parse_arguments(const char* json) {
   return json == nullptr ? Json() : parse_json(json);
 }
 
-sbx_code call_method(const Context* handle, runtime::Method::On on, const char* name,
-                     const char* arguments_json, sbx_op** op, sbx_error** error) {
+sbx_code start_method(const Context* handle, runtime::Method::On on, const char* name,
+                      const char* arguments_json, sbx_op** op, sbx_error** error) {
   return produce(op, error, [&]() -> Result<sbx_op*> {
     const runtime::Method* method =
         SBX_TRY(runtime::find_method(on, SBX_TRY(text_of(name, "method"))));
     return enter(handle, method->operation, [&](const runtime::Call& call) -> Status {
-      const Json json = SBX_TRY(parse_arguments(arguments_json));
-      call.runtime.gate().log_method(call, json);
-      Fields arguments(json);
-      return method->handler(call, arguments);
+      return runtime::call_method(*method, call, SBX_TRY(parse_arguments(arguments_json)));
     });
   });
 }
@@ -39,7 +36,7 @@ sbx_code sbx_runtime_open(const sbx_runtime_options* options, sbx_runtime** runt
                           sbx_error** error) {
   return produce(runtime, error, [&]() -> Result<sbx_runtime*> {
     const auto given = SBX_TRY(read_runtime_options(options));
-    auto config = SBX_TRY(runtime::read_config(given.config_json, given.config_path));
+    auto config = SBX_TRY(config::read_config(given.config_json, given.config_path));
     auto handle = std::make_unique<sbx_runtime>();
     handle->runtime = SBX_TRY(runtime::Runtime::open(given.state_dir, std::move(config)));
     handle->caller = SBX_TRY(handle->runtime->authenticate(nullptr));
@@ -59,7 +56,7 @@ sbx_code sbx_runtime_client(sbx_runtime* runtime, const char* token, sbx_runtime
 
 sbx_code sbx_runtime_call_start(sbx_runtime* runtime, const char* method,
                                 const char* arguments_json, sbx_op** op, sbx_error** error) {
-  return call_method(runtime, runtime::Method::On::Runtime, method, arguments_json, op, error);
+  return start_method(runtime, runtime::Method::On::Runtime, method, arguments_json, op, error);
 }
 
 void sbx_runtime_close(sbx_runtime* runtime) {
@@ -72,18 +69,17 @@ void sbx_runtime_free(sbx_runtime* runtime) { free_handle(runtime); }
 sbx_code sbx_doctor(const sbx_runtime_options* options, sbx_event** event, sbx_error** error) {
   return produce(event, error, [&]() -> Result<sbx_event*> {
     const auto given = SBX_TRY(read_runtime_options(options));
-    const auto config = SBX_TRY(runtime::read_config(given.config_json, given.config_path));
+    const auto config = SBX_TRY(config::read_config(given.config_json, given.config_path));
     return make_event({.json = dump_json(SBX_TRY(runtime::examine_host(config)))}, 0, nullptr);
   });
 }
 
 sbx_code sbx_claim_start(sbx_runtime* runtime, const char* options_json, sbx_op** op,
                          sbx_error** error) {
-  return start(
-      runtime, runtime::operations::kClaim, op, error, [&](const runtime::Call& call) -> Status {
-        Json options = SBX_TRY(parse_arguments(options_json));
-        return runtime::start_claim(SBX_TRY(runtime::read_claim(call, std::move(options))));
-      });
+  return start(runtime, runtime::operations::kClaim, op, error,
+               [&](const runtime::Call& call) -> Status {
+                 return runtime::claim_sandbox(call, SBX_TRY(parse_arguments(options_json)));
+               });
 }
 
 sbx_code sbx_claim(sbx_runtime* runtime, const char* options_json, sbx_sandbox** sandbox,
@@ -107,9 +103,8 @@ sbx_code sbx_sandbox_get(sbx_runtime* runtime, const char* id, sbx_sandbox** san
     auto handle = std::make_unique<sbx_sandbox>(sbx_sandbox{*runtime});
     SBX_TRY(runtime->runtime->enter(runtime->caller, runtime::operations::kGet, nullptr,
                                     [&](const runtime::Call& call) -> Status {
-                                      handle->sandbox = SBX_TRY(call.runtime.find_sandbox(
-                                          *call.caller, SBX_TRY(text_of(id, "id"))));
-                                      call.reply.done();
+                                      handle->sandbox = SBX_TRY(
+                                          runtime::get_sandbox(call, SBX_TRY(text_of(id, "id"))));
                                       return {};
                                     }));
     return handle.release();
@@ -117,16 +112,16 @@ sbx_code sbx_sandbox_get(sbx_runtime* runtime, const char* id, sbx_sandbox** san
 }
 
 const char* sbx_sandbox_id(const sbx_sandbox* sandbox) {
-  return sandbox == nullptr ? "" : sandbox->sandbox->id.c_str();
+  return sandbox == nullptr ? "" : sandbox->sandbox->id().c_str();
 }
 
 int sbx_sandbox_warm(const sbx_sandbox* sandbox) {
-  return sandbox != nullptr && sandbox->sandbox->warm;
+  return sandbox != nullptr && sandbox->sandbox->warm();
 }
 
 const char* sbx_sandbox_warning(const sbx_sandbox* sandbox, uint64_t index) {
-  if (sandbox == nullptr || index >= sandbox->sandbox->warnings.size()) return nullptr;
-  return sandbox->sandbox->warnings[index].c_str();
+  if (sandbox == nullptr || index >= sandbox->sandbox->volumes().warnings().size()) return nullptr;
+  return sandbox->sandbox->volumes().warnings()[index].c_str();
 }
 
 const char* sbx_sandbox_close_reason(const sbx_sandbox* sandbox) {
@@ -135,16 +130,11 @@ const char* sbx_sandbox_close_reason(const sbx_sandbox* sandbox) {
 
 sbx_code sbx_sandbox_call_start(sbx_sandbox* sandbox, const char* method,
                                 const char* arguments_json, sbx_op** op, sbx_error** error) {
-  return call_method(sandbox, runtime::Method::On::Sandbox, method, arguments_json, op, error);
+  return start_method(sandbox, runtime::Method::On::Sandbox, method, arguments_json, op, error);
 }
 
 sbx_code sbx_sandbox_close_start(sbx_sandbox* sandbox, sbx_op** op, sbx_error** error) {
-  return start_closing(
-      sandbox, runtime::operations::kClose, op, error, [](const runtime::Call& call) -> Status {
-        call.runtime.loop().post(
-            [call] { call.sandbox->close("requested", [reply = call.reply] { reply.done(); }); });
-        return {};
-      });
+  return start_closing(sandbox, runtime::operations::kClose, op, error, runtime::close_sandbox);
 }
 
 sbx_code sbx_sandbox_close(sbx_sandbox* sandbox, sbx_error** error) {

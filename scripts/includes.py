@@ -9,7 +9,10 @@ from pathlib import Path
 INCLUDE = re.compile(r'\s*#\s*include\s*["<](.+?)[">]')
 
 _LINK = {"link", "loop", "wire", "isolation", "base"}
-_RUNTIME = {"runtime", "volumes", "pool", "session", "exec", "files", "limits", "store", "net", "control", *_LINK}
+_VOLUMES = {"volumes", "limits", "store", *_LINK}
+_CONFIG = {"config", "pool", "net", "control", *_VOLUMES}
+_INSTANCE = {"instance", "session", "exec", *_CONFIG}
+_RUNTIME = {"runtime", "files", *_INSTANCE}
 
 # The folders that each folder may include, besides itself. "sandbox" is the public headers'.
 ALLOWED: dict[str, set[str]] = {
@@ -27,7 +30,9 @@ ALLOWED: dict[str, set[str]] = {
     "src/session": {"exec", *_LINK},
     "src/limits": _LINK,
     "src/net": _LINK,
-    "src/volumes": _LINK,
+    "src/volumes": _VOLUMES,
+    "src/config": _CONFIG,
+    "src/instance": _INSTANCE,
     "src/runtime": _RUNTIME,
     "capi": {"sandbox", *_RUNTIME},
     "include/sandbox": set(),

@@ -4,7 +4,7 @@
 
 #include "../capi/handles.hpp"
 #include "harness.hpp"
-#include "runtime/control/gate.hpp"
+#include "runtime/gate.hpp"
 #include "runtime/runtime.hpp"
 #include "sandboxes.hpp"
 
@@ -43,9 +43,9 @@ void measure_gate() {
   const Sandbox sandbox(client);
   const sbx_sandbox& handle = *sandbox.handle();
   sbx::runtime::Gate& gate = handle.runtime->gate();
-  const sbx::runtime::Operation run = sbx::runtime::operations::kRun;
+  const sbx::runtime::Operation& run = sbx::runtime::operations::kRun;
   const sbx::runtime::Call attempt{
-      *handle.runtime, handle.caller, run.name, handle.sandbox,
+      *handle.runtime, handle.caller, run, handle.sandbox,
       sbx::loop::Reply(std::make_shared<sbx::loop::Operation>(nullptr))};
   const sbx::loop::Outcome outcome;
   const auto pass = [&](const sbx::exec::Command& command) {

@@ -200,11 +200,11 @@ void Fields::named_objects(const std::string& key,
   }
 }
 
-bool Fields::is_read_by(const Reader& read, const std::string& key) {
+std::vector<std::string> Fields::keys_read_by(const Reader& read) {
   const Json nothing;
   Fields fields(nothing);
   read(fields);
-  return std::ranges::count(fields.known_, key) != 0;
+  return fields.known_;
 }
 
 Status Fields::finish() const {

@@ -56,8 +56,8 @@ class Fields {
   // For the error that `finish` gives an unknown key: says where such a key belongs, or nothing.
   using KeyHint = std::string (*)(const std::string& key);
   void explain_with(KeyHint hint) { hint_ = hint; }
-  // Whether `read` asks for this key.
-  static bool is_read_by(const Reader& read, const std::string& key);
+  // The keys that `read` asks for.
+  static std::vector<std::string> keys_read_by(const Reader& read);
 
   Status finish() const;
 

@@ -151,6 +151,12 @@ void Loop::run_until(const std::function<bool()>& ready, double seconds) {
   }
 }
 
+void Loop::assert_current() const {
+#ifdef SBX_TEST_SWITCHES
+  if (running != this) std::abort();
+#endif
+}
+
 void Loop::nudge() {
   if (running != this) post([] {});
 }

@@ -55,6 +55,9 @@ class Loop {
   // Runs what is posted, then joins the thread. Every Watch and Timer must be gone by then.
   void stop();
 
+  // In a test build, ends the process unless this thread is running the loop.
+  void assert_current() const;
+
   // On the loop: room to read into, for the length of one callback.
   static constexpr std::size_t kBufferSize = 256 << 10;
   std::span<char> buffer();

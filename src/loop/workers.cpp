@@ -46,4 +46,20 @@ void Workers::work() {
   }
 }
 
+void offload(Loop& loop, Workers& workers, std::function<Status()> work,
+             std::function<void(Status)> done) {
+  // Both are dropped on the loop, since they may hold what belongs to it.
+  using Parts = std::pair<std::function<Status()>, std::function<void(Status)>>;
+  auto parts = std::make_shared<Parts>(std::move(work), std::move(done));
+  const auto finish = [&loop, parts](const Status& status) {
+    loop.post([parts, status] { std::exchange(*parts, {}).second(status); });
+  };
+  const Status posted = workers.post([parts, finish] {
+    Status status = Error{Code::Internal, "out of memory, or a fault in the library"};
+    contain([&] { status = parts->first(); });
+    finish(status);
+  });
+  if (!posted) finish(posted);
+}
+
 }  // namespace sbx::loop

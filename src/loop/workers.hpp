@@ -37,4 +37,8 @@ class Workers {
   bool stopped_ = false;
 };
 
+// Runs `work` on one of the workers, and then `done` on the loop. Both are destroyed there.
+void offload(Loop& loop, Workers& workers, std::function<Status()> work,
+             std::function<void(Status)> done);
+
 }  // namespace sbx::loop

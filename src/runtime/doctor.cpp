@@ -4,7 +4,6 @@
 
 #include "base/text.hpp"
 #include "isolation/filter.hpp"
-#include "runtime/config.hpp"
 #include "volumes/host_etc.hpp"
 #include "volumes/own_files.hpp"
 
@@ -43,7 +42,7 @@ std::string cure_for(const Error& failure, bool privileged) {
   }
   if (!privileged && sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1")) {
     return "AppArmor restricts user namespaces, as on Ubuntu 24.04: install statesandbox-helper as "
-           "/usr/local/libexec/statesandbox-helper, and load the profile "
+           "/usr/local/libexec/statesandbox-helper, and load the each "
            "packaging/apparmor/statesandbox-helper "
            "with apparmor_parser";
   }
@@ -56,7 +55,7 @@ std::string cure_for(const Error& failure, bool privileged) {
 
 // On Ubuntu 24.04 only a program that has a profile may use a user namespace, and a profile needs a
 // path. So a helper installed at that path is used without being named.
-std::string choose_helper(const Config& config, bool privileged) {
+std::string choose_helper(const config::Config& config, bool privileged) {
   const char* installed = "/usr/local/libexec/statesandbox-helper";
   const bool needed = !privileged && sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1");
   return config.helper_path.empty() && needed && ::access(installed, X_OK) == 0
@@ -70,7 +69,7 @@ struct Trial {
   std::string cure;
 };
 
-Trial try_launcher(const Config& config, const link::Identity& identity) {
+Trial try_launcher(const config::Config& config, const link::Identity& identity) {
   auto launcher = [&]() -> Result<std::unique_ptr<link::Launcher>> {
     return link::Launcher::start(
         {.helper_path = choose_helper(config, identity.privileged),
@@ -107,13 +106,7 @@ Json layer(const char* state, const std::string& detail, const std::string& cure
 
 }  // namespace
 
-const std::vector<std::string>& layer_names() {
-  static const std::vector<std::string> names{"namespaces", "seccomp",   "landlock", "memory",
-                                              "cpu",        "processes", "disk"};
-  return names;
-}
-
-Result<std::unique_ptr<link::Launcher>> start_launcher(const Config& config,
+Result<std::unique_ptr<link::Launcher>> start_launcher(const config::Config& config,
                                                        const link::Identity& identity) {
   Trial trial = try_launcher(config, identity);
   if (trial.cure.empty()) return std::move(trial.launcher);
@@ -167,7 +160,7 @@ Status require_layers(const wire::Hello::Reply& abilities,
   return {};
 }
 
-Result<Json> examine_host(const Config& config) {
+Result<Json> examine_host(const config::Config& config) {
   const auto identity = link::choose_identity();
   const auto [launcher, cure] =
       identity ? try_launcher(config, *identity) : Trial{identity.error()};
@@ -178,7 +171,7 @@ Result<Json> examine_host(const Config& config) {
     return report;
   }
   Json layers;
-  for (const std::string& name : layer_names())
+  for (const std::string& name : config::layer_names())
     layers[name] = layer("off", "not tried, since no sandbox could be made");
   const std::string& step = launcher.error().step;
   layers[step == "seccomp"  ? "seccomp"

@@ -5,17 +5,14 @@
 #include <vector>
 
 #include "base/json.hpp"
+#include "config/config.hpp"
 #include "link/launcher.hpp"
 
 namespace sbx::runtime {
 
-struct Config;
-
-const std::vector<std::string>& layer_names();
-
 // Starts the launcher, which tries each layer. A host that cannot make sandboxes is Unsupported,
 // with the cause and the cure.
-Result<std::unique_ptr<link::Launcher>> start_launcher(const Config& config,
+Result<std::unique_ptr<link::Launcher>> start_launcher(const config::Config& config,
                                                        const link::Identity& identity);
 // {"ok", "layers": {name: {"state", "detail", "cure"}}}
 Json report_layers(const wire::Hello::Reply& abilities);
@@ -25,6 +22,6 @@ Result<Json> report_etc();
 Status require_layers(const wire::Hello::Reply& abilities,
                       const std::vector<std::string>& required);
 // The report, without a runtime.
-Result<Json> examine_host(const Config& config);
+Result<Json> examine_host(const config::Config& config);
 
 }  // namespace sbx::runtime

@@ -3,50 +3,49 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "isolation/filter.hpp"
+#include "instance/checkpoints.hpp"
 #include "net/network.hpp"
-#include "runtime/checkpoints/checkpoints.hpp"
-#include "runtime/control/gate.hpp"
 #include "runtime/doctor.hpp"
+#include "runtime/gate.hpp"
 
 namespace sbx::runtime {
 
-Runtime::Runtime(Config config) : config_(std::move(config)) {}
+Runtime::Runtime(config::Config config) : services_(std::move(config), *this) {}
 
 Runtime::~Runtime() { close(); }
 
-Result<std::shared_ptr<Runtime>> Runtime::open(const char* state_dir, Config config) {
+Result<std::shared_ptr<Runtime>> Runtime::open(const char* state_dir, config::Config config) {
   std::shared_ptr<Runtime> runtime(new Runtime(std::move(config)));
   SBX_TRY(runtime->start(state_dir));
   return runtime;
 }
 
 Status Runtime::start(const char* state_dir) {
-  identity_ = SBX_TRY(link::choose_identity());
-  loop_ = SBX_TRY(loop::Loop::start());
-  launcher_ = SBX_TRY(start_launcher(config_, identity_));
-  SBX_TRY(require_layers(launcher_->abilities(), config_.require));
-  state_ = SBX_TRY(State::open(state_dir));
-  etc_ = std::make_unique<volumes::SharedEtc>(state_.scratch() + "/etc",
-                                              config_.network.range.resolver().number());
-  watcher_ = SBX_TRY(limits::Watcher::start());
-  network_ = std::make_unique<net::Service>(config_.network);
-  checkpoints_ = std::make_unique<Checkpoints>(*this);
+  services_.identity = SBX_TRY(link::choose_identity());
+  services_.loop = SBX_TRY(loop::Loop::start());
+  services_.launcher = SBX_TRY(start_launcher(services_.config, services_.identity));
+  SBX_TRY(require_layers(services_.launcher->abilities(), services_.config.require));
+  services_.state = SBX_TRY(volumes::State::open(state_dir));
+  services_.etc = std::make_unique<volumes::SharedEtc>(
+      services_.state.scratch() + "/etc", services_.config.network.range.resolver().number());
+  services_.watcher = SBX_TRY(limits::Watcher::start());
+  services_.network = std::make_unique<net::Service>(services_.config.network);
+  services_.checkpoints = std::make_unique<instance::Checkpoints>(services_);
   gate_ = SBX_TRY(Gate::open(*this));
-  for (const auto& [name, pool] : config_.pools) SBX_TRY(add_pool(pool));
+  for (const auto& [name, pool] : services_.config.pools) SBX_TRY(add_pool(pool));
   return {};
 }
 
 void Runtime::close() {
   std::call_once(closed_, [this] {
     // Once the calls that are entering have left, no other can.
-    closing_ = true;
+    services_.closing = true;
     {
       const std::unique_lock drained(entrance_);
     }
-    if (!loop_) return;
-    loop_->call([this] {
-      for (const auto& profile : profiles()) (void)remove_pool(profile->config.name);
+    if (!services_.loop) return;
+    services_.loop->call([this] {
+      for (const auto& each : pools()) (void)remove_pool(each->config.name);
       std::unique_lock lock(mutex_);
       const auto sandboxes = all_;
       lock.unlock();
@@ -56,16 +55,17 @@ void Runtime::close() {
       std::unique_lock lock(mutex_);
       emptied_.wait(lock, [this] { return all_.empty(); });
     }
-    for (loop::Workers* workers : {&long_workers_, &workers_, &starters_, &cleaners_})
+    for (loop::Workers* workers :
+         {&services_.long_workers, &services_.workers, &services_.starters, &services_.cleaners})
       workers->stop();
-    watcher_.reset();
-    if (network_) network_->stop();
+    services_.watcher.reset();
+    if (services_.network) services_.network->stop();
     if (gate_) gate_->stop();
-    loop_->stop();
+    services_.loop->stop();
     gate_.reset();
-    checkpoints_.reset();
-    launcher_.reset();
-    state_.close();
+    services_.checkpoints.reset();
+    services_.launcher.reset();
+    services_.state.close();
   });
 }
 
@@ -74,11 +74,11 @@ Result<std::shared_ptr<loop::Operation>> Runtime::enter(
     const std::function<Status(const Call&)>& start) {
   const auto closed = [&] { return sandbox ? sandbox->closed_error() : runtime_closed(); };
   // Before the lock too, so that a stream of calls cannot keep `close` waiting for it.
-  if (closing_) return closed();
+  if (services_.closing) return closed();
   const std::shared_lock entering(entrance_);
-  if (closing_) return closed();
-  auto started = std::make_shared<loop::Operation>(loop_);
-  const Call call{*this, caller, operation.name, std::move(sandbox), loop::Reply(started)};
+  if (services_.closing) return closed();
+  auto started = std::make_shared<loop::Operation>(services_.loop);
+  const Call call{*this, caller, operation, std::move(sandbox), loop::Reply(started)};
   gate_->check_again_later(call);
   Status status = gate_->admit(call, operation.scope);
   if (status) status = start(call);
@@ -87,9 +87,19 @@ Result<std::shared_ptr<loop::Operation>> Runtime::enter(
   return status.error();
 }
 
+std::shared_ptr<loop::Operation> Runtime::join_closing(std::shared_ptr<Sandbox> sandbox) {
+  auto joining = std::make_shared<loop::Operation>(services_.loop);
+  const loop::Reply reply(joining);
+  const bool posted = services_.loop->post([sandbox = std::move(sandbox), reply] {
+    sandbox->close("requested", [reply] { reply.done(); });
+  });
+  if (!posted) reply.done();
+  return joining;
+}
+
 Result<control::Caller> Runtime::authenticate(const char* token) {
   const std::shared_lock entering(entrance_);
-  if (closing_) return runtime_closed();
+  if (services_.closing) return runtime_closed();
   return token == nullptr ? gate_->operator_caller() : gate_->authenticate(token);
 }
 
@@ -106,104 +116,77 @@ Result<std::shared_ptr<Sandbox>> Runtime::find_sandbox(const control::Principal&
                                                        const std::string& id) const {
   const std::lock_guard lock(mutex_);
   const auto found = open_.find(id);
-  if (found != open_.end() && caller.sees(*found->second->owner)) return found->second;
+  if (found != open_.end() && caller.sees(*found->second->owner())) return found->second;
   return Error{Code::NotFound, "no sandbox " + quote(id)};
 }
 
-std::vector<std::shared_ptr<Profile>> Runtime::profiles() const {
-  std::vector<std::shared_ptr<Profile>> list;
+std::vector<std::shared_ptr<instance::PoolTemplate>> Runtime::pools() const {
+  std::vector<std::shared_ptr<instance::PoolTemplate>> list;
   const std::lock_guard lock(mutex_);
-  list.reserve(profiles_.size());
-  for (const auto& [name, profile] : profiles_) list.push_back(profile);
+  list.reserve(pools_.size());
+  for (const auto& [name, each] : pools_) list.push_back(each);
   return list;
 }
 
-Status Runtime::add_pool(PoolConfig config) {
-  const auto profile = SBX_TRY(Profile::resolve(*this, std::move(config)));
-  const std::string& name = profile->config.name;
-  profile->pool = std::make_shared<pool::Pool>(
-      *loop_, name, profile->config.sizes,
-      [this, weak = std::weak_ptr(profile)](pool::Pool::Provided done) {
-        Sandbox::provide(*this, weak.lock(), std::move(done));
-      });
+Status Runtime::add_pool(config::PoolConfig config) {
+  const auto each = SBX_TRY(instance::PoolTemplate::resolve(services_, std::move(config)));
+  const std::string& name = each->config.name;
+  each->pool =
+      std::make_shared<pool::Pool>(*services_.loop, name, each->config.sizes,
+                                   [this, weak = std::weak_ptr(each)](pool::Pool::Provided done) {
+                                     Sandbox::provide(services_, weak.lock(), std::move(done));
+                                   });
   Status added = runtime_closed();
-  loop_->call([&] {
-    if (closing_) return;
+  services_.loop->call([&] {
+    if (services_.closing) return;
     {
       const std::lock_guard lock(mutex_);
-      added = profiles_.try_emplace(name, profile).second
+      added = pools_.try_emplace(name, each).second
                   ? Status()
                   : invalid("pool " + quote(name) + " exists already");
     }
-    if (added) profile->pool->refill();
+    if (added) each->pool->refill();
   });
   return added;
 }
 
 Status Runtime::remove_pool(const std::string& name) {
   std::unique_lock lock(mutex_);
-  const auto removed = profiles_.extract(name);
+  const auto removed = pools_.extract(name);
   lock.unlock();
   if (!removed) return Error{Code::NotFound, "no pool " + quote(name)};
   removed.mapped()->pool->close();
   return {};
 }
 
-void Runtime::adopt(std::shared_ptr<Sandbox> sandbox) {
+void Runtime::on_started(std::shared_ptr<Sandbox> sandbox) {
   const std::lock_guard lock(mutex_);
   all_.insert(std::move(sandbox));
 }
 
-void Runtime::publish(std::shared_ptr<Sandbox> sandbox) {
+void Runtime::on_opened(std::shared_ptr<Sandbox> sandbox) {
   const std::lock_guard lock(mutex_);
-  open_[sandbox->id] = std::move(sandbox);
+  open_[sandbox->id()] = std::move(sandbox);
 }
 
-void Runtime::withdraw(const Sandbox& sandbox) {
+void Runtime::on_closing(const Sandbox& sandbox) {
   const std::lock_guard lock(mutex_);
-  open_.erase(sandbox.id);
+  open_.erase(sandbox.id());
 }
 
-void Runtime::forget(Sandbox& sandbox) {
+void Runtime::on_ended(Sandbox& sandbox) {
+  if (sandbox.created() != 0) gate_->closed(sandbox);
+}
+
+void Runtime::on_gone(Sandbox& sandbox) {
   const auto last = sandbox.shared_from_this();
   const std::lock_guard lock(mutex_);
   all_.erase(last);
   if (all_.empty()) emptied_.notify_all();
 }
 
-void Runtime::offload(loop::Workers& workers, std::function<Status()> work,
-                      std::function<void(Status)> done) {
-  // Both are dropped on the loop, since they may hold what belongs to it.
-  using Parts = std::pair<std::function<Status()>, std::function<void(Status)>>;
-  auto parts = std::make_shared<Parts>(std::move(work), std::move(done));
-  const auto finish = [this, parts](const Status& status) {
-    loop_->post([parts, status] { std::exchange(*parts, {}).second(status); });
-  };
-  const Status posted = workers.post([parts, finish] {
-    Status status = Error{Code::Internal, "out of memory, or a fault in the library"};
-    loop::contain([&] { status = parts->first(); });
-    finish(status);
-  });
-  if (!posted) finish(posted);
-}
-
-Status Runtime::make_sandbox_directory(const std::string& path, mode_t mode) const {
-  SBX_TRY(check(::mkdir(path.c_str(), mode), "mkdir", path));
-  SBX_TRY(check(::chmod(path.c_str(), mode), "chmod", path));  // whatever the umask
-  if (!identity_.privileged) return {};
-  return check(::chown(path.c_str(), identity_.uid, identity_.gid), "chown", path);
-}
-
-Result<std::string> Runtime::filter(const std::string& name) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (const auto known = filters_.find(name); known != filters_.end()) return known->second;
-  }
-  std::string program =
-      SBX_TRY(name == "set-id" ? isolation::compile_set_id_filter()
-                               : isolation::compile_sandbox_filter(name == "debug"));
-  const std::lock_guard lock(mutex_);
-  return filters_[name] = std::move(program);
+net::Observer Runtime::network_observer(const Sandbox& sandbox) {
+  return gate_->network_observer(sandbox);
 }
 
 }  // namespace sbx::runtime

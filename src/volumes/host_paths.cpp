@@ -59,10 +59,4 @@ Status check_not_led_out(const std::string& given, const std::string& directory)
   return {};
 }
 
-bool is_covered(const std::vector<isolation::Mount>& mounts, std::string_view path) {
-  return std::ranges::any_of(mounts, [&](const isolation::Mount& mount) {
-    return isolation::is_beneath(path, mount.target);
-  });
-}
-
 }  // namespace sbx::volumes

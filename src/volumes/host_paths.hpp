@@ -1,7 +1,4 @@
-// volumes owns what a sandbox's file system takes from the host: its paths, tools and /etc. It may
-// include link, and what that includes.
-//
-// This file turns the host's paths, as a caller names them, into mounts. Every call blocks.
+// Turns the host's paths, as a caller names them, into mounts. Every call blocks.
 #pragma once
 
 #include <string>
@@ -25,8 +22,5 @@ Result<isolation::Mount> resolve_mount(std::string_view what, isolation::Mount m
 
 // Refuses a path that enters `directory`, which is real, and leaves it again through a link.
 Status check_not_led_out(const std::string& given, const std::string& directory);
-
-// Whether one of the mounts is at `path`, or above it.
-bool is_covered(const std::vector<isolation::Mount>& mounts, std::string_view path);
 
 }  // namespace sbx::volumes

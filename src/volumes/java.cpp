@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "isolation/root.hpp"
 #include "volumes/host_paths.hpp"
+#include "volumes/mount_plan.hpp"
 
 namespace sbx::volumes {
 namespace {

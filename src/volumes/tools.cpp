@@ -11,6 +11,7 @@
 #include "volumes/host_paths.hpp"
 #include "volumes/host_programs.hpp"
 #include "volumes/java.hpp"
+#include "volumes/mount_plan.hpp"
 #include "volumes/own_files.hpp"
 #include "volumes/program_needs.hpp"
 #include "volumes/version_managers.hpp"

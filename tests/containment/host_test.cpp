@@ -141,7 +141,7 @@ TEST_CASE("the host's sockets and IPC are out of reach") {
   ::shmctl(segment, IPC_RMID, nullptr);
   const Fd queue(::mq_open(("/" + name).c_str(), O_RDONLY | O_CREAT, 0666, nullptr));
   if (queue) check_only_outside(box, "queue", "/" + name, ENOENT);
-  if (!queue) MESSAGE("not tried: this kernel has no POSIX message queues");
+  if (!queue) skip("this kernel has no POSIX message queues");
   ::mq_unlink(("/" + name).c_str());
 }
 

@@ -183,7 +183,7 @@ TEST_CASE("a command cannot keep more processors than its limit") {
   auto box = bench.claim({{"cpus", 1}});
   auto control = bench.claim();
   const std::string all = output_of(control, "env -i nproc");
-  if (all == "1\n") MESSAGE("no control: this host has one processor");
+  if (all == "1\n") skip("the control needs a second processor");
   box.spawn(Command::script("echo $$ >pid; exec /flood spin 6000"));
   const auto spinner_has_one = [&] {
     return output_of(box,

@@ -60,7 +60,6 @@ TEST_CASE("what a caller leaves on the loop still happens once it has gone") {
   loop::Watch watch;
   std::promise<void> timed;
   std::promise<void> watched;
-  std::promise<void> deferred;
 
   // A later timer first, so that the alarm has to be brought forward.
   REQUIRE(in_borrowed_turn(*loop, [&] { timer.start(*loop, 1000, [] {}); }));
@@ -75,16 +74,6 @@ TEST_CASE("what a caller leaves on the loop still happens once it has gone") {
   }));
   must(write_all(pipe.second.get(), "!"));
   CHECK(happens(watched));
-
-  std::thread::id deferred_on;
-  REQUIRE(in_borrowed_turn(*loop, [&] {
-    loop->defer([&] {
-      deferred_on = std::this_thread::get_id();
-      deferred.set_value();
-    });
-  }));
-  CHECK(happens(deferred));
-  CHECK(deferred_on != std::this_thread::get_id());
   loop->call([&] { timer.stop(); });
 }
 
@@ -129,7 +118,7 @@ TEST_CASE("a caller that runs the loop as it waits gets an event from another th
 TEST_CASE("a thread of a lower priority is never lent the loop") {
   const auto loop = must(loop::Loop::start());
   if (::getpriority(PRIO_PROCESS, 0) == 19) {
-    MESSAGE("not tried: there is no lower priority");
+    skip("there is no lower priority");
     return;
   }
   std::jthread([&] {

@@ -65,7 +65,7 @@ TEST_CASE("no change is lost when the queue of events overflows") {
   const auto queue =
       parse_integer<int>(trim(must(read_file(AT_FDCWD, "/proc/sys/fs/inotify/max_queued_events"))));
   if (*queue > 20'000) {
-    MESSAGE("skipped: this host's inotify queue is too long to fill");
+    skip("this host's inotify queue is too long to fill");
     return;
   }
   const Rig rig;

@@ -289,7 +289,7 @@ TEST_CASE_FIXTURE(Rig,
   CHECK_FALSE(tree.retire(100, {}));
   CHECK(must(tree.retire(1000, {})) == 495);
   if (::setxattr(at("file").c_str(), "user.note", "x", 1, 0) < 0) {
-    MESSAGE("skipped: this file system has no extended attributes");
+    skip("this file system has no extended attributes");
     return;
   }
   CHECK_FALSE(tree.retire(1000, {}));

@@ -28,6 +28,13 @@ Error failure(const Result<T>& result) {
   return result.error();
 }
 
+// For a test that this host cannot run. CI sets SBX_REQUIRE_TESTS, so that none passes there that
+// way.
+inline void skip(const std::string& why) {
+  if (::secure_getenv("SBX_REQUIRE_TESTS") != nullptr) FAIL_CHECK("skipped: ", why);
+  MESSAGE("skipped: ", why);
+}
+
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }

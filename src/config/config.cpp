@@ -1,0 +1,220 @@
+#include "config/config.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/text.hpp"
+#include "config/config_file.hpp"
+#include "isolation/root.hpp"
+
+namespace sbx::config {
+namespace {
+
+constexpr std::size_t kMostMounts = 128;
+constexpr std::size_t kLargestMetadata = 16384;
+
+// A path inside that something may be mounted at, in its one spelling.
+void tidy_target(Fields& fields, const std::string& key, std::string& path) {
+  if (path == "~" || path.starts_with("~/")) path = isolation::kHome + path.substr(1);
+  if (!path.starts_with('/')) {
+    fields.fail(key, quote(path) + " is not an absolute path");
+    return;
+  }
+  path = std::filesystem::path(path).lexically_normal();
+  if (path.size() > 1 && path.ends_with('/')) path.pop_back();
+  for (const char* reserved : {"/proc", "/dev", "/sys"}) {
+    if (path == "/" || isolation::is_beneath(path, reserved))
+      fields.fail(key, quote(path) + " is the sandbox's own");
+  }
+}
+
+void read_mount(Fields& fields, isolation::Mount& mount) {
+  fields.require("source");
+  fields.require("target");
+  if (fields.text("source", mount.source) && mount.source.empty())
+    fields.fail("source", "is empty");
+  if (fields.text("target", mount.target)) tidy_target(fields, "target", mount.target);
+  fields.flag("writable", mount.writable);
+}
+
+void read_tools(Fields& fields, std::vector<volumes::Tool>& tools) {
+  const Json* given = fields.raw("tools");
+  if (given == nullptr || given->is_null() ||
+      (!given->is_array() && !fields.fail("tools", "expected a list")))
+    return;
+  for (const Json& item : *given) {
+    const Json described = item.is_object() && item.contains("name") ? item : Json{{"name", item}};
+    Fields inner(described);
+    volumes::Tool& tool = tools.emplace_back();
+    inner.text("name", tool.name);
+    inner.text("path", tool.path);
+    if (const Status read = inner.finish(); !read) fields.fail("tools", read.error().message);
+    if (tool.name.empty()) fields.fail("tools", "a name is empty");
+  }
+}
+
+void read_switches([[maybe_unused]] Fields& top, [[maybe_unused]] Config& config) {
+#ifdef SBX_TEST_SWITCHES
+  top.object("test", [&](Fields& fields) {
+    using enum isolation::Switch;
+    for (const auto& [name, bit] : {std::pair{"no_landlock", kNoLandlock},
+                                    {"no_filter", kNoFilter},
+                                    {"no_read_only", kNoReadOnly},
+                                    {"leak_socket", kLeakSocket},
+                                    {"dumpable", kDumpable}}) {
+      if (bool on = false; fields.flag(name, on) && on) config.switches |= bit;
+    }
+    if (std::optional<double> patience; fields.amount("patience", patience) && patience)
+      config.daemon_patience = *patience;
+  });
+#endif
+}
+
+void read_top(Fields& top, Config& config) {
+  top.explain_with(where_key_belongs);
+  top.texts("require", config.require);
+  for (const std::string& layer : config.require) {
+    if (std::ranges::find(layer_names(), layer) != layer_names().end()) continue;
+    top.fail("require", quote(layer) + " is not one of: " + join(layer_names(), ", "));
+  }
+  top.text("helper_path", config.helper_path);
+  top.text("cgroup_parent", config.cgroup_parent);
+  top.size("disk_floor", config.disk_floor);
+  config.pools["default"].name = "default";
+  top.named_objects("pools", [&](const std::string& name, Fields& fields) {
+    config.pools[name].name = name;
+    config.pools[name].read(fields);
+  });
+  top.object("network", [&](Fields& fields) { config.network.read(fields); });
+  config.control.read(top);
+  read_switches(top, config);
+}
+
+Result<Config> read_document(const Json& json, const KeyLines* lines) {
+  Config config;
+  Fields top(json, lines);
+  read_top(top, config);
+  SBX_TRY(top.finish());
+  return config;
+}
+
+}  // namespace
+
+const std::vector<std::string>& layer_names() {
+  static const std::vector<std::string> names{"namespaces", "seccomp",   "landlock", "memory",
+                                              "cpu",        "processes", "disk"};
+  return names;
+}
+
+std::string where_key_belongs(const std::string& key) {
+  const auto is_read_by = [&](const Fields::Reader& read) {
+    return std::ranges::count(Fields::keys_read_by(read), key) != 0;
+  };
+  const bool of_claims = is_read_by([](Fields& fields) { ClaimOptions().read(fields, {}); });
+  if (is_read_by([](Fields& fields) { PoolConfig().read(fields); })) {
+    return "that is a pool's key: set it under [pools.NAME] in the runtime's configuration" +
+           std::string(of_claims ? ", or give it to a claim" : "");
+  }
+  if (of_claims) return "that is a claim's option: give it when you ask for a sandbox";
+  Config config;
+  if (is_read_by([&](Fields& fields) { read_top(fields, config); })) {
+    return "that is a key at the top of the runtime's configuration" +
+           std::string(key == "network" ? "; a claim gets a network with `allow`" : "");
+  }
+  if (is_read_by([&](Fields& fields) { config.network.read(fields); }))
+    return "that is a key under [network] in the runtime's configuration";
+  return {};
+}
+
+void SandboxSettings::read(Fields& fields) {
+  fields.text_map("env", env);
+  for (const auto& [name, value] : env) {
+    if (name.empty() || name.find('=') != std::string::npos)
+      fields.fail("env", quote(name) + " cannot be the name of an environment variable");
+  }
+  if (fields.text("workdir", workdir)) {
+    tidy_target(fields, "workdir", workdir);
+    for (const char* needed :
+         {"/usr", "/etc", "/bin", "/lib", "/tmp", "/var/tmp", isolation::kHome}) {
+      if (isolation::is_beneath(needed, workdir))
+        fields.fail("workdir", quote(workdir) + " would hide " + needed);
+    }
+  }
+  fields.objects("mounts", [&](Fields& inner) { read_mount(inner, mounts.emplace_back()); });
+  read_tools(fields, tools);
+  if (mounts.size() + tools.size() > kMostMounts)
+    fields.fail("mounts", "more than " + std::to_string(kMostMounts) + " mounts and tools");
+  limits.read(fields);
+}
+
+void PoolConfig::read(Fields& fields) {
+  fields.explain_with(where_key_belongs);
+  if (!control::is_plain_name(name))
+    fields.fail("", "a pool's name is at most 64 letters, digits, \"-\", \"_\" and \".\"");
+  std::int64_t least = -1;
+  std::int64_t most = -1;
+  fields.integer("min", least, 0, 100'000);
+  fields.integer("max", most, 0, 100'000);
+  if (least > most && most >= 0) fields.fail("min", "is above max");
+  // The one that is not given makes way for the other.
+  sizes.max = most >= 0 ? static_cast<std::size_t>(most)
+                        : std::max<std::size_t>(sizes.max, std::max<std::int64_t>(least, 0));
+  sizes.min = least >= 0 ? static_cast<std::size_t>(least) : std::min(sizes.min, sizes.max);
+  fields.amount("max_age", sizes.max_age);
+  fields.count("limit", sizes.limit);
+  fields.texts("labels", labels);
+  fields.text("rootfs", rootfs);
+  fields.texts("writable", writable);
+  for (std::string& path : writable) tidy_target(fields, "writable", path);
+  fields.texts("interpreters", interpreters);
+  for (const std::string& kind : interpreters) {
+    if (kind != "python" && kind != "javascript")
+      fields.fail("interpreters", quote(kind) + " is not one of: python, javascript");
+  }
+  fields.texts("preload", preload);
+  fields.choice("syscalls", syscalls, {"default", "debug"});
+  settings.read(fields);
+}
+
+Result<Config> read_config(const char* json, const char* path) {
+  if (json != nullptr && path != nullptr)
+    return invalid("give the configuration or its path, not both");
+  if (path == nullptr)
+    return read_document(json == nullptr ? Json() : SBX_TRY(parse_json(json)), nullptr);
+  const ConfigFile file = SBX_TRY(read_config_file(path));
+  auto config = read_document(file.json, &file.lines);
+  return config ? std::move(config) : config.error().within(to_utf8(path));
+}
+
+void ClaimOptions::read_pool(Fields& fields) {
+  fields.text("pool", pool);
+  fields.texts("pool_labels", pool_labels);
+}
+
+void ClaimOptions::read(Fields& fields, const PoolConfig& defaults) {
+  fields.explain_with(where_key_belongs);
+  read_pool(fields);
+  pool = defaults.name;
+  fields.wait("wait", wait);
+  if (const Json* tags = fields.raw("metadata"); tags != nullptr && !tags->is_null()) {
+    metadata = *tags;
+    if (!tags->is_object()) fields.fail("metadata", "expected a table");
+    if (!tags->empty() && dump_json(*tags).size() > kLargestMetadata)
+      fields.fail("metadata", "is larger than 16 KiB");
+  }
+  settings.workdir = defaults.settings.workdir;
+  settings.limits = defaults.settings.limits;
+  settings.read(fields);
+  for (const auto& [key, value] : {std::pair{"workspace", &workspace},
+                                   {"checkpoint", &checkpoint},
+                                   {"directory", &directory}}) {
+    if (fields.text(key, *value) && value->empty()) fields.fail(key, "is empty");
+  }
+  if (!checkpoint.empty() && !directory.empty())
+    fields.fail("checkpoint", "cannot be given with directory");
+  access.read(fields);
+  fields.amount("idle_timeout", idle_timeout);
+  fields.amount("max_lifetime", max_lifetime);
+}
+
+}  // namespace sbx::config

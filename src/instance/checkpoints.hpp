@@ -1,0 +1,63 @@
+// Named workspaces and checkpoints, as sandboxes use them.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "instance/claim.hpp"
+#include "store/store.hpp"
+#include "volumes/spares.hpp"
+#include "volumes/workspaces.hpp"
+
+namespace sbx::instance {
+
+// Used by one call at a time: the claim, and then whichever has the sandbox's exclusive turn.
+struct StoredFiles {
+  std::map<std::string, std::shared_ptr<store::Tree>> trees;  // by name; each opened at first use
+  std::unique_ptr<volumes::Workspace> workspace;
+  // The checkpoint or sandbox that its files were last equal to, which a spare is matched by.
+  std::string origin;
+
+  // Of a fork, until its files are copied.
+  std::shared_ptr<Sandbox> parent;
+  Hold parents_turn;
+  bool with_home = true;
+};
+
+// Reports its progress to `reply`, which must outlive it.
+store::Job job_for(const loop::Reply& reply, std::function<bool()> abandoned, const char* phase);
+
+// All of these block, on a worker.
+class Checkpoints {
+ public:
+  explicit Checkpoints(Services& services);
+
+  // For each new member: fills an empty tree with a copy of one of its pool's `writable` paths.
+  Status copy_writable(const std::string& source, const volumes::Directory& tree);
+  // For a claim with a workspace, a checkpoint or `files` set, before it takes a member. Sets
+  // claim.files, which a failed claim drops on the loop.
+  Status prepare(Claim& claim);
+  // Later in the same claim, before the sandbox's directories are mounted. May relocate them.
+  Status fill(Claim& claim, Sandbox& sandbox);
+  // For a sandbox that has stored files, once its processes are gone, and before its scratch
+  // directory is removed.
+  void release(Sandbox& sandbox);
+
+  Result<std::shared_ptr<store::Store>> store_of(const control::Tenant& tenant);
+  [[nodiscard]] volumes::Workspaces workspaces_of(const control::Tenant& tenant) const;
+  // Has the trees watched, in the background, for the next call's sake.
+  void follow(const store::Files& files);
+
+ private:
+  Status take_spares(const Claim& claim, Sandbox& sandbox, const std::vector<std::string>& names);
+  Status fill_from_checkpoint(const Claim& claim, Sandbox& sandbox);
+  Status fill_from_parent(const Claim& claim, Sandbox& sandbox);
+
+  Services& services_;
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<store::Store>> stores_;
+  volumes::Spares spares_;
+  loop::Workers follower_{"sbx-follow", 1};
+};
+
+}  // namespace sbx::instance

@@ -1,0 +1,127 @@
+// How a sandbox is made, and unmade.
+#include "base/text.hpp"
+#include "base/tree.hpp"
+#include "instance/checkpoints.hpp"
+#include "instance/sandbox.hpp"
+
+namespace sbx::instance {
+namespace {
+
+class LimiterHooks : public exec::LimitHooks {
+ public:
+  explicit LimiterHooks(std::shared_ptr<limits::Limiter> limiter) : limiter_(std::move(limiter)) {}
+  wire::ProcessLimits limits(bool long_lived) override {
+    return limiter_->process_limits(long_lived);
+  }
+  std::uint64_t begin() override { return limiter_->begin(); }
+  void judge(std::uint64_t begun, loop::Ending ending,
+             std::function<void(loop::Ending)> done) override {
+    limiter_->judge(begun, std::move(ending), std::move(done));
+  }
+  void set_busy(bool busy) override { limiter_->set_busy(busy); }
+
+ private:
+  std::shared_ptr<limits::Limiter> limiter_;
+};
+
+}  // namespace
+
+void Sandbox::provide(Services& services, const std::shared_ptr<PoolTemplate>& pool,
+                      pool::Pool::Provided done) {
+  const auto name = random_hex(8);
+  const auto sandbox = std::make_shared<Sandbox>(services, pool, "sb-" + (name ? *name : ""));
+  services.observer.on_started(sandbox);
+  const auto offer = [sandbox, done] {
+    if (sandbox->state_ != State::Starting) return done(sandbox->closed_error());
+    sandbox->state_ = State::Ready;
+    done(std::shared_ptr<pool::Member>(sandbox));
+  };
+  // The hold keeps a runtime that closes meanwhile from tearing down what is half made.
+  const auto finish = [sandbox, offer, done = std::move(done),
+                       hold = sandbox->hold()](Status made) {
+    if (made && sandbox->services_.closing) made = runtime_closed();
+    if (made) made = sandbox->connect();
+    if (!made) {
+      sandbox->discard();
+      return done(made.error());
+    }
+    sandbox->pool_->config.interpreters.empty() ? offer() : sandbox->sessions().warm(offer);
+    sandbox->runner_->prepare();
+  };
+  loop::offload(
+      *services.loop, services.starters,
+      [sandbox, name]() -> Status {
+        SBX_TRY(name);
+        return sandbox->make();
+      },
+      finish);
+}
+
+Status Sandbox::make() {
+  const isolation::Recipe recipe = SBX_TRY(volumes_.describe());
+  const auto create_directories = [this] {
+    return volumes_.create([this](const std::string& source, const volumes::Directory& empty) {
+      return services_.checkpoints->copy_writable(source, empty);
+    });
+  };
+  link::Launcher& launcher = *services_.launcher;
+  // Empty directories are made while the daemon starts, but copies would hold up the launcher.
+  const bool copies = !pool_->config.writable.empty();
+  if (copies) SBX_TRY(create_directories());
+  link::Started started = SBX_TRY(
+      launcher.create(recipe, id_, [&] { return copies ? Status() : create_directories(); }));
+  first_keeper_ = std::move(started.keeper);
+  daemon_ =
+      std::make_shared<link::Daemon>(*services_.loop, std::move(started.socket),
+                                     std::move(started.pidfd), services_.config.daemon_patience);
+  limiter_ = std::make_shared<limits::Limiter>(
+      limits::Limiter::Parts{*services_.loop, *services_.watcher, daemon_,
+                             limits::Cgroup(started.cgroup, launcher.abilities().controllers),
+                             [&launcher](int dir, const std::string& name, int flags) {
+                               return launcher.open_locked(dir, name, flags);
+                             },
+                             services_.config.disk_floor.value_or(0),
+                             [weak = weak_from_this()](pid_t keeper, const char* reason) {
+                               const auto self = weak.lock();
+                               return self && self->runner_->kill_command(keeper, reason);
+                             }});
+  return limiter_->apply(pool_->config.settings.limits);
+}
+
+Status Sandbox::connect() {
+  runner_ = std::make_shared<exec::Runner>(*services_.loop, daemon_,
+                                           std::make_shared<LimiterHooks>(limiter_));
+  const config::SandboxSettings& defaults = pool_->config.settings;
+  runner_->setting = {pool_->environment(defaults, {}), defaults.workdir, pool_->root.shell};
+  SBX_TRY(runner_->adopt_keeper(std::move(first_keeper_)));
+  return daemon_->listen([this](const Error& why) {
+    crash_ = why.message;
+    if (state_ == State::Ready) pool_->pool->forget(*this);
+    close("crashed");
+  });
+}
+
+void Sandbox::tear_down() {
+  const auto self = shared_from_this();
+  const auto remove = [self]() -> Status {
+    self->network_.close();
+    if (self->daemon_) {
+      // Pid 1 ends last. A process stuck in the kernel may outlast this wait; its files then stay.
+      if (!link::kill_and_wait(self->daemon_->pidfd(), 60)) return {};
+      self->limiter_->cgroup().remove();
+    }
+    if (self->stored_files_) self->services_.checkpoints->release(*self);
+    return remove_tree(AT_FDCWD, self->volumes_.scratch());
+  };
+  loop::offload(*services_.loop, services_.cleaners, remove, [self](const Status&) {
+    if (self->daemon_) self->daemon_->release_pidfd();
+    self->services_.observer.on_ended(*self);
+    self->account_.reset();
+    if (self->has_place_) self->pool_->pool->release();
+    self->state_ = State::Gone;
+    for (const loop::Task& task : std::exchange(self->after_gone_, {})) task();
+    self->services_.observer.on_gone(*self);
+  });
+}
+
+}  // namespace sbx::instance

@@ -1,0 +1,169 @@
+#include "instance/sandbox.hpp"
+
+#include "base/clock.hpp"
+#include "instance/checkpoints.hpp"
+#include "isolation/root.hpp"
+
+namespace sbx::instance {
+namespace {
+
+constexpr std::size_t kEndedJobsKept = 16;
+
+// The scratch directory, and each writable mount that is not in it.
+std::vector<limits::WatchedDirectory> directories_to_watch(const volumes::Volumes& volumes,
+                                                           double now) {
+  std::vector<limits::WatchedDirectory> directories{{volumes.scratch()}};
+  for (const isolation::Mount& mount : volumes.mounts()) {
+    const auto counts_it = [&](const limits::WatchedDirectory& directory) {
+      return isolation::is_beneath(mount.source, directory.path);
+    };
+    if (!mount.writable || std::ranges::any_of(directories, counts_it)) continue;
+    directories.push_back({mount.source, mount.kind == isolation::Mount::Kind::Host ? now : 0});
+  }
+  return directories;
+}
+
+}  // namespace
+
+Sandbox::Sandbox(Services& services, std::shared_ptr<PoolTemplate> pool, std::string id)
+    : services_(services),
+      pool_(std::move(pool)),
+      id_(std::move(id)),
+      volumes_(services.host(), pool_->root, services.state.scratch() + "/" + id_),
+      calls_(std::make_shared<CallQueue>(services.loop)) {}
+
+Error Sandbox::closed_error() const {
+  const char* reason = close_reason_;
+  if (reason != nullptr && !crash_.empty())
+    return {Code::Closed, "sandbox " + id_ + " is closed: " + crash_, 0, reason};
+  const std::string why = reason == nullptr ? "requested" : reason;
+  return {Code::Closed, "sandbox " + id_ + " is closed (" + why + ")", 0, why};
+}
+
+void Sandbox::assign(control::Caller owner, config::ClaimOptions options, bool warm) {
+  services_.loop->assert_current();
+  if (state_ == State::Ready) state_ = State::Claiming;
+  has_place_ = true;
+  owner_ = std::move(owner);
+  options_ = std::move(options);
+  warm_ = warm;
+}
+
+void Sandbox::open(std::shared_ptr<Account> account) {
+  services_.loop->assert_current();
+  state_ = State::Open;
+  account_ = std::move(account);
+  created_ = wall_now();
+  limiter_->watch(directories_to_watch(volumes_, created_));
+  if (options_.max_lifetime)
+    life_timer_.start(*services_.loop, *options_.max_lifetime, [this] { close("lifetime"); });
+  restart_idle_timer();
+  services_.observer.on_opened(shared_from_this());
+}
+
+void Sandbox::close(const char* reason, loop::Task done) {
+  services_.loop->assert_current();
+  const auto self = shared_from_this();
+  if (done && state_ == State::Gone) return done();
+  if (done) after_gone_.push_back(std::move(done));
+  if (state_ >= State::Closing) return;
+  state_ = State::Closing;
+  close_reason_ = reason;
+  services_.observer.on_closing(*this);
+  idle_timer_.stop();
+  life_timer_.stop();
+  const Error why = closed_error();
+  // First, so that nothing below can begin a call, and under a Hold, so that it is not torn down
+  // yet.
+  const Hold closing = hold();
+  calls_->close(why, [self] { self->tear_down(); });
+  // Without a runner it is still being made, and a worker has these.
+  if (runner_) {
+    limiter_->stop();
+    close_sessions(why);
+    runner_->close(why);
+    daemon_->close(why);
+  }
+  jobs_.clear();
+}
+
+void Sandbox::submit(const loop::Reply& reply, Turn turn, std::function<void(Hold)> work) {
+  services_.loop->dispatch(
+      [self = shared_from_this(), reply, turn, work = std::move(work)]() mutable {
+        if (self->state_ < State::Closing) self->note_activity(reply);
+        self->calls_->submit(reply, turn, std::move(work));
+      });
+}
+
+void Sandbox::submit(const loop::Reply& reply, Turn turn, loop::Workers& workers,
+                     std::function<Status()> work) {
+  submit(reply, turn, [this, reply, &workers, work = std::move(work)](Hold held) mutable {
+    const Status posted =
+        workers.post([this, reply, held = held ? std::move(held) : hold(), work = std::move(work)] {
+          Status status = reply.may_begin();
+          if (status) status = work();
+          if (!status) reply.fail(close_reason_ != nullptr ? closed_error() : status.error());
+        });
+    if (!posted) reply.fail(posted.error());
+  });
+}
+
+void Sandbox::note_activity(const loop::Reply& reply) {
+  if (!options_.idle_timeout) return;
+  ++calls_in_flight_;
+  idle_timer_.stop();
+  // Observers are destroyed when the call ends, or at once if it has.
+  const Hold in_flight(this, [self = shared_from_this()](void*) {
+    self->services_.loop->post([self] {
+      if (--self->calls_in_flight_ == 0) self->restart_idle_timer();
+    });
+  });
+  reply.on_done([in_flight](loop::Event&) {});
+}
+
+void Sandbox::restart_idle_timer() {
+  if (!options_.idle_timeout || close_reason_ != nullptr) return;
+  idle_timer_.start(*services_.loop, *options_.idle_timeout, [this] { close("idle"); });
+}
+
+void Sandbox::remember(std::shared_ptr<exec::Job> job) {
+  jobs_.push_back(std::move(job));
+  auto ended = static_cast<std::size_t>(
+      std::ranges::count_if(jobs_, [](const auto& kept) { return kept->gone(); }));
+  jobs_.remove_if([&](const auto& kept) { return kept->gone() && ended-- > kEndedJobsKept; });
+}
+
+StoredFiles& Sandbox::stored_files() {
+  if (!stored_files_) stored_files_ = std::make_shared<StoredFiles>();
+  return *stored_files_;
+}
+
+session::Sessions& Sandbox::sessions() {
+  services_.loop->assert_current();
+  if (sessions_) return *sessions_;
+  const auto take_turn = [this](loop::Task task) {
+    const loop::Reply nobody(std::make_shared<loop::Operation>(services_.loop));
+    submit(nobody, Turn::Shared, [task = std::move(task)](const Hold&) { task(); });
+  };
+  sessions_ = std::make_shared<session::Sessions>(runner_, pool_->config.interpreters,
+                                                  pool_->config.preload, take_turn);
+  return *sessions_;
+}
+
+void Sandbox::close_sessions(const Error& why) {
+  if (const auto sessions = std::exchange(sessions_, nullptr)) sessions->close(why);
+}
+
+Result<net::Network*> Sandbox::network() {
+  return network_.open(services_, daemon_->pidfd(), options_.access,
+                       services_.observer.network_observer(*this));
+}
+
+std::function<std::vector<std::string>()> Sandbox::note_denials() const {
+  // Without access, another thread may be opening the network, which would refuse nothing.
+  if (options_.access.empty()) return {};
+  const auto network = network_.get();
+  return [network, mark = network->mark()] { return network->denied_since(mark); };
+}
+
+}  // namespace sbx::instance

@@ -1,0 +1,137 @@
+// instance owns one sandbox, from its making to its end: its state, its queue of calls, its claim
+// and its snapshots. It may include any folder but runtime and helper.
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <memory>
+
+#include "control/principal.hpp"
+#include "exec/job.hpp"
+#include "instance/call_queue.hpp"
+#include "instance/network.hpp"
+#include "instance/pool_template.hpp"
+#include "limits/limiter.hpp"
+#include "session/sessions.hpp"
+#include "volumes/volumes.hpp"
+
+namespace sbx::instance {
+
+struct StoredFiles;
+
+// A sandbox's share of its tenant's quotas, which it holds until it is gone.
+struct Account {
+  control::Permit permit;
+  std::optional<double> allocation;  // the claim's seconds, until the first command has ended
+};
+
+// On the loop, except where it says otherwise.
+class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox> {
+ public:
+  // Makes one on a worker, and calls back on the loop.
+  static void provide(Services& services, const std::shared_ptr<PoolTemplate>& pool,
+                      pool::Pool::Provided done);
+  Sandbox(Services& services, std::shared_ptr<PoolTemplate> pool, std::string id);
+
+  // ---- Its claim
+  // It leaves the pool for this caller, and holds a place under the pool's limit until it is gone.
+  void assign(control::Caller owner, config::ClaimOptions options, bool warm);
+  // For a member that died during a claim: the claim keeps the place, and takes another.
+  void give_up_place() { has_place_ = false; }
+  void open(std::shared_ptr<Account> account);
+
+  // ---- Calls
+  // From any thread: CallQueue::submit, on the loop. A call keeps the sandbox from being idle.
+  void submit(const loop::Reply& reply, Turn turn, std::function<void(Hold)> work);
+  // The same, with `work` on one of these workers. An error that it returns fails `reply`.
+  void submit(const loop::Reply& reply, Turn turn, loop::Workers& workers,
+              std::function<Status()> work);
+  Hold hold() { return calls_->hold(); }
+
+  // ---- Its end
+  // Ends its processes and fails its calls. `done` runs once they and its scratch directory are
+  // gone.
+  void close(const char* reason, loop::Task done = {});
+  void discard() override { close("requested"); }
+  // From any thread. Null until it closes.
+  [[nodiscard]] const char* close_reason() const { return close_reason_; }
+  [[nodiscard]] Error closed_error() const;
+
+  // ---- Fixed once it is open, and then for any thread
+  [[nodiscard]] const std::string& id() const { return id_; }
+  [[nodiscard]] const PoolTemplate& pool() const { return *pool_; }
+  [[nodiscard]] const control::Caller& owner() const { return owner_; }
+  [[nodiscard]] const config::ClaimOptions& options() const { return options_; }
+  [[nodiscard]] bool warm() const { return warm_; }
+  // Seconds since the epoch; 0 for one that never opened.
+  [[nodiscard]] double created() const { return created_; }
+  [[nodiscard]] Services& services() const { return services_; }
+
+  // ---- Its parts. Each says which threads may use it.
+  [[nodiscard]] const volumes::Volumes& volumes() const { return volumes_; }
+  [[nodiscard]] volumes::Volumes& volumes() { return volumes_; }
+  [[nodiscard]] const std::shared_ptr<link::Daemon>& daemon() const { return daemon_; }
+  [[nodiscard]] limits::Limiter& limiter() const { return *limiter_; }
+  // Its `setting` is for any thread once the sandbox is open.
+  [[nodiscard]] exec::Runner& runner() const { return *runner_; }
+  // Null unless it is open.
+  [[nodiscard]] Account* account() const { return account_.get(); }
+  // Made at first use, unless the claim brings one.
+  StoredFiles& stored_files();
+  void adopt_stored_files(std::shared_ptr<StoredFiles> files) { stored_files_ = std::move(files); }
+  session::Sessions& sessions();
+  void close_sessions(const Error& why);
+  // On a worker. Opens it at first use.
+  Result<net::Network*> network();
+  // From any thread, as a command starts. The result, if not empty, lists what was refused since.
+  [[nodiscard]] std::function<std::vector<std::string>()> note_denials() const;
+
+  // Spawned commands: all that run, and the last few that ended.
+  void remember(std::shared_ptr<exec::Job> job);
+  [[nodiscard]] const std::list<std::shared_ptr<exec::Job>>& jobs() const { return jobs_; }
+  std::string next_job_id() { return "p" + std::to_string(++jobs_started_); }
+
+ private:
+  enum class State : std::uint8_t { Starting, Ready, Claiming, Open, Closing, Gone };
+
+  // provision.cpp
+  Status make();
+  Status connect();
+  void tear_down();
+
+  void note_activity(const loop::Reply& reply);
+  void restart_idle_timer();
+
+  Services& services_;
+  const std::shared_ptr<PoolTemplate> pool_;
+  const std::string id_;
+  State state_ = State::Starting;
+  bool has_place_ = false;
+  std::atomic<const char*> close_reason_ = nullptr;
+  std::string crash_;  // set before close_reason_
+  std::vector<loop::Task> after_gone_;
+
+  control::Caller owner_;
+  config::ClaimOptions options_;
+  bool warm_ = false;
+  double created_ = 0;
+  std::shared_ptr<Account> account_;
+
+  volumes::Volumes volumes_;
+  Fd first_keeper_;  // from `make` to `connect`
+  std::shared_ptr<link::Daemon> daemon_;
+  std::shared_ptr<limits::Limiter> limiter_;
+  std::shared_ptr<exec::Runner> runner_;
+  std::shared_ptr<session::Sessions> sessions_;
+  std::shared_ptr<StoredFiles> stored_files_;
+  SandboxNetwork network_;
+
+  const std::shared_ptr<CallQueue> calls_;
+  std::size_t calls_in_flight_ = 0;  // counted only with an idle timeout
+  loop::Timer idle_timer_;
+  loop::Timer life_timer_;
+  std::list<std::shared_ptr<exec::Job>> jobs_;
+  std::uint64_t jobs_started_ = 0;
+};
+
+}  // namespace sbx::instance

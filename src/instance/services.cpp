@@ -1,0 +1,13 @@
+#include "instance/services.hpp"
+
+#include "instance/checkpoints.hpp"
+#include "net/network.hpp"
+
+namespace sbx::instance {
+
+Services::Services(config::Config settings, Observer& told)
+    : config(std::move(settings)), observer(told) {}
+
+Services::~Services() = default;
+
+}  // namespace sbx::instance

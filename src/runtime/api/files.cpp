@@ -1,0 +1,92 @@
+#include "runtime/api/files.hpp"
+
+#include "base/text.hpp"
+#include "files/files.hpp"
+#include "files/transfer.hpp"
+#include "runtime/gate.hpp"
+#include "runtime/runtime.hpp"
+
+namespace sbx::runtime {
+namespace {
+
+Json entry_json(const files::FileInfo& info) {
+  const char* type = S_ISREG(info.mode)    ? "file"
+                     : S_ISDIR(info.mode)  ? "directory"
+                     : S_ISLNK(info.mode)  ? "symlink"
+                     : S_ISFIFO(info.mode) ? "fifo"
+                     : S_ISSOCK(info.mode) ? "socket"
+                                           : "other";
+  return {{"name", json_from_bytes(info.name)},
+          {"type", type},
+          {"size", info.size},
+          {"mode", info.mode & 07777},
+          {"mtime", info.mtime}};
+}
+
+Result<loop::Event> perform(const Call& call, const FileRequest& request) {
+  using enum FileRequest::Action;
+  const Sandbox& sandbox = *call.sandbox;
+  files::Files files(call.runtime.loop(), sandbox.daemon(), call.reply);
+  const std::string& path = request.path;
+  const std::uint64_t most = sandbox.options().settings.limits.disk.value_or(UINT64_MAX);
+  switch (request.action) {
+    case Read:
+      return loop::Event{.data = SBX_TRY(files.read(path, request.offset, request.size))};
+    case List: {
+      const auto entries = SBX_TRY(files.list(path));
+      // One at a time, since a million entries as values would take a gigabyte.
+      std::string json = "[";
+      for (const files::FileInfo& entry : entries)
+        json += (json.size() > 1 ? "," : "") + dump_json(entry_json(entry));
+      return loop::Event{.json = json + "]"};
+    }
+    case Stat:
+      return loop::Event{.json = dump_json(entry_json(SBX_TRY(files.stat(path, false))))};
+    case Exists:
+      return loop::Event{.json = SBX_TRY(files.exists(path)) ? "true" : "false"};
+    case Download:
+      SBX_TRY(files::download(files, path, request.other, most));
+      return loop::Event{};
+    case Write:
+      SBX_TRY(sandbox.limiter().admit_write(request.data.size()));
+      SBX_TRY(files.write(path, request.data, request.mode));
+      break;
+    case Upload:
+      SBX_TRY(sandbox.limiter().admit_write(1));
+      SBX_TRY(files::upload(files, request.other, path, most));
+      break;
+    case MakeDirectory:
+      SBX_TRY(files.make_directory(path));
+      break;
+    case Remove:
+      SBX_TRY(files.remove(path, request.recursive));
+      break;
+    case Rename:
+      SBX_TRY(files.rename(path, request.other));
+      break;
+  }
+  sandbox.limiter().notice_change();
+  return loop::Event{};
+}
+
+}  // namespace
+
+Status use_files(const Call& call, FileRequest request) {
+  using enum FileRequest::Action;
+  const exec::Setting& setting = call.sandbox->runner().setting;
+  // An empty path would be the workspace, and is more likely a slip than a wish to remove that.
+  if (request.path.empty() && request.action != List) return invalid("the path is empty");
+  request.path = setting.absolute(request.path);
+  if (request.action == Rename) request.other = setting.absolute(request.other);
+  SBX_TRY(call.runtime.gate().admit_file(call, request));
+  const bool lengthy = request.action == Upload || request.action == Download || request.recursive;
+  call.sandbox->submit(call.reply, Turn::Shared,
+                       lengthy ? call.runtime.long_workers() : call.runtime.workers(),
+                       [call, request = std::move(request)]() -> Status {
+                         call.reply.done(SBX_TRY(perform(call, request)));
+                         return {};
+                       });
+  return {};
+}
+
+}  // namespace sbx::runtime

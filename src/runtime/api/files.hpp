@@ -1,0 +1,33 @@
+// The file API, from the gate to the daemon.
+#pragma once
+
+#include "runtime/call.hpp"
+
+namespace sbx::runtime {
+
+struct FileRequest {
+  enum class Action : std::uint8_t {
+    Read,
+    Write,
+    List,
+    Stat,
+    Exists,
+    MakeDirectory,
+    Remove,
+    Rename,
+    Upload,
+    Download
+  };
+  Action action = Action::Read;
+  std::string path;
+  std::string other;
+  std::string data;
+  std::uint64_t offset = 0;
+  std::optional<std::uint64_t> size;
+  std::optional<mode_t> mode;
+  bool recursive = false;
+};
+// Runs on the caller's thread, and does not block.
+Status use_files(const Call& call, FileRequest request);
+
+}  // namespace sbx::runtime

@@ -1,0 +1,190 @@
+#include "runtime/api/sandboxes.hpp"
+
+#include <algorithm>
+
+#include "base/clock.hpp"
+#include "base/text.hpp"
+#include "runtime/api/methods.hpp"
+#include "runtime/api/store_calls.hpp"
+#include "runtime/gate.hpp"
+#include "runtime/runtime.hpp"
+
+namespace sbx::runtime {
+namespace {
+
+Json describe_options(const Sandbox& sandbox) {
+  const config::ClaimOptions& options = sandbox.options();
+  const auto or_null = [](const auto& limit) { return limit ? Json(*limit) : Json(); };
+  const auto given = [&](const char* key) {
+    return options.given.contains(key) && options.given[key].is_array() ? options.given[key]
+                                                                        : Json::array();
+  };
+  Json targets = Json::array();
+  for (const config::SandboxSettings* source : std::array<const config::SandboxSettings*, 2>{
+           &sandbox.pool().config.settings, &options.settings}) {
+    for (const isolation::Mount& mount : source->mounts)
+      targets.push_back({{"target", to_utf8(mount.target)}, {"writable", mount.writable}});
+  }
+  const limits::Limits& limits = options.settings.limits;
+  return {{"workdir", to_utf8(options.settings.workdir)},
+          {"in_host_directory", !options.directory.empty()},
+          {"mounts", targets},
+          {"allow", given("allow")},
+          {"host_ports", given("host_ports")},
+          {"memory", or_null(limits.memory)},
+          {"cpus", or_null(limits.cpus)},
+          {"processes", or_null(limits.processes)},
+          {"disk", or_null(limits.disk)}};
+}
+
+Json describe(const Sandbox& sandbox) {
+  return {{"id", sandbox.id()},
+          {"warm", sandbox.warm()},
+          {"pool", sandbox.options().pool},
+          {"tenant", sandbox.owner()->tenant().name()},
+          {"metadata", sandbox.options().metadata},
+          {"created", sandbox.created()},
+          {"warnings", sandbox.volumes().warnings()},
+          {"options", describe_options(sandbox)}};
+}
+
+Result<std::shared_ptr<instance::PoolTemplate>> choose_pool(const Call& call,
+                                                            const config::ClaimOptions& options) {
+  const std::string name =
+      options.pool.empty() && options.pool_labels.empty() ? "default" : options.pool;
+  std::vector<std::shared_ptr<instance::PoolTemplate>> fitting = call.runtime.pools();
+  std::erase_if(fitting, [&](const auto& each) {
+    const auto has = [&](const std::string& label) {
+      return std::ranges::count(each->config.labels, label) != 0;
+    };
+    return (!name.empty() && each->config.name != name) ||
+           !std::ranges::all_of(options.pool_labels, has);
+  });
+  if (fitting.empty()) {
+    return Error{Code::NotFound,
+                 "no pool" + (name.empty() ? "" : " " + quote(name)) +
+                     (options.pool_labels.empty()
+                          ? ""
+                          : " has the labels " + quote(join(options.pool_labels, ", ")))};
+  }
+  // One that the caller may use, and then the one with the most ready.
+  return *std::ranges::max_element(fitting, {}, [&](const auto& each) {
+    return std::pair(Gate::may_use_pool(*call.caller, each->config.name), each->pool->ready());
+  });
+}
+
+// Chooses the pool, reads the options and makes the plan. `of_fork` is null unless it is one.
+Result<std::shared_ptr<instance::Claim>> read_claim(
+    const Call& call, Json options, std::shared_ptr<instance::StoredFiles> of_fork) {
+  auto claim = std::make_shared<instance::Claim>(instance::Claim{.caller = call.caller,
+                                                                 .reply = call.reply,
+                                                                 .began = monotonic_now(),
+                                                                 .files = std::move(of_fork)});
+  config::ClaimOptions& read = claim->options;
+  read.given = std::move(options);
+  Fields first(read.given);
+  read.read_pool(first);
+  claim->pool = SBX_TRY(choose_pool(call, read));
+  Fields fields(read.given);
+  read.read(fields, claim->pool->config);
+  SBX_TRY(fields.finish());
+  claim->plan = config::plan_claim(read, claim->pool->config.settings, claim->files != nullptr);
+  return claim;
+}
+
+Status start_claim(const Call& call, const std::shared_ptr<instance::Claim>& claim) {
+  SBX_TRY(call.runtime.gate().admit_claim(call, *claim));
+  claim->abandoned = [call] { return call.abandoned(); };
+  claim->on_opened = [call](const instance::Claim& done, Sandbox& sandbox) {
+    call.runtime.gate().opened(call, done, sandbox);
+  };
+  instance::carry_out(call.runtime.services(), claim);
+  return {};
+}
+
+// The parent's options, less those that chose its files, with the caller's in their place.
+Json options_of_fork(const Sandbox& parent, Fields& arguments) {
+  using enum config::ClaimOption::Fork;
+  arguments.explain_with(config::where_key_belongs);
+  Json options = parent.options().given.is_null() ? Json::object() : parent.options().given;
+  for (const config::ClaimOption& option : config::claim_options()) {
+    if (option.fork != Inherits) options.erase(option.key);
+    const Json* given = arguments.raw(option.key);
+    if (given == nullptr) continue;
+    if (option.fork != Refuses) options[option.key] = *given;
+    if (option.fork == Refuses && !given->is_null())
+      arguments.fail(option.key, "cannot be given to a fork");
+  }
+  if (!options.contains("pool_labels")) options.emplace("pool", parent.options().pool);
+  return options;
+}
+
+// If the parent's turn never comes, the caller has been told why, and the claim has yet to give up.
+struct ForkInWaiting {
+  ForkInWaiting(loop::Loop& on, std::function<void(Status)> next)
+      : loop(on), proceed(std::move(next)) {}
+  ~ForkInWaiting() {
+    if (proceed) loop.post([next = std::move(proceed)] { next(loop::cancelled_error()); });
+  }
+  loop::Loop& loop;
+  std::function<void(Status)> proceed;
+};
+
+}  // namespace
+
+Status claim_sandbox(const Call& call, Json options) {
+  return start_claim(call, SBX_TRY(read_claim(call, std::move(options), nullptr)));
+}
+
+Status fork_sandbox(const Call& call, Fields& arguments) {
+  SBX_TRY(admit_to_host_directory(call));
+  const auto files = std::make_shared<instance::StoredFiles>();
+  files->parent = call.sandbox;
+  arguments.flag("home", files->with_home);
+  Json options = options_of_fork(*call.sandbox, arguments);
+  SBX_TRY(arguments.finish());
+  SBX_TRY(call.runtime.gate().admit(call, control::Scope::Run));
+  Call claiming = call;
+  if (&call.caller->tenant() != &tenant_of(call)) claiming.caller = call.sandbox->owner();
+  const auto claim = SBX_TRY(read_claim(claiming, std::move(options), files));
+  // The parent runs on while the claim waits for a member. The claim in turn must not wait for the
+  // parent on a worker, which the call that has the parent's turn may need.
+  claim->before_fill = [call, weak = std::weak_ptr(files)](std::function<void(Status)> proceed) {
+    const auto waiting = std::make_shared<ForkInWaiting>(call.runtime.loop(), std::move(proceed));
+    call.sandbox->submit(call.reply, Turn::Exclusive, [waiting, weak](Hold turn) {
+      weak.lock()->parents_turn = std::move(turn);
+      std::exchange(waiting->proceed, nullptr)({});
+    });
+  };
+  return start_claim(claiming, claim);
+}
+
+Result<std::shared_ptr<Sandbox>> get_sandbox(const Call& call, const std::string& id) {
+  auto sandbox = SBX_TRY(call.runtime.find_sandbox(*call.caller, id));
+  call.reply.done();
+  return sandbox;
+}
+
+Status close_sandbox(const Call& call) {
+  call.runtime.loop().post(
+      [call] { call.sandbox->close("requested", [reply = call.reply] { reply.done(); }); });
+  return {};
+}
+
+Status list_sandboxes(const Call& call, Fields& arguments) {
+  SBX_TRY(arguments.finish());
+  Json list = Json::array();
+  for (const auto& sandbox : call.runtime.sandboxes()) {
+    if (call.caller->sees(*sandbox->owner())) list.push_back(describe(*sandbox));
+  }
+  call.answer(list);
+  return {};
+}
+
+Status describe_sandbox(const Call& call, Fields& arguments) {
+  SBX_TRY(arguments.finish());
+  call.answer(describe(*call.sandbox));
+  return {};
+}
+
+}  // namespace sbx::runtime

@@ -1,0 +1,115 @@
+#include "runtime/api/sessions.hpp"
+
+#include "runtime/api/commands.hpp"
+#include "runtime/gate.hpp"
+#include "runtime/runtime.hpp"
+
+namespace sbx::runtime {
+namespace {
+
+using session::Kind;
+using session::Session;
+
+// What a caller's handle holds. It owns nothing of the loop's, so any thread may drop it.
+struct SessionHandle {
+  Kind kind;
+  std::weak_ptr<Session> session;
+};
+
+const SessionHandle& handle_of(const std::shared_ptr<void>& session) {
+  return *static_cast<const SessionHandle*>(session.get());
+}
+
+Error session_closed(Kind kind) {
+  return {Code::Closed, kind == Kind::Shell ? "the shell is closed" : "the interpreter is closed"};
+}
+
+// Runs `work` on the loop, if the session is still there.
+void with_session(const Call& call, const std::shared_ptr<void>& session, Turn turn,
+                  std::function<void(Session&)> work) {
+  call.sandbox->submit(
+      call.reply, turn,
+      [reply = call.reply, handle = handle_of(session), work = std::move(work)](const Hold&) {
+        const auto found = handle.session.lock();
+        found && !found->closed() ? work(*found) : reply.fail(session_closed(handle.kind));
+      });
+}
+
+void deliver_session(const Call& call, const SessionHandle& handle) {
+  const loop::Task close = [handle] {
+    if (const auto session = handle.session.lock()) session->close(session_closed(handle.kind), {});
+  };
+  call.reply.on_cancel(close);
+  handle.session.lock()->warm([call, handle, close](const Status& ready) {
+    const auto unwanted = [close, loop = call.runtime.shared_loop()] { loop->post(close); };
+    if (!ready) {
+      unwanted();
+      return call.reply.fail(call.reply.cancelled() ? loop::cancelled_error() : ready.error());
+    }
+    call.reply.done(
+        {.delivery = std::make_shared<loop::Delivery>(
+             loop::Delivery::Kind::Session, std::make_shared<SessionHandle>(handle), unwanted)});
+  });
+}
+
+}  // namespace
+
+Status open_session(const Call& call, std::string_view kind) {
+  const Kind wanted = SBX_TRY(session::parse_kind(kind));
+  call.sandbox->submit(call.reply, Turn::Shared, [call, wanted](const Hold&) {
+    deliver_session(call, {wanted, call.sandbox->sessions().open(wanted)});
+  });
+  return {};
+}
+
+Status run_step(const Call& call, const std::shared_ptr<void>& session, exec::Command command) {
+  SBX_TRY(admit_run(call, command, handle_of(session).kind == Kind::Shell));
+  with_session(call, session, Turn::Shared,
+               [reply = call.reply, command = std::move(command)](Session& found) mutable {
+                 found.run(std::move(command), reply);
+               });
+  return {};
+}
+
+Status spawn_from_shell(const Call& call, const std::shared_ptr<void>& session,
+                        exec::Command command) {
+  if (handle_of(session).kind != Kind::Shell) return invalid("only a shell can spawn a command");
+  Ticket ticket = SBX_TRY(call.runtime.gate().admit_command(call, command, true));
+  with_session(call, session, Turn::Shared,
+               [call, command = std::move(command),
+                ticket = std::move(ticket)](const Session& shell) mutable {
+                 start_job(call, shell.place(std::move(command)), std::move(ticket));
+               });
+  return {};
+}
+
+Status interrupt_session(const Call& call, const std::shared_ptr<void>& session) {
+  with_session(call, session, Turn::Now, [reply = call.reply](Session& found) {
+    found.interrupt();
+    reply.done();
+  });
+  return {};
+}
+
+Status close_session(const Call& call, const std::shared_ptr<void>& session) {
+  // Not submitted to the sandbox, since closing succeeds even after that has closed.
+  const bool posted = call.runtime.loop().post([reply = call.reply, handle = handle_of(session)] {
+    const auto found = handle.session.lock();
+    found ? found->close(session_closed(handle.kind), [reply] { reply.done(); }) : reply.done();
+  });
+  if (!posted) call.reply.done();
+  return {};
+}
+
+Status run_code(const Call& call, std::string_view language, exec::Command command) {
+  const Kind kind = SBX_TRY(session::parse_kind(language));
+  if (kind == Kind::Shell) return invalid(R"("shell" is not a language for cells: open a shell)");
+  SBX_TRY(admit_run(call, command, false));
+  call.sandbox->submit(call.reply, Turn::Shared,
+                       [call, kind, command = std::move(command)](const Hold&) mutable {
+                         call.sandbox->sessions().usual(kind)->run(std::move(command), call.reply);
+                       });
+  return {};
+}
+
+}  // namespace sbx::runtime

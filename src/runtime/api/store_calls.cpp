@@ -1,0 +1,78 @@
+#include "runtime/api/store_calls.hpp"
+
+#include "runtime/gate.hpp"
+#include "runtime/runtime.hpp"
+
+namespace sbx::runtime {
+namespace {
+
+Status with_store(loop::Workers& workers, const Call& call, Fields& arguments, StoreWork work) {
+  SBX_TRY(arguments.finish());
+  return answer_on(workers, call, [work = std::move(work)](const Call& running) -> Result<Json> {
+    return work(running, *SBX_TRY(running.runtime.checkpoints().store_of(tenant_of(running))));
+  });
+}
+
+}  // namespace
+
+store::Job job_for(const Call& call, const char* phase) {
+  return instance::job_for(call.reply, [&call] { return call.abandoned(); }, phase);
+}
+
+// A host directory is reached with the runtime's rights, which may be more than the sandbox's.
+Status admit_to_host_directory(const Call& call) {
+  if (!call.sandbox->volumes().directories().workspace.borrowed) return {};
+  return call.runtime.gate().admit(call, control::Scope::Host);
+}
+
+const control::Tenant& tenant_of(const Call& call) {
+  return (call.sandbox ? call.sandbox->owner() : call.caller)->tenant();
+}
+
+Status answer_on(loop::Workers& workers, const Call& call,
+                 std::function<Result<Json>(const Call&)> work) {
+  const auto run = [call, work = std::move(work)]() -> Status {
+    if (call.abandoned()) return loop::cancelled_error();
+    call.answer(SBX_TRY(work(call)));
+    return {};
+  };
+  if (call.sandbox) {
+    call.sandbox->submit(call.reply, Turn::Exclusive, workers, run);
+    return {};
+  }
+  return workers.post([call, run] {
+    if (const Status done = run(); !done) {
+      call.reply.fail(call.runtime.closing() ? runtime_closed() : done.error());
+    }
+  });
+}
+
+Status quick_call(const Call& call, Fields& arguments, StoreWork work) {
+  return with_store(call.runtime.workers(), call, arguments, std::move(work));
+}
+
+Status long_call(const Call& call, Fields& arguments, StoreWork work) {
+  return with_store(call.runtime.long_workers(), call, arguments, std::move(work));
+}
+
+Json describe_checkpoint(const store::Checkpoint& checkpoint) {
+  return {{"id", checkpoint.id},
+          {"digest", checkpoint.digest},
+          {"label", checkpoint.label ? json_from_bytes(*checkpoint.label) : Json()},
+          {"created", checkpoint.created},
+          {"files", checkpoint.files},
+          {"size", checkpoint.size},
+          {"bytes_added", checkpoint.bytes_added}};
+}
+
+Json describe_changes(const std::vector<store::Change>& changes) {
+  static constexpr std::array kKinds{"added", "modified", "deleted"};
+  Json list = Json::array();
+  for (const store::Change& change : changes) {
+    list.push_back({{"path", json_from_bytes(change.path)},
+                    {"kind", kKinds.at(static_cast<std::size_t>(change.kind))}});
+  }
+  return list;
+}
+
+}  // namespace sbx::runtime

@@ -1,0 +1,52 @@
+// Decides what is mounted where. Nothing here touches a file.
+#pragma once
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "isolation/recipe.hpp"
+
+namespace sbx::volumes {
+
+using Mounts = std::vector<isolation::Mount>;
+
+// A writable directory of one sandbox.
+struct Directory {
+  std::string name;  // in a checkpoint: "workspace", "home", or one of the pool's `writable` paths
+  std::string inside;     // where it is mounted
+  std::string path;       // on the host
+  bool borrowed = false;  // the caller's `directory`, and not in the state directory
+};
+
+struct Directories {
+  // Each of them in `scratch`. A writable path that is also the workdir is the workspace.
+  static Directories in(const std::string& scratch, const std::string& workdir,
+                        const std::vector<std::string>& writable);
+
+  Directory workspace;
+  Directory home;
+  std::vector<Directory> writable;
+  std::array<Directory, 2> temporary;  // /tmp and /var/tmp
+
+  // Those that checkpoints hold: all but the temporary ones.
+  [[nodiscard]] std::vector<Directory> saved() const;
+};
+
+// The state directory holds every tenant's files, tokens and audit log.
+struct HiddenState {
+  std::string path;
+  std::string blank;  // an empty directory, to cover it with
+};
+
+// The mounts of these directories, and `further`, parents first. Where one of the host's contains
+// the state directory, that is hidden.
+Mounts arrange_mounts(const Directories& directories, Mounts further, const HiddenState& state);
+// The fewest changes that turn one arrangement into the other.
+isolation::Changes changes_between(const Mounts& before, const Mounts& after);
+
+bool writes_to_host(const Mounts& mounts);
+// Whether one of the mounts is at `path`, or above it.
+bool is_covered(const Mounts& mounts, std::string_view path);
+
+}  // namespace sbx::volumes

@@ -1,0 +1,70 @@
+#include "volumes/state.hpp"
+
+#include <sys/file.h>
+
+#include "base/text.hpp"
+#include "base/tree.hpp"
+#include "volumes/host_paths.hpp"
+
+namespace sbx::volumes {
+namespace {
+
+Result<std::string> default_state_path() {
+  for (const auto& [name, suffix] : {std::pair{"STATESANDBOX_HOME", ""},
+                                     {"XDG_STATE_HOME", "/statesandbox"},
+                                     {"HOME", "/.local/state/statesandbox"}}) {
+    if (const std::string value = host_variable(name); !value.empty()) return value + suffix;
+  }
+  return invalid("no state directory: set STATESANDBOX_HOME or HOME");
+}
+
+// The lock belongs to the open file, so a child that the host forked holds it too, and the
+// directory then waits for a later sweep.
+bool lock_now(int fd) { return ::flock(fd, LOCK_EX | LOCK_NB) == 0; }
+
+}  // namespace
+
+Result<State> State::open(const char* given) {
+  std::string path = given != nullptr ? given : SBX_TRY(default_state_path());
+  if (path.empty()) return invalid("state_dir is empty");
+  if (path.starts_with("~/")) path = SBX_TRY(real_path("home", "~")) + path.substr(1);
+  // Private, because what sandboxes write may be set-id, or anyone's to change.
+  if (const Status made = make_directories(AT_FDCWD, path + "/scratch", 0700); !made) {
+    return host_path_error("state directory", path, made.error().number);
+  }
+  State state;
+  state.path_ = SBX_TRY(real_path("state directory", path));
+  const Fd all = SBX_TRY(open_at(AT_FDCWD, state.path_ + "/scratch", O_RDONLY | O_DIRECTORY));
+  if (SBX_TRY(stat_of(all.get())).st_uid != ::geteuid()) {
+    return invalid("state directory " + quote(path) + " belongs to another user");
+  }
+
+  // Under the parent's lock, no runtime is between making its directory and locking it.
+  SBX_TRY(check(TEMP_FAILURE_RETRY(::flock(all.get(), LOCK_EX)), "lock", path));
+  std::vector<std::pair<std::string, Fd>> abandoned;
+  const auto claim = [&]() -> Status {
+    const auto entries = SBX_TRY(list_directory(all.get()));
+    for (const DirectoryEntry& entry : entries) {
+      auto other = open_at(all.get(), entry.name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+      const bool ours = entry.name.size() == 16 && from_hex(entry.name);
+      if (ours && other && lock_now(other->get())) abandoned.emplace_back(entry.name, other.take());
+    }
+    state.scratch_ = state.path_ + "/scratch/" + SBX_TRY(random_hex(8));
+    SBX_TRY(make_directories(AT_FDCWD, state.blank(), 0700));
+    SBX_TRY(check(::chmod(state.blank().c_str(), 0755), "chmod", state.blank()));
+    state.lock_ = SBX_TRY(open_at(AT_FDCWD, state.scratch_, O_RDONLY | O_DIRECTORY));
+    return check(lock_now(state.lock_.get()) ? 0 : -1, "lock", state.scratch_);
+  };
+  const Status claimed = claim();
+  ::flock(all.get(), LOCK_UN);
+  if (!claimed) return claimed.error();
+  for (const auto& [name, lock] : abandoned) (void)remove_tree(all.get(), name);
+  return state;
+}
+
+void State::close() {
+  if (lock_) (void)remove_tree(AT_FDCWD, scratch_);
+  lock_.reset();
+}
+
+}  // namespace sbx::volumes

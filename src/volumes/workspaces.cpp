@@ -1,0 +1,118 @@
+#include "volumes/workspaces.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/sha256.hpp"
+#include "base/text.hpp"
+#include "base/tree.hpp"
+#include "store/format.hpp"
+
+namespace sbx::volumes {
+namespace {
+
+constexpr std::uint64_t kWorkspaceVersion = 1;
+constexpr std::size_t kLongestWorkspaceName = 200;
+
+bool is_workspace_name(std::string_view name) {
+  const auto refused = [](unsigned char c) { return c == '/' || c < ' ' || c == 0x7f; };
+  return !name.empty() && name.size() <= kLongestWorkspaceName && name.front() != '.' &&
+         std::ranges::none_of(name, refused) && is_utf8(name);
+}
+
+// Each name is one byte of the file ".lock", so there is no lock file to make or remove with it.
+struct flock lock_range(const std::string& name) {
+  std::uint64_t start = 0;
+  for (const char byte : sha256(name).bytes) start = start << 8 | static_cast<unsigned char>(byte);
+  struct flock range{};
+  range.l_type = F_WRLCK;
+  range.l_start = static_cast<off_t>(start >> 2);
+  range.l_len = 1;
+  return range;
+}
+
+Status move_directory(const std::string& from, const std::string& to) {
+  return check(::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE), "move",
+               from);
+}
+
+}  // namespace
+
+// Closing would not do: a child that the host forked meanwhile shares the lock.
+Workspace::~Workspace() {
+  struct flock everything{};
+  everything.l_type = F_UNLCK;
+  ::fcntl(lock_.get(), F_OFD_SETLK, &everything);
+}
+
+Status Workspace::create(const std::string& workspace, const std::string& home) {
+  const std::string draft = scratch_ + "/new-" + SBX_TRY(random_hex(8));
+  const auto assemble = [&]() -> Status {
+    SBX_TRY(check(::mkdir(draft.c_str(), 0700), "mkdir", draft));
+    SBX_TRY(write_file(AT_FDCWD, draft + "/version", std::to_string(kWorkspaceVersion) + "\n"));
+    SBX_TRY(move_directory(workspace, draft + "/workspace"));
+    SBX_TRY(move_directory(home, draft + "/home"));
+    return move_directory(draft, path_);
+  };
+  Status made = assemble();
+  if (!made) (void)remove_tree(AT_FDCWD, draft);
+  exists_ = created_ = static_cast<bool>(made);
+  return made;
+}
+
+void Workspace::undo_creation() {
+  if (created_) (void)remove();
+}
+
+Status Workspace::remove() {
+  const std::string doomed = scratch_ + "/old-" + SBX_TRY(random_hex(8));
+  SBX_TRY(move_directory(path_, doomed));
+  exists_ = created_ = false;
+  return remove_tree(AT_FDCWD, doomed);
+}
+
+Result<std::unique_ptr<Workspace>> Workspaces::take(const std::string& name) const {
+  if (!is_workspace_name(name)) {
+    return invalid("workspace " + quote(name) + ": a name is up to " +
+                   std::to_string(kLongestWorkspaceName) +
+                   " bytes of text, with no slash or control character, and no dot at its start");
+  }
+  SBX_TRY(make_directories(AT_FDCWD, path_, 0700));
+  Fd lock = SBX_TRY(open_at(AT_FDCWD, path_ + "/.lock", O_RDWR | O_CREAT, 0600));
+  struct flock range = lock_range(name);
+  if (::fcntl(lock.get(), F_OFD_SETLK, &range) < 0) {
+    if (errno != EAGAIN && errno != EACCES) return system_error("lock", path_);
+    return Error{Code::Busy, "workspace " + quote(name) + " is in use by another sandbox"};
+  }
+  auto workspace = std::make_unique<Workspace>(path_ + "/" + name, scratch_, std::move(lock));
+  workspace->exists_ = ::access(workspace->path().c_str(), F_OK) == 0;
+  // A power cut can leave the file empty.
+  const auto text = read_file(AT_FDCWD, workspace->path() + "/version", 32);
+  const auto version = text ? parse_integer<std::uint64_t>(trim(*text)) : std::nullopt;
+  if (version > kWorkspaceVersion) {
+    return store::too_new("workspace " + quote(name), *version, kWorkspaceVersion);
+  }
+  return workspace;
+}
+
+Result<std::vector<Workspaces::Row>> Workspaces::list() const {
+  std::vector<Row> rows;
+  const auto dir = open_at(AT_FDCWD, path_, O_RDONLY | O_DIRECTORY);
+  if (!dir && dir.error().number == ENOENT) return rows;
+  if (!dir) return dir.error();
+  const auto lock = open_at(dir->get(), ".lock", O_RDONLY);
+  const auto entries = SBX_TRY(list_directory(dir->get()));
+  for (const DirectoryEntry& entry : entries) {
+    struct stat status{};
+    if (!is_workspace_name(entry.name) || ::fstatat(dir->get(), entry.name.c_str(), &status, 0) < 0)
+      continue;
+    struct flock range = lock_range(entry.name);
+    const bool busy =
+        lock && ::fcntl(lock->get(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+    rows.push_back({entry.name, static_cast<double>(status.st_mtime), busy});
+  }
+  std::ranges::sort(rows, {}, &Row::name);
+  return rows;
+}
+
+}  // namespace sbx::volumes

@@ -1,0 +1,58 @@
+// One tenant's named workspaces. These block.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/fd.hpp"
+
+namespace sbx::volumes {
+
+// The sole use of a name, among all processes, whether or not a workspace has it yet.
+class Workspace {
+ public:
+  Workspace(std::string path, std::string scratch, Fd lock)
+      : path_(std::move(path)), scratch_(std::move(scratch)), lock_(std::move(lock)) {}
+  ~Workspace();
+
+  // It holds the directories "workspace" and "home".
+  [[nodiscard]] const std::string& path() const { return path_; }
+  [[nodiscard]] bool exists() const { return exists_; }
+  // Moves these two directories in. It appears whole or not at all.
+  Status create(const std::string& workspace, const std::string& home);
+  // For a claim that failed: removes it, if `create` made it.
+  void undo_creation();
+  Status remove();
+
+ private:
+  friend class Workspaces;
+  std::string path_;
+  std::string scratch_;
+  Fd lock_;
+  bool exists_ = false;
+  bool created_ = false;
+};
+
+class Workspaces {
+ public:
+  struct Row {
+    std::string name;
+    double created;
+    bool busy;
+  };
+
+  // What is half made or half removed lies in `scratch`, which is swept after a crash.
+  Workspaces(std::string path, std::string scratch)
+      : path_(std::move(path)), scratch_(std::move(scratch)) {}
+
+  // Busy if something else has it.
+  [[nodiscard]] Result<std::unique_ptr<Workspace>> take(const std::string& name) const;
+  [[nodiscard]] Result<std::vector<Row>> list() const;
+
+ private:
+  std::string path_;
+  std::string scratch_;
+};
+
+}  // namespace sbx::volumes

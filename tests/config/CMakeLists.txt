@@ -1,0 +1,1 @@
+sbx_test(config sbx_config)

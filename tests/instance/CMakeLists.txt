@@ -1,0 +1,1 @@
+sbx_test(instance sbx_instance)

@@ -1,0 +1,1 @@
+sbx_test(volumes sbx_volumes)
