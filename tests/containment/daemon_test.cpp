@@ -85,17 +85,16 @@ TEST_CASE("a command that kills or stops its keeper does not escape") {
       "do sleep .01; done; echo ready; ";
   for (const std::string blow :
        {"kill -9 $PPID; sleep 60", "for i in $(seq 3000); do kill -STOP $PPID; sleep .02; done",
-        "/flood hops 20000; sleep 60"}) {
+        "/flood hops 20000 60; sleep 60"}) {
     INFO(blow);
-    auto process = box.spawn(Command::script("rm -f beat; " + beat + blow));
+    auto process = box.spawn(Command::script("rm -f beat; exec 9>held; flock 9; " + beat + blow));
     process.expect("ready", 60);
     if (blow.starts_with("/flood"))
       REQUIRE(eventually([&] { return box.files().read("beat").find("xx") != std::string::npos; }));
     if (!blow.starts_with("kill -9")) process.kill();
     CHECK(process.wait(60)->signal == SIGKILL);
-    const std::string before = box.files().read("beat");
-    CHECK(output_of(box, "sleep .2; grep -lxE 'sh|flood' /proc/[0-9]*/comm; true").empty());
-    CHECK(box.files().read("beat") == before);
+    // Every descendant holds the lock, and would for a minute if it were left alive.
+    CHECK(box.run(Command::script("flock -w 30 held true")).ok());
   }
   CHECK(thrown_by([&] { bystander.wait(0); }).code() == SBX_TIMEOUT);
   CHECK(output_of(

@@ -139,7 +139,7 @@ def handles_of(rt, tmp_path):
 
 def test_the_table_has_every_operation_of_the_core():
     sources = "".join(path.read_text() for path in SOURCE.rglob("*.?pp"))
-    declared = set(re.findall(r'\{\s*"([\w.]+)",\s*[\w:]*Scope[\w:]*\s*\}', sources))
+    declared = set(re.findall(r'\{\s*"([\w.]+)",\s*[\w:]*Scope[\w:]*\s*[,}]', sources))
     assert declared == {name.split()[0] for name in OPERATIONS}
 
 

@@ -93,18 +93,16 @@ def test_files_processes_and_errors(on_loop):
 def test_slow_async_callback_holds_back_only_its_own_command(on_loop):
     async def main(rt):
         sb = await rt.sandbox()
-        sizes, go = [], asyncio.Event()
+        sizes, finished_early = [], set()
 
         async def on_stdout(text):
+            if sum(sizes) < 32 << 20:
+                finished_early.add((await sb.run("[ -e done ]")).ok)
             sizes.append(len(text))
-            await go.wait()
 
-        script = "touch up; head -c 64M /dev/zero; touch done"
-        flood = asyncio.create_task(sb.run(script, on_stdout=on_stdout, max_output=10))
-        await until(lambda: sb.files.exists("up"))
-        assert not (await sb.run("sleep .5; [ -e done ]")).ok
-        go.set()
-        assert (await flood).ok and sum(sizes) == 64 << 20
+        script = "head -c 64M /dev/zero; touch done"
+        assert (await sb.run(script, on_stdout=on_stdout, max_output=10)).ok
+        assert finished_early == {False} and sum(sizes) == 64 << 20
 
     on_loop(main)
 

@@ -3,7 +3,6 @@
 import os
 import pickle
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
 
@@ -209,12 +208,11 @@ def test_child_that_holds_the_pipe_neither_delays_the_result_nor_dies(sb, child)
 
 
 def test_timeout_ends_a_child_that_left_the_process_group(sb):
-    script = "trap '' TERM; setsid sh -c 'while :; do echo x >>beat; sleep .1; done' & wait"
-    assert sb.run(script, timeout=1).reason == "timeout"
-    size = sb.files.stat("beat").size
-    assert size > 0
-    time.sleep(0.4)
-    assert sb.files.stat("beat").size == size
+    script = "trap '' TERM; setsid flock held sh -c 'echo locked; sleep 600' & wait"
+    r = sb.run(script, timeout=1)
+    assert (r.reason, r.stdout) == ("timeout", "locked\n")
+    # Only the child's death frees the lock.
+    assert sb.run("flock -w 30 held true").ok
 
 
 def test_timeout_spares_the_children_of_other_commands(sb):

@@ -98,8 +98,10 @@ def test_unread_output_is_dropped_oldest_first_and_counted(sb, eventually):
 
 def test_blocking_overflow_slows_the_writer_and_loses_nothing(sb):
     p = sb.spawn("head -c 8M /dev/zero; touch done", max_output=4096, overflow="block")
-    chunks = [p.read(30)]
-    assert not sb.run("sleep .2; [ -e done ]").ok
+    chunks = []
+    while sum(len(chunk.data) for chunk in chunks) < 4 << 20:
+        chunks.append(p.read(30))
+        assert not sb.run("[ -e done ]").ok
     chunks.extend(p)
     assert sum(len(chunk.data) for chunk in chunks) == 8 << 20
     assert not any(chunk.skipped for chunk in chunks)

@@ -1,7 +1,6 @@
 """Programs on a terminal, driven as a person would."""
 
 import re
-import time
 
 import pytest
 
@@ -158,7 +157,10 @@ def test_unread_ends_do_not_pile_up(sb):
     script = "until [ -e go ]; do sleep .01; done; read a; read b; echo got $b."
     process = sb.spawn(script, pty=(24, 80))
     process.close_stdin()
-    time.sleep(0.5)
+    # By the time that another terminal has been given five ends, this one had as many chances.
+    reader = sb.spawn("read; read; read; read; read; echo ended", pty=(24, 80))
+    reader.close_stdin()
+    assert "ended" in reader.wait(30).stdout
     process.write("line\n")
     sb.files.write("go", "")
     assert "got line." in process.wait(30).stdout
