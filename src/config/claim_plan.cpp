@@ -39,7 +39,7 @@ constexpr auto kClaimOptions = std::to_array<ClaimOption>({
     {"mounts", [](Asked asked, Pools) { return !asked.settings.mounts.empty(); },
      kHostPaths | kMounts, Scope::Host},
     {"tools", [](Asked asked, Pools) { return !asked.settings.tools.empty(); },
-     kMounts | kEnvironment | kNewProcesses, Scope::Host},
+     kHostPaths | kMounts | kEnvironment | kNewProcesses, Scope::Host},
     {"host_ports", [](Asked asked, Pools) { return !asked.access.host_ports.empty(); },
      kNetwork, Scope::Host},
     {"allow", [](Asked asked, Pools) { return !asked.access.allow.empty(); },

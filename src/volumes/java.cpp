@@ -57,9 +57,14 @@ Status JavaWrapper::add_tool(const std::string& program) {
   return jdk.empty() ? Status() : add(isolation::Mount::Kind::Host, jdk, jdk);
 }
 
-Status JavaWrapper::add_mounted(const isolation::Mount& mount) {
+Status JavaWrapper::add_mounted(const isolation::Mount& mount,
+                                const std::vector<isolation::Mount>& all) {
   // In a writable one the sandbox must find the host's own file.
   if (mount.writable || !exists(mount.source + kLauncher)) return {};
+  for (const isolation::Mount& other : all) {
+    if (other.target == mount.target + "/bin" || other.target == mount.target + kLauncher)
+      return {};
+  }
   const auto real = real_path("java", mount.source + kLauncher);
   return real && jdk_of(*real) == mount.source ? add(mount.kind, mount.source, mount.target)
                                                : Status();

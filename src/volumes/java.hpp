@@ -24,8 +24,8 @@ class JavaWrapper {
   Status add_system(const std::string& rootfs);
   // The one that this real path of the host is the launcher of, which has the same path inside.
   Status add_tool(const std::string& program);
-  // The one whose top directory is the mount's source.
-  Status add_mounted(const isolation::Mount& mount);
+  // The one whose top directory is the mount's source, unless another of `all` covers its launcher.
+  Status add_mounted(const isolation::Mount& mount, const std::vector<isolation::Mount>& all);
 
   // Adds what wraps them. The mounts must come after those that show the JDKs.
   void apply(std::vector<isolation::Entry>& entries, std::vector<isolation::Mount>& mounts) const;

@@ -109,7 +109,8 @@ class ToolResolver {
     for (const fs::path& program : programs) {
       if (is_visible(program)) SBX_TRY(java.add_tool(program));
     }
-    for (const isolation::Mount& mount : setting_.mounted) SBX_TRY(java.add_mounted(mount));
+    for (const isolation::Mount& mount : setting_.mounted)
+      SBX_TRY(java.add_mounted(mount, setting_.mounted));
     java.apply(toolset_.entries, toolset_.mounts);
     return {};
   }
@@ -170,8 +171,8 @@ class ToolResolver {
     return {};
   }
 
-  // A sandbox may have written the file. So it brings only an interpreter that is on the host's
-  // PATH or in a virtualenv, and all else that it names is only reported.
+  // A sandbox may have written the file. So it brings only an interpreter that the host's PATH or
+  // a link in a virtualenv leads to, and all else that it names is only reported.
   Status add_needs_of(const fs::path& real, int depth) {
     if (isolation::is_system_path(real.string()) || !examined_.insert(real).second) return {};
     const ProgramNeeds needs = SBX_TRY(read_program_needs(real));

@@ -30,6 +30,29 @@ constexpr std::array kDispatchers{
     Dispatcher{"snap"},
 };
 
+// A manager whose shims are in ROOT/shims, and the variable that names its root.
+struct ShimKeeper {
+  std::string_view manager;
+  const char* variable;
+};
+constexpr auto kShimKeepers = std::to_array<ShimKeeper>({
+    {"asdf", "ASDF_DATA_DIR"},
+    {"crenv", "CRENV_ROOT"},
+    {"exenv", "EXENV_ROOT"},
+    {"goenv", "GOENV_ROOT"},
+    {"jenv", "JENV_ROOT"},
+    {"luaenv", "LUAENV_ROOT"},
+    {"mise", "MISE_DATA_DIR"},
+    {"nodenv", "NODENV_ROOT"},
+    {"phpenv", "PHPENV_ROOT"},
+    {"plenv", "PLENV_ROOT"},
+    {"pyenv", "PYENV_ROOT"},
+    {"rbenv", "RBENV_ROOT"},
+    {"rtx", "RTX_DATA_DIR"},
+    {"scalaenv", "SCALAENV_ROOT"},
+    {"swiftenv", "SWIFTENV_ROOT"},
+});
+
 // Where managers keep one directory for each Python: a variable or its default, and the rest.
 struct PythonStore {
   const char* variable;
@@ -60,21 +83,33 @@ Result<std::string> ask_manager(const std::string& program, const std::string& m
   return unresolved_shim(shim, "`" + manager + " which` does not know it");
 }
 
-// For pyenv, rbenv, asdf and their kin, whose shims are in MANAGER/shims.
+// A sandbox may have made the shim and all around it. So the manager is one that is known, or
+// that lies in ~/.MANAGER, and is looked for where installers put it: not beside the shim, nor on
+// PATH.
 Result<std::string> resolve_in_shims(const std::filesystem::path& shim) {
-  const std::filesystem::path root = shim.parent_path().parent_path();
-  std::string manager = root.filename();
+  const std::filesystem::path top = shim.parent_path().parent_path();
+  std::string manager = top.filename();
   if (manager.starts_with('.')) manager.erase(0, 1);
   if (manager == "pyenv-virtualenv") manager = "pyenv";
-  // Not PATH, for the same reason as below.
-  std::vector<std::string> places{root / "bin"};
-  if (root.parent_path().filename() == "plugins")
-    places.push_back(root.parent_path().parent_path() / "bin");
+  const auto* known = std::ranges::find(kShimKeepers, manager, &ShimKeeper::manager);
+  if (known == kShimKeepers.end()) {
+    if (top == host_variable("HOME") + "/." + manager)
+      return ask_manager(find_program((top / "bin").string(), manager), manager, shim);
+    return unresolved_shim(shim, quote(manager) + " is not a known version manager");
+  }
+  std::vector<std::string> places;
+  if (const std::string root = host_variable(known->variable); !root.empty())
+    places.push_back(root + "/bin");
   for (const std::string& in_home : {"/." + manager, std::string("/.local"), std::string("/go"),
                                      std::string("/.cargo"), std::string()})
     places.push_back(host_variable("HOME") + in_home + "/bin");
-  places.insert(places.end(), {"/home/linuxbrew/.linuxbrew/bin", isolation::kSystemPath});
-  return ask_manager(find_program(join(places, ":"), manager), manager, shim);
+  places.insert(places.end(), {"/opt/" + manager + "/bin", "/usr/local/" + manager + "/bin",
+                               "/home/linuxbrew/.linuxbrew/bin", isolation::kSystemPath});
+  const std::string program = find_program(join(places, ":"), manager);
+  if (program.empty())
+    return unresolved_shim(
+        shim, quote(manager) + " is neither in its usual place nor under $" + known->variable);
+  return ask_manager(program, manager, shim);
 }
 
 }  // namespace

@@ -113,7 +113,10 @@ void Volumes::place_workspace(const std::string& workdir, const ClaimedPaths& pa
 Status Volumes::refill(const std::function<Status()>& fill) {
   refilled_ = true;
   remove_startup_files(directories_.home.path, mounts_);
-  return fill();
+  SBX_TRY(fill());
+  // Before any mount, whose empty mount point would take their place for good.
+  add_startup_files(directories_.home.path, host_.user);
+  return {};
 }
 
 void Volumes::relocate(const std::string& name, const std::string& path) {

@@ -465,6 +465,12 @@ def test_a_startup_file_that_is_a_link_is_never_followed_on_the_host(rt, tmp_pat
     assert not (tmp_path / "made").exists()
 
 
+def test_a_mount_leaves_no_empty_startup_file_in_a_workspace(rt, tmp_path):
+    (tmp_path / "rc").write_text("mounted")
+    rt.sandbox(workspace="mounted", mounts=[ss.Mount(tmp_path / "rc", "~/.profile")]).close()
+    assert ".bashrc" in out(rt.sandbox(workspace="mounted"), "cat ~/.profile")
+
+
 def test_a_mounted_startup_file_stays_mounted(make_runtime, tmp_path):
     (tmp_path / "rc").write_text("mounted")
     mount = {"source": tmp_path / "rc", "target": "~/.bashrc"}

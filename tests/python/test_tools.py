@@ -84,6 +84,12 @@ def test_a_shim_in_a_managers_folder(rt, home, monkeypatch, manager):
     assert greeting(rt) == "hello"
 
 
+def test_an_unknown_manager_in_the_home(rt, home):
+    put(home / ".xenv/bin/xenv", f"#!/bin/sh\necho {install(home / '.xenv/versions/1')}\n")
+    shim = put(home / ".xenv/shims/greet", "#!/bin/sh\nexit 9\n")
+    assert rt.sandbox(tools=[shim]).run("greet").stdout == "hello"
+
+
 @pytest.mark.parametrize("make_link", [os.link, os.symlink])
 def test_a_rustup_proxy(rt, home, make_link):
     real = install(home / ".rustup/toolchains/stable")
@@ -110,7 +116,26 @@ def test_a_manager_that_a_sandbox_could_have_planted_is_not_run(rt, home, tmp_pa
     put(tmp_path / "project/evil/bin/evil", planted.read_text())
     with pytest.raises(ss.Unsupported, match="if you trust that path"):
         rt.sandbox(tools=[put(tmp_path / "project/script", f"#!{in_shims}\n")])
+    for root, manager in {
+        "project/evil": "project/evil/bin/evil",
+        "project/.rbenv": "project/.rbenv/bin/rbenv",
+        "project/plugins/nodenv": "project/bin/nodenv",
+        "project/other": "home/bin/other",
+    }.items():
+        put(tmp_path / manager, planted.read_text())
+        with pytest.raises(ss.NotFound, match="path of the real program"):
+            rt.sandbox(tools=[put(tmp_path / root / "shims/greet", "#!/bin/sh\n")])
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_manager_elsewhere_is_found_by_its_variable(rt, home, tmp_path, monkeypatch):
+    root = tmp_path / "srv/plenv"
+    put(root / "bin/plenv", f"#!/bin/sh\necho {install(root / 'versions/1')}\n")
+    shim = put(root / "shims/greet", "#!/bin/sh\nexit 9\n")
+    with pytest.raises(ss.NotFound, match="PLENV_ROOT"):
+        rt.sandbox(tools=[shim])
+    monkeypatch.setenv("PLENV_ROOT", str(root))
+    assert rt.sandbox(tools=[shim]).run("greet").stdout == "hello"
 
 
 def test_a_snap_is_refused_with_the_cure(rt, home):
@@ -216,3 +241,6 @@ def test_a_jdk_as_a_tool_or_a_mount_keeps_its_heap_within_the_limit(rt, home, ne
         found = rt.sandbox(memory="500M", **options).run(f"{command} -XshowSettings:vm -version")
         assert found.stderr.startswith("VM settings:"), options
         assert 280 < float(re.search(r"Heap Size.*: ([\d.]+)M", found.stderr)[1]) < 305
+    own = put(home / "own", "#!/bin/sh\necho own\n")
+    covered = rt.sandbox(mounts=[ss.Mount(jdk, "/opt/j"), ss.Mount(own, "/opt/j/bin/java")])
+    assert covered.run("/opt/j/bin/java").stdout == "own\n"
