@@ -1,6 +1,7 @@
 #include "session/holder.hpp"
 
 #include <poll.h>
+#include <sys/socket.h>
 
 #include "session/protocol.hpp"
 
@@ -23,11 +24,20 @@ bool Drain::has_writer() const { return has_peer(probe.get()); }
 
 Result<std::shared_ptr<Holder>> Holder::start(exec::Runner& runner, const loop::Task& changed) {
   auto self = std::make_shared<Holder>();
-  FdPair lifeline = SBX_TRY(make_pipe());
+  FdPair lifeline = SBX_TRY(make_socket_pair(SOCK_STREAM));
   self->lifeline_ = std::move(lifeline.second);
+  const auto on_greeting = [weak = std::weak_ptr(self), changed](int) {
+    const auto holder = weak.lock();
+    char newline = 0;
+    holder->spoke_ = ::recv(holder->lifeline_.get(), &newline, 1, MSG_DONTWAIT) == 1;
+    holder->greeting_.want(0);
+    changed();
+  };
+  self->greeting_ = SBX_TRY(
+      loop::Watch::open(runner.loop(), self->lifeline_.get(), loop::Watch::kRead, on_greeting));
   // The last argument only names it in `ps`.
   exec::Launch launch{
-      .argv = {"/bin/sh", "-c", "read _", "session-pipes"}, .cwd = "/", .long_lived = true};
+      .argv = {"/bin/sh", "-c", "echo; read _", "session-pipes"}, .cwd = "/", .long_lived = true};
   launch.descriptors.push_back(std::move(lifeline.first));
   for (int fd = 1; fd < kCodeSlot; ++fd) {
     launch.descriptors.push_back(SBX_TRY(duplicate(launch.descriptors[0].get())));

@@ -35,8 +35,10 @@ class Holder {
   // `changed` runs when it has started, and when it has ended.
   static Result<std::shared_ptr<Holder>> start(exec::Runner& runner, const loop::Task& changed);
 
-  // 0 until it has started.
-  [[nodiscard]] int pid() const { return pid_; }
+  // 0 until its descriptors can be opened through /proc. That is not yet so when its keeper says
+  // that it has started, since `execve` frees the parent before it makes the child inspectable. So
+  // the holder says so itself.
+  [[nodiscard]] int pid() const { return spoke_ ? pid_ : 0; }
   [[nodiscard]] const std::optional<Error>& failure() const { return failure_; }
   // Whether nothing that an earlier step started has a pipe that `command` needs.
   [[nodiscard]] bool unshared(const exec::Command& command);
@@ -55,6 +57,8 @@ class Holder {
 
   std::array<Fd, 4> anchors_;  // from kCodeSlot on
   Fd lifeline_;
+  loop::Watch greeting_;  // on the lifeline
+  bool spoke_ = false;
   std::weak_ptr<exec::Process> process_;
   std::vector<Drain> drains_;
   int pid_ = 0;

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import threading
 
 import pytest
@@ -441,3 +442,18 @@ def test_finished_jobs_and_closed_shells_leave_no_descriptors(sb, eventually):
         churn()
     # Up to two keepers wait for the next command.
     eventually(lambda: len(os.listdir("/proc/self/fd")) <= before + 2)
+
+
+def test_a_step_waits_until_its_pipes_can_be_opened(rt, tmp_path):
+    # Every process is closed to /proc for a moment as it starts. An unreadable program stays
+    # so, which draws that moment out for the /bin/sh that holds the pipes.
+    shutil.copy("/bin/bash", tmp_path / "closed")
+    (tmp_path / "closed").chmod(0o111)
+    (tmp_path / "sh").write_text('#!/opt/closed\n/bin/sleep .2; exec /bin/bash "$@"\n')
+    (tmp_path / "sh").chmod(0o755)
+    mounts = [
+        ss.Mount(tmp_path / "closed", "/opt/closed"),
+        ss.Mount(tmp_path / "sh", os.path.realpath("/bin/sh")),
+    ]
+    r = rt.sandbox(mounts=mounts).shell().run("echo ran")
+    assert (r.stdout, r.restarted) == ("ran\n", False)
