@@ -42,7 +42,7 @@ std::string cure_for(const Error& failure, bool privileged) {
   }
   if (!privileged && sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1")) {
     return "AppArmor restricts user namespaces, as on Ubuntu 24.04: install statesandbox-helper as "
-           "/usr/local/libexec/statesandbox-helper, and load the each "
+           "/usr/local/libexec/statesandbox-helper, and load the profile "
            "packaging/apparmor/statesandbox-helper "
            "with apparmor_parser";
   }
