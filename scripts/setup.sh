@@ -74,23 +74,39 @@ unpack_promtool() (
   rm "$package"_*.deb
 )
 
-# Installs each line of conda.txt into a folder of $SBX_CONDA_DIR, once. The checkout will not do,
-# since root's may lie where no other user can read.
+# install_conda FOLDER PACKAGE...: makes FOLDER an environment of conda-forge's packages, once.
+install_conda() {
+  # An environment holds its own path, so one that has been moved is made again.
+  if is_current "$1/.installed" "$*"; then return; fi
+  if ! command -v micromamba >/dev/null; then
+    say "There is no micromamba here: install it, or put conda-forge's ${*:2} in $1 yourself."
+    return
+  fi
+  say "Installing ${*:2} into $1"
+  if [[ -f $1/.installed ]]; then rm -rf "$1"; fi
+  (umask 022 && micromamba create -y -q -p "$1" --override-channels -c conda-forge "${@:2}" </dev/null >&2) &&
+    echo "$*" >"$1/.installed"
+}
+
+# Installs each line of conda.txt into a folder of $SBX_CONDA_DIR. The checkout will not do, since
+# root's may lie where no other user can read.
 install_conda_packages() {
   local folder package default=${XDG_CACHE_HOME:-$HOME/.cache}/statesandbox-conda
   if ((EUID == 0)); then default=/opt/statesandbox-conda; fi
   export SBX_CONDA_DIR=${SBX_CONDA_DIR:-$default}
   while read -r folder package; do
-    folder=$SBX_CONDA_DIR/$folder
-    if is_current "$folder/.installed" "$package"; then continue; fi
-    if ! command -v micromamba >/dev/null; then
-      say "There is no micromamba here: install it, or put conda-forge's $package in $folder yourself."
-      continue
-    fi
-    say "Installing $package into $folder"
-    (umask 022 && micromamba create -y -q -p "$folder" -c conda-forge "$package" </dev/null >&2)
-    echo "$package" >"$folder/.installed"
+    install_conda "$SBX_CONDA_DIR/$folder" "$package"
   done < <(grep -v '^#' scripts/conda.txt)
+}
+
+# The oldest and the newest Python that cells are tested on, where tests/python/cell_fixtures.py looks
+# for them. Without them those tests skip, or fail if SBX_REQUIRE_TESTS is set.
+install_pythons() {
+  local version
+  for version in 3.8 3.14; do
+    install_conda "$PWD/build/pythons/$version" "python=$version" pip ||
+      say "Cells are not tested on Python $version: micromamba could not install it."
+  done
 }
 
 install_node_modules() {

@@ -16,7 +16,7 @@ test_python() {
   setup run test
   build test
   if have_node; then build_node test; fi
-  source scripts/pythons.sh && install_pythons
+  install_pythons
   pytest tests --ignore=tests/packages
 }
 
