@@ -1,4 +1,4 @@
-// One sandbox's connections, each from its acceptance to its entry in the events.
+// One sandbox's connections, each from its acceptance to its event.
 #pragma once
 
 #include <map>

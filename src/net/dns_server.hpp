@@ -37,7 +37,7 @@ class DnsServer {
   ~DnsServer();
 
   Status start(FirstSockets first_sockets);
-  // Enters in the events what the tap has seen.
+  // Reports what the tap has seen.
   void report_closed_ports();
 
  private:

@@ -18,7 +18,7 @@ Error network_closed() { return {Code::Closed, "the sandbox is closed"}; }
 // The loop, and all that lives on it.
 class Hub {
  public:
-  // A Network's other half. Its members go in reverse, so the events hears of every connection.
+  // A Network's other half. Its members go in reverse, so every connection is still reported.
   struct Gateway {
     Gateway(Hub& hub, Access access, SocketMaker inside, Observer observer)
         : context{*hub.loop,

@@ -58,11 +58,12 @@ constexpr auto kMethods = std::to_array<Method>({
 }  // namespace table
 
 Result<const Method*> find_method(Method::On on, std::string_view name) {
+  for (const Method& method : table::kMethods) {
+    if (method.on == on && method.operation.name == name) return &method;
+  }
   std::vector<std::string> names;
   for (const Method& method : table::kMethods) {
-    if (method.on != on) continue;
-    if (method.operation.name == name) return &method;
-    names.emplace_back(method.operation.name);
+    if (method.on == on) names.emplace_back(method.operation.name);
   }
   return invalid("unknown method " + quote(name) + "; " + suggest("method", name, names));
 }

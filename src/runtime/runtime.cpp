@@ -129,23 +129,23 @@ std::vector<std::shared_ptr<instance::PoolTemplate>> Runtime::pools() const {
 }
 
 Status Runtime::add_pool(config::PoolConfig config) {
-  const auto each = SBX_TRY(instance::PoolTemplate::resolve(services_, std::move(config)));
-  const std::string& name = each->config.name;
-  each->pool =
-      std::make_shared<pool::Pool>(*services_.loop, name, each->config.sizes,
-                                   [this, weak = std::weak_ptr(each)](pool::Pool::Provided done) {
-                                     Sandbox::provide(services_, weak.lock(), std::move(done));
-                                   });
+  const auto resolved = SBX_TRY(instance::PoolTemplate::resolve(services_, std::move(config)));
+  const std::string& name = resolved->config.name;
+  resolved->pool = std::make_shared<pool::Pool>(
+      *services_.loop, name, resolved->config.sizes,
+      [this, weak = std::weak_ptr(resolved)](pool::Pool::Provided done) {
+        Sandbox::provide(services_, weak.lock(), std::move(done));
+      });
   Status added = runtime_closed();
   services_.loop->call([&] {
     if (services_.closing) return;
     {
       const std::lock_guard lock(mutex_);
-      added = pools_.try_emplace(name, each).second
+      added = pools_.try_emplace(name, resolved).second
                   ? Status()
                   : invalid("pool " + quote(name) + " exists already");
     }
-    if (added) each->pool->refill();
+    if (added) resolved->pool->refill();
   });
   return added;
 }

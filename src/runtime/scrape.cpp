@@ -15,9 +15,9 @@ double share_of(std::uint64_t used, std::optional<std::uint64_t> bound) {
   return bound ? static_cast<double>(used) / static_cast<double>(*bound) : 0;
 }
 
-void scrape_pool(const instance::PoolTemplate& each, control::Metrics& metrics) {
-  const std::string& pool = each.config.name;
-  const pool::Stats stats = each.pool->stats();
+void scrape_pool(const instance::PoolTemplate& source, control::Metrics& metrics) {
+  const std::string& pool = source.config.name;
+  const pool::Stats stats = source.pool->stats();
   const auto add = [&](Metric metric, control::Metrics::Labels labels, std::uint64_t value) {
     metrics.add(metric, labels, static_cast<double>(value));
   };
@@ -32,7 +32,7 @@ void scrape_pool(const instance::PoolTemplate& each, control::Metrics& metrics) 
     add(Metric::PoolRecycles, {pool, reason}, count);
   for (const auto& [reason, count] : stats.failures)
     add(Metric::PoolFailures, {pool, reason}, count);
-  metrics.add(Metric::PoolSaturation, {pool}, share_of(stats.live, each.config.sizes.limit));
+  metrics.add(Metric::PoolSaturation, {pool}, share_of(stats.live, source.config.sizes.limit));
 }
 
 void scrape_tiers(Runtime& runtime, std::optional<std::uint64_t> capacity,

@@ -80,12 +80,11 @@ Status report_stats(const Call& call, Fields& arguments) {
 
 Status report_host(const Call& call, Fields& arguments) {
   SBX_TRY(arguments.finish());
-  return call.runtime.workers().post([call] {
-    const auto etc = report_etc();
-    if (!etc) return call.reply.fail(etc.error());
+  return work_on(call, call.runtime.workers(), [call]() -> Status {
     Json report = report_layers(call.runtime.launcher().abilities());
-    report["etc"] = *etc;
+    report["etc"] = SBX_TRY(report_etc());
     call.answer(report);
+    return {};
   });
 }
 

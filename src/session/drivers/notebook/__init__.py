@@ -34,3 +34,9 @@ def caller() -> FrameType:
     while frame.f_back and frame.f_code.co_filename.startswith(("<driver", "<frozen importlib")):
         frame = frame.f_back
     return frame
+
+
+def callers_variables() -> dict[str, Any]:
+    """A copy of the globals and locals of that frame."""
+    frame = caller()
+    return {**frame.f_globals, **frame.f_locals}

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import re
 
-from . import TYPE_CHECKING, caller
+from . import TYPE_CHECKING, callers_variables
 
 if TYPE_CHECKING:
     from typing import Any
@@ -19,8 +19,7 @@ ESCAPED_DOLLAR = re.compile(r"\$\$\w")
 
 
 def expand(text: str) -> str:
-    frame = caller()
-    names = {**frame.f_globals, **frame.f_locals}
+    names = callers_variables()
     parts = []
     at = doubled = 0
     quote = ""

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from . import UsageError, caller
+from . import UsageError, callers_variables
 from .magics import find
 
 FACTS: dict[str, Callable[[Any], object]] = {
@@ -25,8 +25,7 @@ BRIEF = [title for title in FACTS if title != "Source"]
 
 
 def visible_names() -> dict[str, Any]:
-    frame = caller()
-    return {**vars(builtins), **frame.f_globals, **frame.f_locals}
+    return {**vars(builtins), **callers_variables()}
 
 
 def look_up(name: str) -> object:

@@ -11,6 +11,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
 from . import TYPE_CHECKING, caller, display, interpreter, load
+from .forms import REPR_METHODS
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -19,18 +20,8 @@ if TYPE_CHECKING:
 FUNCTIONS = ("display", "update_display", "publish_display_data", "clear_output", "DisplayHandle")
 DISPLAY_MODULES = ("display", "core.display", "core.display_functions", "lib.display")
 # display_html and its kin
-ONE_FORM = {
-    "pretty": "text/plain",
-    "html": "text/html",
-    "markdown": "text/markdown",
-    "latex": "text/latex",
-    "svg": "image/svg+xml",
-    "png": "image/png",
-    "jpeg": "image/jpeg",
-    "json": "application/json",
-    "javascript": "application/javascript",
-    "pdf": "application/pdf",
-}
+ONE_FORM = {method.split("_")[2]: mime for mime, method in REPR_METHODS.items()}
+ONE_FORM["pretty"] = "text/plain"
 
 
 def get_ipython() -> Any:

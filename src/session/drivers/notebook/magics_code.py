@@ -21,7 +21,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from . import UsageError, caller, interpreter
+from . import UsageError, caller, callers_variables, interpreter
 from .forms import add_output
 from .magics import options
 
@@ -118,8 +118,7 @@ def time_repeatedly(line: str, body: str | None = None) -> TimeitResult | None:
     source, name = place(statement)
     function.body[1].body += interpreter.parse(source, name).body
     function.body[:0] = interpreter.parse(setup, name).body
-    frame = caller()
-    scope = {**frame.f_globals, **frame.f_locals}
+    scope = callers_variables()
     exec(compile(template, name, "exec", dont_inherit=True), scope, made := {})  # type: ignore[var-annotated]
     timer: Any = timeit.Timer(timer=time.process_time if "c" in flags else time.perf_counter)
     timer.inner = made["timed"]
