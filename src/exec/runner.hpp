@@ -18,6 +18,7 @@ struct Setting {
   Environment env;
   std::string workdir;
   std::string shell;  // the path of bash, or of sh
+  std::string user;   // of a command that names none; empty unless the sandbox has an image
 
   // A relative path starts at the workspace, and "~" is the home.
   [[nodiscard]] std::string absolute(std::string_view path) const;

@@ -13,7 +13,7 @@
 namespace sbx::wire {
 
 // Both ends must be the same build; this catches a stale file at helper_path.
-inline constexpr std::uint32_t kProtocol = 3;
+inline constexpr std::uint32_t kProtocol = 4;
 
 enum class Type : std::uint8_t {
   Failure = 1,
@@ -193,13 +193,18 @@ struct Pin {
   using Reply = Done<0>;
 };
 
+// In a sandbox with an image, a request's `user` is "name", "uid" or either with ":group", as the
+// sandbox's own /etc names them, and a path or `cwd` that starts with "~" starts at that user's
+// home. One that it does not name is a Failure with the step "user". Elsewhere `user` is empty.
+
 struct OpenFile {
   enum class Purpose : std::uint8_t { Read, List, Write };
   Purpose purpose = Purpose::Read;
   std::string path;
   bool follow = true;
   std::int32_t mode = -1;  // Write: to apply, if not negative
-  SBX_MESSAGE(OpenFile, purpose, path, follow, mode)
+  std::string user;
+  SBX_MESSAGE(OpenFile, purpose, path, follow, mode, user)
   using Reply = Done<1>;
 };
 
@@ -209,14 +214,16 @@ struct ChangeFile {
   std::string path;
   std::string other;  // a link's target, or the new name
   std::uint32_t mode = 0;
-  SBX_MESSAGE(ChangeFile, action, path, other, mode)
+  std::string user;
+  SBX_MESSAGE(ChangeFile, action, path, other, mode, user)
   using Reply = Done<0>;
 };
 
 struct StatFile {
   std::string path;
   bool follow = false;
-  SBX_MESSAGE(StatFile, path, follow)
+  std::string user;
+  SBX_MESSAGE(StatFile, path, follow, user)
 
   struct Reply {
     static constexpr std::size_t kDescriptors = 0;
@@ -255,7 +262,8 @@ struct Start {
   bool announce = false;
   std::uint16_t rows = 0;  // not 0: on a terminal
   std::uint16_t cols = 0;
-  SBX_MESSAGE(Start, argv, env, cwd, limits, null_stdin, announce, rows, cols)
+  std::string user;  // whose HOME, USER and LOGNAME it gets, where `env` has none
+  SBX_MESSAGE(Start, argv, env, cwd, limits, null_stdin, announce, rows, cols, user)
 };
 
 // With the terminal's master, if there is one.
