@@ -10,7 +10,7 @@ INCLUDE = re.compile(r'\s*#\s*include\s*["<](.+?)[">]')
 
 _LINK = {"link", "loop", "wire", "isolation", "base"}
 _VOLUMES = {"volumes", "limits", "store", *_LINK}
-_CONFIG = {"config", "pool", "net", "control", *_VOLUMES}
+_CONFIG = {"config", "pool", "net", "control", "image", *_VOLUMES}
 _INSTANCE = {"instance", "session", "exec", *_CONFIG}
 _RUNTIME = {"runtime", "files", *_INSTANCE}
 
@@ -20,6 +20,7 @@ ALLOWED: dict[str, set[str]] = {
     "src/wire": {"base"},
     "src/isolation": {"base"},
     "src/store": {"base"},
+    "src/image": {"store", "base"},
     "src/control": {"base"},
     "src/loop": {"base"},
     "src/helper": {"wire", "isolation", "base"},
