@@ -141,7 +141,7 @@ Result<std::vector<Change>> Store::diff(const std::string& id, const Files& now,
 }
 
 Result<std::vector<Change>> Store::diff(const std::string& from, const std::string& to,
-                                        const Job& job) {
+                                        const Job& job, int, const IdMap&) {
   Comparison comparison(job);
   const auto reader = SBX_TRY(Reader::open(*catalogue_, Reader::Hold::Shared, comparison.meter));
   const Manifest older = SBX_TRY(load_manifest(*reader, from)).manifest;

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/attributes.hpp"
 #include "base/result.hpp"
 #include "base/sha256.hpp"
 
@@ -36,8 +37,16 @@ struct Time {
   auto operator<=>(const Time&) const = default;
 };
 
-// A Stray is a socket or a device, which is never stored.
-enum class Type : char { File = 'f', Directory = 'd', Symlink = 'l', Fifo = 'p', Stray = '?' };
+// A Stray is a socket or a device, which is never stored. Deleted is a name that the image has and
+// the sandbox has not; such an entry holds nothing but its name.
+enum class Type : char {
+  File = 'f',
+  Directory = 'd',
+  Symlink = 'l',
+  Fifo = 'p',
+  Deleted = 'x',
+  Stray = '?'
+};
 
 struct Entry {
   std::string name;
@@ -49,9 +58,12 @@ struct Entry {
   Kind content = Kind::Chunk;  // what a file's address leads to, if it has data
   Digest address;              // of a file's content, or a directory's listing
   std::string target;          // of a symbolic link
+  std::uint32_t uid = 0;       // as the sandbox sees it
+  std::uint32_t gid = 0;
+  Attributes attributes;  // of a file or a directory
 
   bool operator==(const Entry&) const = default;
-  // Whatever the name, mode and mtime.
+  // Whatever the name, mode, mtime, owner and attributes.
   [[nodiscard]] bool same_content(const Entry& other) const;
 };
 
@@ -84,6 +96,14 @@ Status check_limits(const Totals& totals);
 // Each group is the paths of one inode. Paths and groups are sorted.
 using LinkGroups = std::vector<std::vector<std::string>>;
 
+// The tree at "/" of a sandbox with an image. It holds only what the sandbox has changed.
+constexpr const char* kRoot = "root";
+
+struct ImageRef {
+  std::string id;  // empty if there is no image
+  std::string name;
+};
+
 struct SavedTree {
   std::string name;
   std::string path;  // where it appeared in the sandbox
@@ -95,6 +115,7 @@ struct SavedTree {
 struct Manifest {
   std::vector<SavedTree> trees;  // by name
   Totals totals;
+  ImageRef image;
 
   // Of the trees' names and contents alone.
   [[nodiscard]] Digest digest() const;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -48,6 +49,7 @@ struct RestoreOptions {
   bool touch = false;
   std::optional<std::uint64_t> room;  // the most data that the checkpoint may hold
   bool fresh = false;                 // the trees are no sandbox's yet, so excluded paths go too
+  std::vector<std::string> only;      // if not empty, the other trees are left, and need no place
 };
 
 // What a checkpoint asks of a sandbox.
@@ -55,6 +57,9 @@ struct Outline {
   std::vector<std::string> trees;
   std::vector<std::string> exclude;
   std::uint64_t data = 0;
+  ImageRef image;
+  // By tree. Equal digests mean equal trees, with their hard links and their top's metadata.
+  std::map<std::string, Digest> contents;
 
   // Fails as a restore would, before it writes.
   Status check_fit(const std::vector<std::string>& places, std::optional<std::uint64_t> room) const;
@@ -69,18 +74,23 @@ class Store {
 
   Result<Checkpoint> save(const Files& files, const SaveOptions& options, const Job& job = {});
   Result<Outline> outline(const std::string& id, const Job& job = {});
-  // A place for which the checkpoint has no tree is left as it is.
+  // A place for which the checkpoint has no tree is left as it is. The place for kRoot must be an
+  // empty directory with Access::marks, which then is a layer to stack on the image.
   Status restore(const std::string& id, const Files& files, const RestoreOptions& options,
                  const Job& job = {});
-  // Sorted by path. A new mtime alone is not a change.
+  // Sorted by path. A new mtime alone is not a change. InvalidArgument unless both sides have
+  // the same image, or none.
   Result<std::vector<Change>> diff(const std::string& id, const Files& now, const Job& job = {});
+  // If they have an image, `image` is a view of it like Place::image, with its owners as in `ids`.
   Result<std::vector<Change>> diff(const std::string& from, const std::string& to,
-                                   const Job& job = {});
+                                   const Job& job = {}, int image = -1, const IdMap& ids = {});
 
   Result<std::vector<Checkpoint>> list();  // oldest first
   Result<Checkpoint> get(const std::string& id);
   Status remove(const std::string& id);
   Result<std::uint64_t> stored_bytes();
+  // Of the images that its checkpoints name, sorted.
+  Result<std::vector<std::string>> image_ids();
 
   Status export_to(const std::string& id, int fd, const Job& job = {});
   Result<Checkpoint> import_from(int fd, std::optional<std::uint64_t> quota, const Job& job = {});

@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "base/fd.hpp"
+#include "base/ids.hpp"
+#include "store/format.hpp"
 
 namespace sbx::store {
 
@@ -30,6 +32,17 @@ struct Access {
   std::vector<std::string> untouched;
   // The same for a directory wherever it lies, by device and inode.
   std::optional<std::pair<dev_t, ino_t>> avoided;
+  // Owners and extended attributes are saved and written, through this map. Without one, those
+  // that a checkpoint holds are ignored. It overrides `owner`.
+  std::optional<IdMap> ids;
+  // The directory is a layer of an overlay: 0:0 character devices are deletions, and the opaque
+  // and redirect marks in trusted.overlay.* or user.overlay.* are heeded. Needs `ids`.
+  enum class Marks : std::uint8_t { None, Trusted, User };
+  Marks marks = Marks::None;
+  // A shared layer, which nothing changes once it is written. It is surveyed once, and not watched.
+  bool immutable = false;
+  // It is always walked, since inotify would miss changes here.
+  bool walked = false;
 };
 
 // The inodes that could change without an event, or without a new ctime. Extra ones do no harm.
@@ -73,12 +86,27 @@ struct Place {
   std::string name;  // what matches it with a checkpoint's tree
   std::string path;  // inside the sandbox
   std::shared_ptr<Tree> tree;
+
+  // The rest is for a root, whose `tree` is an overlay's upper layer. The descriptors are borrowed.
+  // The immutable layers between the image and `tree`, bottom first.
+  std::vector<std::shared_ptr<Tree>> below;
+  // A read-only view of all that lies beneath those.
+  int image = -1;
+  // The last three are only for an overlay with redirect_dir and index, whose upper layer does not
+  // describe itself. This is the overlay, with nothing mounted in it: reading the place copies up
+  // what lies in renamed directories, and the other names of copied-up hard links.
+  int merged = -1;
+  // The image's layers, which are searched for those names, but never hashed.
+  std::vector<std::shared_ptr<Tree>> image_layers;
+  // The overlay's work/index directory.
+  int index = -1;
 };
 
 // The files of a sandbox whose processes are stopped.
 struct Files {
   std::vector<Place> places;
   Writers writers;
+  ImageRef image;
 };
 
 }  // namespace sbx::store
