@@ -104,7 +104,6 @@ void run_keeper(Fd socket, NurserySocket nursery) {
   if (const Status prepared = keeper.prepare(); !prepared) {
     keeper.fail(prepared.error());
   } else {
-    rehearse_launch();
     keeper.run();
   }
   ::_exit(0);

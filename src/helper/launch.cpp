@@ -43,31 +43,6 @@ rlimit descriptor_limit() {
   return {std::min<rlim_t>(1024, hard), hard};
 }
 
-// Holds this process to its present processor. A new child would be placed on an idle one, which
-// takes longer to wake than this one takes to fall free.
-class Tether {
- public:
-  Tether() {
-    const int here = ::sched_getcpu();
-    if (here < 0 || ::sched_getaffinity(0, sizeof before_, &before_) != 0) return;
-    cpu_set_t only{};
-    CPU_SET(here, &only);
-    tied_ = ::sched_setaffinity(0, sizeof only, &only) == 0;
-  }
-  Tether(const Tether&) = delete;
-  Tether& operator=(const Tether&) = delete;
-  ~Tether() { untie(); }
-
-  // A child inherits the tether, and calls this for itself.
-  void untie() const {
-    if (tied_) ::sched_setaffinity(0, sizeof before_, &before_);
-  }
-
- private:
-  cpu_set_t before_{};
-  bool tied_ = false;
-};
-
 // All that the child needs, made ahead: it shares the keeper's memory, and must not allocate.
 struct Plan {
   const wire::Start& start;
@@ -77,7 +52,6 @@ struct Plan {
   std::vector<int> descriptors;  // by the number that each is to get
   rlimit most_descriptors;
   cpu_set_t cpus{};
-  Tether tether;
   // The child's report.
   const char* failed_step = nullptr;
   int failure = 0;
@@ -102,7 +76,6 @@ const char* become_command(const Plan& plan) {
   if (::setrlimit(RLIMIT_NOFILE, &plan.most_descriptors) != 0) return "setrlimit";
   if (!set_limit(RLIMIT_NPROC, start.limits.processes)) return "setrlimit";
   if (!set_limit(RLIMIT_FSIZE, start.limits.file_size)) return "setrlimit";
-  plan.tether.untie();
   // EINVAL: the host has since been confined to other processors.
   if (!start.limits.cpus.empty() && ::sched_setaffinity(0, sizeof plan.cpus, &plan.cpus) != 0 &&
       errno != EINVAL) {
@@ -159,15 +132,6 @@ Result<FdPair> open_terminal(const wire::Start& start) {
 }  // namespace
 
 Result<Fd> park(Fd fd) { return own(::fcntl(fd.get(), F_DUPFD_CLOEXEC, kParked), "dup"); }
-
-void rehearse_launch() {
-  wire::Start usual{{"program", "argument"}};
-  for (std::size_t size = 16; size < 176; size += 16) usual.env.emplace_back(size, 'x');
-  auto start = wire::decode<wire::Start>(wire::encode(usual));
-  if (start) (void)c_strings(start->env);
-  (void)descriptor_limit();
-  *static_cast<volatile char*>(&child_stack.back()) = 0;
-}
 
 Result<Launched> launch(wire::Start& start, std::vector<Fd> given, int null) {
   Plan plan{start, c_strings(start.argv), c_strings(start.env), candidates_for(start),

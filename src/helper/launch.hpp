@@ -16,8 +16,4 @@ Result<Launched> launch(wire::Start& start, std::vector<Fd> given, int null);
 // Moves a descriptor clear of the numbers that a command's will take.
 Result<Fd> park(Fd fd);
 
-// Writes to the memory that a launch will, so that a keeper takes the page faults of a new process
-// while it waits, and not in its first command.
-void rehearse_launch();
-
 }  // namespace sbx::helper

@@ -16,8 +16,6 @@
 namespace sbx::helper {
 namespace {
 
-constexpr double kBurstGap = 0.01;
-
 Result<Child> clone_user_namespace(unsigned long flags, const std::function<void()>& body) {
   int pidfd = -1;
   // The third argument is the same on x86-64 and arm64.
@@ -29,17 +27,6 @@ Result<Child> clone_user_namespace(unsigned long flags, const std::function<void
   }
   SBX_TRY(check(pid, "create user namespace"));
   return Child{static_cast<pid_t>(pid), Fd(pidfd)};
-}
-
-// A new process may be queued behind its parent, though another processor is idle.
-void start_elsewhere(pid_t child) {
-  cpu_set_t all{};
-  const int here = ::sched_getcpu();
-  if (here < 0 || ::sched_getaffinity(0, sizeof all, &all) != 0) return;
-  cpu_set_t others = all;
-  CPU_CLR(here, &others);
-  if (::sched_setaffinity(child, sizeof others, &others) == 0)
-    ::sched_setaffinity(child, sizeof all, &all);
 }
 
 void end_child(const Child& child) {
@@ -131,9 +118,6 @@ Result<Child> Namespaces::spawn(const isolation::Recipe& recipe,
     });
   }));
   gate.second.reset();
-  // In a burst no processor is idle, and moving the child only costs.
-  const double now = monotonic_now();
-  if (now - std::exchange(spawned_at_, now) > kBurstGap) start_elsewhere(child.pid);
 
   const Status equipped = [&]() -> Status {
     const IdPair ids{isolation::kAgentId, uid_};

@@ -63,7 +63,6 @@ class Namespaces {
 
   bool privileged_ = false;
   uid_t uid_ = 0;
-  double spawned_at_ = 0;
   Fd host_mounts_;
   Fd bare_mounts_;
   Fd own_network_;
