@@ -109,6 +109,14 @@ install_pythons() {
   done
 }
 
+# Where tests/python/image_fixtures.py looks for them. Without them those tests skip, or fail if
+# SBX_REQUIRE_TESTS is set.
+make_test_images() {
+  export SBX_TEST_IMAGES=${SBX_TEST_IMAGES:-$PWD/build/images}
+  scripts/images.sh "$SBX_TEST_IMAGES" ||
+    say "Debian images are not tested: scripts/images.sh could not make them."
+}
+
 install_node_modules() {
   have_node || return 0
   local wanted

@@ -17,6 +17,7 @@ test_python() {
   build test
   if have_node; then build_node test; fi
   install_pythons
+  make_test_images
   pytest tests --ignore=tests/packages
 }
 

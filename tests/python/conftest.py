@@ -11,6 +11,14 @@ import time
 from pathlib import Path
 
 import pytest
+from hosts import host, host_workers  # noqa: F401
+from image_fixtures import (  # noqa: F401
+    busybox_image,
+    debian_image,
+    image_folder,
+    nonroot_image,
+    python_image,
+)
 
 import statesandbox as ss
 

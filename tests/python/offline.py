@@ -23,7 +23,7 @@ def child_environment(state_dir):
     return {**kept, "STATESANDBOX_HOME": str(state_dir)}
 
 
-def _namespaces():
+def offline_prefix():
     """A network with only a loopback, and a pid namespace, whose end takes every descendant."""
     ip = shutil.which("ip", path=os.defpath + ":/usr/sbin:/sbin")
     if not ip or not shutil.which("unshare"):
@@ -63,7 +63,7 @@ def run_offline(argv, state_dir, cwd, timeout=170):
         with tempfile.TemporaryFile("w+", errors="replace") as output:
             try:
                 status = subprocess.run(
-                    [*_namespaces(), *map(str, argv)],
+                    [*offline_prefix(), *map(str, argv)],
                     cwd=cwd,
                     env=env,
                     stdin=subprocess.DEVNULL,
