@@ -20,6 +20,12 @@ constexpr std::size_t kLongestScript = 64 << 20;
 
 enum class Use : std::uint8_t { Run, Spawn };
 
+// Empty for the sandbox's own. An empty name is refused, since a slip would otherwise mean root.
+Result<std::string> read_user(const char* user) {
+  if (user != nullptr && *user == '\0') return invalid("user: expected a name or a uid, not \"\"");
+  return std::string(user == nullptr ? "" : user);
+}
+
 Status read_words(const sbx_command& given, exec::Command& command) {
   if ((given.script == nullptr) == (given.argv == nullptr))
     return invalid("give a script or an argv, and not both");
@@ -46,6 +52,7 @@ Result<exec::Command> read_command(const sbx_command* from, Use use) {
       read_struct(from, "sbx_command", offsetof(sbx_command, pty_cols) + sizeof(std::uint16_t)));
   exec::Command command;
   SBX_TRY(read_words(given, command));
+  command.user = SBX_TRY(read_user(given.user));
 
   const bool run = use == Use::Run;
   const std::uint32_t known = SBX_MERGE_STDERR | (run ? SBX_STREAM_STDOUT | SBX_STREAM_STDERR
@@ -89,6 +96,7 @@ Result<runtime::FileRequest> read_file_request(const sbx_file_request& given) {
       .path = SBX_TRY(text_of(given.path, "path")),
       .offset = given.offset,
       .recursive = (given.flags & SBX_FILE_RECURSIVE) != 0};
+  request.user = SBX_TRY(read_user(given.user));
   if (given.offset != 0 && given.action != SBX_FILE_READ) return invalid("offset is for read");
   if (given.action >= SBX_FILE_RENAME) {
     request.other = SBX_TRY(text_of(given.other, "the other path"));
@@ -209,8 +217,14 @@ void sbx_process_free(sbx_process* process) { free_handle(process); }
 
 sbx_code sbx_session_open_start(sbx_sandbox* sandbox, const char* kind, sbx_op** op,
                                 sbx_error** error) {
+  return sbx_session_open_as_start(sandbox, kind, nullptr, op, error);
+}
+
+sbx_code sbx_session_open_as_start(sbx_sandbox* sandbox, const char* kind, const char* user,
+                                   sbx_op** op, sbx_error** error) {
   return start(sandbox, operations::kSessionOpen, op, error, [&](const Call& call) -> Status {
-    return runtime::open_session(call, SBX_TRY(text_of(kind, "kind")));
+    const std::string named = SBX_TRY(text_of(kind, "kind"));
+    return runtime::open_session(call, named, SBX_TRY(read_user(user)));
   });
 }
 

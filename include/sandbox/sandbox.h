@@ -280,6 +280,9 @@ typedef struct sbx_command {
   uint32_t flags;
   uint16_t pty_rows; /* spawn: set both to run on a terminal */
   uint16_t pty_cols;
+  /* A name or a uid, perhaps with ":group"; default: the sandbox's user. Without an image, any but
+   * "agent" is SBX_UNSUPPORTED. */
+  const char* user;
 } sbx_command;
 
 /* Reads a size as people type it: "512M", "512 MB", "1.5GiB". Units are powers of 1024. A
@@ -338,11 +341,14 @@ SBX_API void sbx_process_free(sbx_process* process);
 /* `kind` is "shell", "python" or "javascript". DONE: a session. */
 SBX_API sbx_code sbx_session_open_start(sbx_sandbox* sandbox, const char* kind, sbx_op** op,
                                         sbx_error** error);
-/* Runs `command->script` as the next step or cell; `argv`, `cwd` and `env` are refused. Steps take
- * turns. DONE: `result`. */
+/* The same, for a session whose steps run as `user`, which is as in sbx_command and may be NULL. */
+SBX_API sbx_code sbx_session_open_as_start(sbx_sandbox* sandbox, const char* kind, const char* user,
+                                           sbx_op** op, sbx_error** error);
+/* Runs `command->script` as the next step or cell; `argv`, `cwd`, `env` and `user` are refused.
+ * Steps take turns. DONE: `result`. */
 SBX_API sbx_code sbx_session_run_start(sbx_session* session, const sbx_command* command,
                                        sbx_op** op, sbx_error** error);
-/* As sbx_spawn_start, from a shell's directory and exported variables. */
+/* As sbx_spawn_start, with a shell's directory, exported variables and user. */
 SBX_API sbx_code sbx_session_spawn_start(sbx_session* session, const sbx_command* command,
                                          sbx_op** op, sbx_error** error);
 /* Interrupts the running step, and keeps the state. */
@@ -387,6 +393,7 @@ typedef struct sbx_file_request {
   uint64_t size;
   uint64_t offset;
   uint64_t mode;
+  const char* user; /* whose rights and home apply, and who owns what is made; as in sbx_command */
 } sbx_file_request;
 
 SBX_API sbx_code sbx_file_start(sbx_sandbox* sandbox, const sbx_file_request* request, sbx_op** op,

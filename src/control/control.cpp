@@ -73,6 +73,7 @@ Status Control::authorise(const Attempt& attempt, Scope scope) {
 Result<Permit> Control::admit_command(const Attempt& attempt, const CommandText& command) {
   Detail detail = attempt.detail();
   detail.integer("number", command.number);
+  if (!command.user.empty()) detail.text("user", command.user);
   if (config_.audit.command_text && command.argv != nullptr) {
     detail.texts("command", *command.argv);
   } else if (config_.audit.command_text) {

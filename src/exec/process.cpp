@@ -33,10 +33,16 @@ bool is_terminal_master(int fd) {
          ::ioctl(fd, TIOCGPTN, &number) == 0;
 }
 
+// A user whom the sandbox does not know is the caller's mistake.
+Error start_error(const wire::Failure& failure) {
+  Error error = wire::to_error(failure);
+  return error.step == "user" ? Error{Code::InvalidArgument, error.message, 0, error.step} : error;
+}
+
 Status send_launch(int socket, const Launch& launch, const wire::ProcessLimits& limits,
                    bool announce) {
   const wire::Start start{launch.argv,       launch.env, launch.cwd,  limits,
-                          launch.null_stdin, announce,   launch.rows, launch.cols};
+                          launch.null_stdin, announce,   launch.rows, launch.cols, launch.user};
   std::vector<int> fds;
   fds.reserve(launch.descriptors.size());
   for (const Fd& fd : launch.descriptors) fds.push_back(fd.get());
@@ -97,7 +103,7 @@ void Process::on_packet(Result<wire::Received> packet) {
       return on_exited(*exited);
     if (failure) {
       runner_->give_back(std::exchange(keeper_, nullptr));
-      return fail(wire::to_error(*failure));
+      return fail(start_error(*failure));
     }
     if (packet->lost) {
       end(system_error("receive terminal", {}, EMFILE));

@@ -22,6 +22,7 @@ struct Launch {
   std::uint16_t rows = 0;
   std::uint16_t cols = 0;
   bool long_lived = false;
+  std::string user;  // empty unless the sandbox has an image
 };
 
 // A pipe that a sandbox can also open by name, as /dev/stdout, whoever the host is.

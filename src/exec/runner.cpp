@@ -1,5 +1,6 @@
 #include "exec/runner.hpp"
 
+#include "base/text.hpp"
 #include "exec/keeper.hpp"
 #include "isolation/recipe.hpp"
 
@@ -10,12 +11,30 @@ namespace {
 constexpr std::size_t kLongestInlineScript = 120'000;
 constexpr std::size_t kMostIdleKeepers = 2;
 
+// The only user, and the only group, of a sandbox with no image.
+bool names_agent(std::string_view name) { return name == "agent" || name == "1000"; }
+
 }  // namespace
 
 std::string Setting::absolute(std::string_view path) const {
   if (path.starts_with('/')) return std::string(path);
-  if (path == "~" || path.starts_with("~/")) return isolation::kHome + std::string(path.substr(1));
+  if (path == "~" || path.starts_with("~/"))
+    return has_image() ? std::string(path) : isolation::kHome + std::string(path.substr(1));
   return path.empty() ? workdir : workdir + "/" + std::string(path);
+}
+
+Result<std::string> Setting::user_for(const std::string& asked) const {
+  if (asked.empty()) return user;
+  if (has_image()) return asked;
+  const std::string_view text = asked;
+  const std::size_t colon = text.find(':');
+  const bool own_group = colon == std::string_view::npos || names_agent(text.substr(colon + 1));
+  if (names_agent(text.substr(0, colon)) && own_group) return std::string();
+  return Error{Code::Unsupported,
+               "user " + quote(asked) +
+                   R"(: a sandbox with no image has only the user "agent". For root and other )"
+                   "users, claim one with an image",
+               0, "user"};
 }
 
 Runner::Runner(loop::Loop& loop, std::shared_ptr<link::Daemon> daemon,
@@ -26,6 +45,7 @@ Runner::~Runner() = default;
 
 Status Runner::describe(const Command& command, Launch& launch) const {
   launch.cwd = setting.absolute(command.cwd);
+  launch.user = command.user.empty() ? setting.user : command.user;
   launch.rows = command.rows;
   launch.cols = command.cols;
   const auto add = [&](const std::string& name, const std::string& value) {

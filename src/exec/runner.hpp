@@ -20,8 +20,14 @@ struct Setting {
   std::string shell;  // the path of bash, or of sh
   std::string user;   // of a command that names none; empty unless the sandbox has an image
 
-  // A relative path starts at the workspace, and "~" is the home.
+  [[nodiscard]] bool has_bash() const { return shell.ends_with("/bash"); }
+  [[nodiscard]] bool has_image() const { return !user.empty(); }
+  // A relative path starts at the workspace, and "~" is the home. In an image "~" is left for the
+  // helper, which can look up the user's home.
   [[nodiscard]] std::string absolute(std::string_view path) const;
+  // What to tell the helper when a caller asks for this user, or for none. Without an image that is
+  // always empty, and any user but the only one is Unsupported.
+  [[nodiscard]] Result<std::string> user_for(const std::string& asked) const;
 };
 
 // How the sandbox's limits bear on its commands.
@@ -56,6 +62,7 @@ struct Command {
   std::uint16_t rows = 0;
   std::uint16_t cols = 0;
   bool replace_env = false;  // `env` is the whole environment, and not an addition
+  std::string user;  // as the caller gave it, until the runtime applies Setting::user_for
 };
 
 // The host's ends of a command's standard streams. Those that it does not have are empty.

@@ -14,6 +14,8 @@ namespace {
 // The daemon's errno, in the host's own words.
 Error file_error(std::string_view step, const std::string& path, const Error& cause) {
   if (cause.code != Code::System) return cause;
+  // With no errno, or a user who is missing could pass for a file that is.
+  if (cause.step == "user") return {Code::InvalidArgument, cause.message, 0, cause.step};
   Error error = system_error(step, quote(path), cause.number);
   if (cause.number == ENXIO)
     error.message = std::string(step) + " " + quote(path) + ": not a regular file";
@@ -43,7 +45,8 @@ Status Files::may_continue(const std::string& path, int depth) const {
   return invalid(quote(path) + " is more than " + std::to_string(kDeepest) + " directories deep");
 }
 
-Result<Fd> Files::open(const wire::OpenFile& request, link::Daemon::Until until) {
+Result<Fd> Files::open(wire::OpenFile request, link::Daemon::Until until) {
+  request.user = user_;
   SBX_TRY(may_continue(request.path));
   auto answer = daemon_->call_blocking(request, until);
   if (!answer) return file_error("open", request.path, answer.error());
@@ -53,7 +56,8 @@ Result<Fd> Files::open(const wire::OpenFile& request, link::Daemon::Until until)
   return Error{Code::Closed, std::string("the sandbox crashed: ") + lie};
 }
 
-Status Files::change(const wire::ChangeFile& request) {
+Status Files::change(wire::ChangeFile request) {
+  request.user = user_;
   SBX_TRY(may_continue(request.path));
   SBX_TRY(may_continue(request.other));
   const auto answer = daemon_->call_blocking(request);
@@ -67,7 +71,7 @@ Status Files::change(const wire::ChangeFile& request) {
 }
 
 void Files::discard(const std::string& path) {
-  (void)daemon_->call_blocking(wire::ChangeFile{wire::ChangeFile::Action::Remove, path});
+  (void)daemon_->call_blocking(wire::ChangeFile{.action = wire::ChangeFile::Action::Remove, .path = path, .user = user_});
 }
 
 Result<std::string> Files::read(const std::string& path, std::uint64_t offset,
@@ -126,7 +130,7 @@ Result<std::vector<FileInfo>> Files::list(const std::string& path) {
 
 Result<FileInfo> Files::stat(const std::string& path, bool follow) {
   SBX_TRY(may_continue(path));
-  const auto answer = daemon_->call_blocking(wire::StatFile{path, follow});
+  const auto answer = daemon_->call_blocking(wire::StatFile{path, follow, user_});
   if (!answer) return file_error("stat", path, answer.error());
   const auto components = split(path, '/');
   const wire::StatFile::Reply& found = answer->value;

@@ -1,7 +1,7 @@
 // files owns the file API: reading, writing and transferring a sandbox's files through its daemon.
 // It may include link, and what that includes.
 //
-// File operations in a sandbox's view. The daemon opens and changes things, as the sandbox's user;
+// File operations in a sandbox's view. The daemon opens and changes things, as the caller's user;
 // the host reads and writes the descriptors that it hands back. Each call blocks, on a worker.
 #pragma once
 
@@ -20,15 +20,16 @@ struct FileInfo {
   double mtime = 0;
 };
 
-// Paths are absolute. A call stops early if `reply` is cancelled.
+// Paths are absolute, or in an image may start with "~". A call stops early if `reply` is cancelled.
 class Files {
  public:
   static constexpr std::uint64_t kLargestRead = 1 << 30;
   static constexpr std::size_t kLongestListing = 1'000'000;
   static constexpr int kDeepest = 200;  // levels that remove, upload and download descend
 
-  Files(loop::Loop& loop, std::shared_ptr<link::Daemon> daemon, loop::Reply reply)
-      : loop_(loop), daemon_(std::move(daemon)), reply_(std::move(reply)) {}
+  // Every call acts as `user`, which is empty unless the sandbox has an image.
+  Files(loop::Loop& loop, std::shared_ptr<link::Daemon> daemon, loop::Reply reply, std::string user)
+      : loop_(loop), daemon_(std::move(daemon)), reply_(std::move(reply)), user_(std::move(user)) {}
 
   Result<std::string> read(const std::string& path, std::uint64_t offset,
                            std::optional<std::uint64_t> size);
@@ -41,9 +42,9 @@ class Files {
   Status rename(const std::string& path, const std::string& other);
 
   // Gives only a regular file or a directory, as asked.
-  Result<Fd> open(const wire::OpenFile& request,
+  Result<Fd> open(wire::OpenFile request,
                   link::Daemon::Until until = link::Daemon::Until::Answered);
-  Status change(const wire::ChangeFile& request);
+  Status change(wire::ChangeFile request);
   // Removes a file even after the caller has cancelled.
   void discard(const std::string& path);
   // The entries of an open directory, by name.
@@ -58,6 +59,7 @@ class Files {
   loop::Loop& loop_;
   std::shared_ptr<link::Daemon> daemon_;
   loop::Reply reply_;
+  std::string user_;
 };
 
 }  // namespace sbx::files

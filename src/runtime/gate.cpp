@@ -215,7 +215,8 @@ Result<Ticket> Gate::admit_command(const Call& call, const exec::Command& comman
   const control::CommandText text{.script = command.script ? *command.script : std::string_view(),
                                   .argv = command.script ? nullptr : &command.argv,
                                   .inspected = shell_code,
-                                  .number = ++commands_};
+                                  .number = ++commands_,
+ .user = command.user};
   control::Permit permit = SBX_TRY(control_->admit_command(attempt_of(call), text));
   return std::make_shared<CommandTicket>(
       CommandTicket{control_, call.caller, call.sandbox->id(), call.sandbox,
@@ -253,6 +254,7 @@ Status Gate::admit_file(const Call& call, const FileRequest& request) {
   using enum FileRequest::Action;
   control::Detail detail = attempt_of(call).detail();
   detail.text("path", request.path);
+  if (!request.user.empty()) detail.text("user", request.user);
   if (request.action == Upload || request.action == Download) {
     SBX_TRY(admit(call, control::Scope::Host));
     detail.text("host_path", request.other);

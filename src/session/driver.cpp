@@ -53,9 +53,12 @@ Result<std::shared_ptr<Driver>> Driver::start(exec::Runner& runner, Kind kind,
                                            [raw = self.get()](int) { raw->read_frames(); }));
   if (kind == Kind::Shell) SBX_TRY(say(self->channel_.get(), kShellGreeting));
 
-  exec::Launch launch{.argv = driver_argv(kind, runner.setting.shell, preload),
+  // An image that came without bash may have had it installed since.
+  const std::string bash = runner.setting.has_bash() ? runner.setting.shell : "bash";
+  exec::Launch launch{.argv = driver_argv(kind, bash, preload),
                       .cwd = surroundings.cwd,
-                      .long_lived = true};
+                      .long_lived = true,
+ .user = surroundings.user};
   for (const auto& [name, value] : surroundings.env) launch.env.push_back(name + "=" + value);
   launch.descriptors.push_back(std::move(channel.second));
   launch.descriptors.push_back(SBX_TRY(make_memory_file("driver", driver_source(kind))));
@@ -77,7 +80,8 @@ Result<std::shared_ptr<Driver>> Driver::start(exec::Runner& runner, Kind kind,
   return self;
 }
 
-bool Driver::fits(const exec::Runner& runner) const {
+bool Driver::fits(const exec::Runner& runner, const std::string& user) const {
+  if (user != surroundings_.user) return false;
   if (used_ || kind_ == Kind::Shell) return true;
   const exec::Setting& now = runner.setting;
   // Node resolves a cell's `import` from where it started.
@@ -139,7 +143,11 @@ void Driver::end(Result<loop::Ending> ending) {
   if (dismissed_) return;
   const std::string program = driver_argv(kind_, "bash", {}).front();
   if (!ending && ending.error().step == "start" && ending.error().number == ENOENT) {
-    ending = Error{Code::Unsupported, "the sandbox has no " + program + " on its PATH"};
+    ending = Error{Code::Unsupported,
+                   kind_ == Kind::Shell
+                       ? "a shell needs bash, and the sandbox has none on its PATH: install it, or "
+                         "run each command by itself"
+                       : "the sandbox has no " + program + " on its PATH"};
   } else if (ending && !ready_) {
     if (complaint_.empty()) {
       complaint_ = "it ended as it started (" + ending->reason + ", status " +

@@ -9,10 +9,11 @@
 
 namespace sbx::session {
 
-// Where a process starts, and with what.
+// Where a process starts, with what, and as whom.
 struct Surroundings {
   std::string cwd;
   exec::Environment env;
+  std::string user;
 };
 
 class Driver : public std::enable_shared_from_this<Driver> {
@@ -34,7 +35,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
   // In the sandbox, when it last became ready.
   [[nodiscard]] std::int32_t newest_pid() const { return newest_pid_; }
   // Whether an interpreter that started before the claim can still become what a fresh one is.
-  [[nodiscard]] bool fits(const exec::Runner& runner) const;
+  [[nodiscard]] bool fits(const exec::Runner& runner, const std::string& user) const;
   // What goes before the next step's code.
   [[nodiscard]] std::string preamble(const exec::Setting& setting) const;
   Status send(StepRequest request, std::uint64_t frame_limit);

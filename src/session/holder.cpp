@@ -18,12 +18,19 @@ bool has_peer(int fd) {
   return ::poll(&state, 1, 0) == 0;
 }
 
+Error holder_failure(const Result<loop::Ending>& ending) {
+  if (ending) return system_error("keep", "a session's pipes", ESRCH);
+  if (ending.error().step != "start" || ending.error().number != ENOENT) return ending.error();
+  return {Code::Unsupported, "a shell or an interpreter needs /bin/sh, which the sandbox lacks"};
+}
+
 }  // namespace
 
 bool Drain::has_writer() const { return has_peer(probe.get()); }
 
-Result<std::shared_ptr<Holder>> Holder::start(exec::Runner& runner, const loop::Task& changed) {
+Result<std::shared_ptr<Holder>> Holder::start(exec::Runner& runner, const std::string& user, const loop::Task& changed) {
   auto self = std::make_shared<Holder>();
+  self->user_ = user;
   FdPair lifeline = SBX_TRY(make_socket_pair(SOCK_STREAM));
   self->lifeline_ = std::move(lifeline.second);
   const auto on_greeting = [weak = std::weak_ptr(self), changed](int) {
@@ -37,7 +44,7 @@ Result<std::shared_ptr<Holder>> Holder::start(exec::Runner& runner, const loop::
       loop::Watch::open(runner.loop(), self->lifeline_.get(), loop::Watch::kRead, on_greeting));
   // The last argument only names it in `ps`.
   exec::Launch launch{
-      .argv = {"/bin/sh", "-c", "echo; read _", "session-pipes"}, .cwd = "/", .long_lived = true};
+      .argv = {"/bin/sh", "-c", "echo; read _", "session-pipes"}, .cwd = "/", .long_lived = true, .user = user};
   launch.descriptors.push_back(std::move(lifeline.first));
   for (int fd = 1; fd < kCodeSlot; ++fd) {
     launch.descriptors.push_back(SBX_TRY(duplicate(launch.descriptors[0].get())));
@@ -56,7 +63,7 @@ Result<std::shared_ptr<Holder>> Holder::start(exec::Runner& runner, const loop::
   const auto on_ended = [weak = std::weak_ptr(self), changed](const Result<loop::Ending>& ending) {
     const auto holder = weak.lock();
     if (!holder) return;
-    holder->failure_ = ending ? system_error("keep", "a session's pipes", ESRCH) : ending.error();
+    holder->failure_ = holder_failure(ending);
     changed();
   };
   self->process_ = runner.start(std::move(launch), {on_started, on_ended});

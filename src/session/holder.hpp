@@ -33,12 +33,13 @@ struct Drain {
 class Holder {
  public:
   // `changed` runs when it has started, and when it has ended.
-  static Result<std::shared_ptr<Holder>> start(exec::Runner& runner, const loop::Task& changed);
+  static Result<std::shared_ptr<Holder>> start(exec::Runner& runner, const std::string& user, const loop::Task& changed);
 
   // 0 until its descriptors can be opened through /proc. That is not yet so when its keeper says
   // that it has started, since `execve` frees the parent before it makes the child inspectable. So
   // the holder says so itself.
   [[nodiscard]] int pid() const { return spoke_ ? pid_ : 0; }
+  [[nodiscard]] const std::string& user() const { return user_; }
   [[nodiscard]] const std::optional<Error>& failure() const { return failure_; }
   // Whether nothing that an earlier step started has a pipe that `command` needs.
   [[nodiscard]] bool unshared(const exec::Command& command);
@@ -56,6 +57,7 @@ class Holder {
   Result<std::unique_ptr<StepPipes>> open_pipes(loop::Loop& loop);
 
   std::array<Fd, 4> anchors_;  // from kCodeSlot on
+  std::string user_;
   Fd lifeline_;
   loop::Watch greeting_;  // on the lifeline
   bool spoke_ = false;

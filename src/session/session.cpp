@@ -20,10 +20,11 @@ std::shared_ptr<void> after_last(loop::Task task) {
           }};
 }
 
-Session::Session(std::shared_ptr<exec::Runner> runner, Kind kind, std::vector<std::string> preload,
+Session::Session(std::shared_ptr<exec::Runner> runner, Kind kind, std::string user, std::vector<std::string> preload,
                  TakeTurn take_turn)
     : runner_(std::move(runner)),
       kind_(kind),
+      user_(std::move(user)),
       preload_(std::move(preload)),
       take_turn_(std::move(take_turn)) {}
 
@@ -70,9 +71,10 @@ Result<bool> Session::make_ready() {
 
 Result<bool> Session::make_driver_ready() {
   if (start_failure_) return *std::exchange(start_failure_, std::nullopt);
-  if (driver_ && !driver_->fits(*runner_)) retire_driver();
+  if (driver_ && !driver_->fits(*runner_, user())) retire_driver();
   if (driver_) return driver_->ready();
-  if (kind_ == Kind::Shell && !runner_->setting.shell.ends_with("/bash")) {
+  const exec::Setting& setting = runner_->setting;
+  if (kind_ == Kind::Shell && !setting.has_bash() && !setting.has_image()) {
     return Error{Code::Unsupported, "a shell needs bash, which the sandbox's root does not have"};
   }
   const auto self = weak_from_this();
@@ -101,7 +103,8 @@ Result<bool> Session::make_driver_ready() {
 }
 
 Result<bool> Session::make_holder_ready() {
-  if (holder_ && holder_->failure()) retire_holder(holder_);
+  // A driver can reach only the descriptors of a process of its own user.
+  if (holder_ && (holder_->failure() || holder_->user() != user())) retire_holder(holder_);
   if (next_holder_ && next_holder_->pid() != 0) {
     retire_holder(holder_);
     holder_ = std::move(next_holder_);
@@ -114,7 +117,7 @@ Result<bool> Session::make_holder_ready() {
   }
   if (next_holder_) return false;
   if (holder_ && (steps_.empty() || holder_->unshared(steps_.front()->command))) return true;
-  next_holder_ = SBX_TRY(Holder::start(*runner_, [self = weak_from_this()] {
+  next_holder_ = SBX_TRY(Holder::start(*runner_, user(), [self = weak_from_this()] {
     if (const auto session = self.lock()) session->advance();
   }));
   remember(next_holder_->process());
@@ -173,8 +176,10 @@ void Session::remember(const std::weak_ptr<exec::Process>& process) {
   processes_.push_back(process);
 }
 
+const std::string& Session::user() const { return user_.empty() ? runner_->setting.user : user_; }
+
 Surroundings Session::surroundings(int fallback) const {
-  Surroundings found{runner_->setting.workdir, runner_->setting.env};
+  Surroundings found{runner_->setting.workdir, runner_->setting.env, user()};
   if (directory_ && (fallback & kWithoutDirectory) == 0) found.cwd = *directory_;
   if (exports_ && (fallback & kWithoutExports) == 0) found.env = parse_exports(*exports_);
   return found;
@@ -182,7 +187,11 @@ Surroundings Session::surroundings(int fallback) const {
 
 exec::Command Session::place(exec::Command command) const {
   Surroundings found = surroundings(0);
-  command.cwd = exec::Setting{.workdir = found.cwd}.absolute(command.cwd);
+  command.cwd = exec::Setting{.workdir = found.cwd, .user = found.user}.absolute(command.cwd);
+  if (command.user != found.user) {
+    // The helper gives another user its own.
+    for (const char* name : {"HOME", "USER", "LOGNAME"}) found.env.erase(name);
+  }
   command.env.merge(found.env);
   command.replace_env = true;
   return command;

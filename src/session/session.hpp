@@ -20,7 +20,8 @@ using TakeTurn = std::function<void(loop::Task)>;
 
 class Session : public std::enable_shared_from_this<Session> {
  public:
-  Session(std::shared_ptr<exec::Runner> runner, Kind kind, std::vector<std::string> preload,
+  // An empty `user` is the sandbox's own, which a claim may yet change.
+  Session(std::shared_ptr<exec::Runner> runner, Kind kind, std::string user, std::vector<std::string> preload,
           TakeTurn take_turn);
 
   // Starts its processes, if need be. `done` runs once they are ready for a step, or cannot be.
@@ -31,7 +32,7 @@ class Session : public std::enable_shared_from_this<Session> {
   // Ends every process that it ever started, and then runs `done`.
   void close(const Error& why, loop::Task done);
 
-  // The command, as it would start from this shell's directory and exports.
+  // The command, as it would start from this shell's directory and exports. Its `user` is set.
   [[nodiscard]] exec::Command place(exec::Command command) const;
   [[nodiscard]] bool closed() const { return closed_.has_value(); }
 
@@ -68,6 +69,7 @@ class Session : public std::enable_shared_from_this<Session> {
   void retire_holder(std::shared_ptr<Holder>& holder);
   void remember(const std::weak_ptr<exec::Process>& process);
   [[nodiscard]] Surroundings surroundings(int fallback) const;
+  [[nodiscard]] const std::string& user() const;
 
   // step.cpp: the step at the front of the queue.
   void send(Step& step);
@@ -80,6 +82,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
   std::shared_ptr<exec::Runner> runner_;
   Kind kind_;
+  std::string user_;
   std::vector<std::string> preload_;
   TakeTurn take_turn_;
   std::deque<std::shared_ptr<Step>> steps_;

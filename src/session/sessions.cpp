@@ -22,13 +22,14 @@ void Sessions::warm(loop::Task ready) {
   }
 }
 
-std::shared_ptr<Session> Sessions::open(Kind kind) {
-  if (auto spare = spare_.extract(kind)) return spare.mapped();
+std::shared_ptr<Session> Sessions::open(Kind kind, std::string user) {
+  if (user == runner_->setting.user) user.clear();
+  if (user.empty() && spare_.contains(kind)) return spare_.extract(kind).mapped();
   const auto listed = [&](Kind one) { return std::ranges::count(interpreters_, name_of(one)) > 0; };
   const Kind preloading =
       listed(Kind::JavaScript) && !listed(Kind::Python) ? Kind::JavaScript : Kind::Python;
   auto session = std::make_shared<Session>(
-      runner_, kind, kind == preloading ? preload_ : std::vector<std::string>(), take_turn_);
+      runner_, kind, std::move(user), kind == preloading ? preload_ : std::vector<std::string>(), take_turn_);
   std::erase_if(all_, [](const auto& known) { return known->closed(); });
   all_.push_back(session);
   return session;

@@ -19,8 +19,9 @@ class Sessions {
   // Starts the interpreters ahead of a claim. `ready` runs even if one fails: its first cell will
   // say why.
   void warm(loop::Task ready);
-  // A session of the caller's own. It lives until it, or this, is closed.
-  std::shared_ptr<Session> open(Kind kind);
+  // A session of the caller's own. It lives until it, or this, is closed. An empty `user` is the
+  // sandbox's own, and only that user gets an interpreter that was started ahead.
+  std::shared_ptr<Session> open(Kind kind, std::string user = {});
   // The one that run_code uses.
   std::shared_ptr<Session> usual(Kind kind);
   void close(const Error& why);

@@ -18,6 +18,7 @@ Status admit_run(const Call& call, const exec::Command& command, bool shell_code
 }
 
 Status run_command(const Call& call, exec::Command command) {
+  command.user = SBX_TRY(call.sandbox->runner().setting.user_for(command.user));
   SBX_TRY(admit_run(call, command, true));
   call.sandbox->submit(call.reply, Turn::Shared,
                        [call, command = std::move(command)](const Hold&) mutable {
@@ -43,6 +44,7 @@ void start_job(const Call& call, const exec::Command& command, Ticket ticket) {
 }
 
 Status spawn_command(const Call& call, exec::Command command) {
+  command.user = SBX_TRY(call.sandbox->runner().setting.user_for(command.user));
   Ticket ticket = SBX_TRY(call.runtime.gate().admit_command(call, command, true));
   call.sandbox->submit(call.reply, Turn::Shared,
                        [call, command = std::move(command), ticket = std::move(ticket)](

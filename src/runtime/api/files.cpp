@@ -26,7 +26,7 @@ Json entry_json(const files::FileInfo& info) {
 Result<loop::Event> perform(const Call& call, const FileRequest& request) {
   using enum FileRequest::Action;
   const Sandbox& sandbox = *call.sandbox;
-  files::Files files(call.runtime.loop(), sandbox.daemon(), call.reply);
+  files::Files files(call.runtime.loop(), sandbox.daemon(), call.reply, request.user);
   const std::string& path = request.path;
   const std::uint64_t most = sandbox.options().settings.limits.disk.value_or(UINT64_MAX);
   switch (request.action) {
@@ -76,6 +76,7 @@ Status use_files(const Call& call, FileRequest request) {
   const exec::Setting& setting = call.sandbox->runner().setting;
   // An empty path would be the workspace, and is more likely a slip than a wish to remove that.
   if (request.path.empty() && request.action != List) return invalid("the path is empty");
+  request.user = SBX_TRY(setting.user_for(request.user));
   request.path = setting.absolute(request.path);
   if (request.action == Rename) request.other = setting.absolute(request.other);
   SBX_TRY(call.runtime.gate().admit_file(call, request));

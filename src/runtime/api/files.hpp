@@ -26,6 +26,7 @@ struct FileRequest {
   std::optional<std::uint64_t> size;
   std::optional<mode_t> mode;
   bool recursive = false;
+  std::string user;  // empty for the sandbox's own
 };
 // Runs on the caller's thread, and does not block.
 Status use_files(const Call& call, FileRequest request);

@@ -14,6 +14,7 @@ using session::Session;
 struct SessionHandle {
   Kind kind;
   std::weak_ptr<Session> session;
+  std::string user;
 };
 
 const SessionHandle& handle_of(const std::shared_ptr<void>& session) {
@@ -22,6 +23,14 @@ const SessionHandle& handle_of(const std::shared_ptr<void>& session) {
 
 Error session_closed(Kind kind) {
   return {Code::Closed, kind == Kind::Shell ? "the shell is closed" : "the interpreter is closed"};
+}
+
+// Names the session's user in a step or a cell, for the audit log.
+Status adopt_user(exec::Command& command, const std::string& user) {
+  if (!command.user.empty())
+    return invalid("a step or a cell takes no user: open a shell or an interpreter as that user");
+  command.user = user;
+  return {};
 }
 
 // Runs `work` on the loop, if the session is still there.
@@ -54,15 +63,17 @@ void deliver_session(const Call& call, const SessionHandle& handle) {
 
 }  // namespace
 
-Status open_session(const Call& call, std::string_view kind) {
+Status open_session(const Call& call, std::string_view kind, const std::string& user) {
   const Kind wanted = SBX_TRY(session::parse_kind(kind));
-  call.sandbox->submit(call.reply, Turn::Shared, [call, wanted](const Hold&) {
-    deliver_session(call, {wanted, call.sandbox->sessions().open(wanted)});
+  const std::string owner = SBX_TRY(call.sandbox->runner().setting.user_for(user));
+  call.sandbox->submit(call.reply, Turn::Shared, [call, wanted, owner](const Hold&) {
+    deliver_session(call, {wanted, call.sandbox->sessions().open(wanted, owner), owner});
   });
   return {};
 }
 
 Status run_step(const Call& call, const std::shared_ptr<void>& session, exec::Command command) {
+  SBX_TRY(adopt_user(command, handle_of(session).user));
   SBX_TRY(admit_run(call, command, handle_of(session).kind == Kind::Shell));
   with_session(call, session, Turn::Shared,
                [reply = call.reply, command = std::move(command)](Session& found) mutable {
@@ -74,6 +85,9 @@ Status run_step(const Call& call, const std::shared_ptr<void>& session, exec::Co
 Status spawn_from_shell(const Call& call, const std::shared_ptr<void>& session,
                         exec::Command command) {
   if (handle_of(session).kind != Kind::Shell) return invalid("only a shell can spawn a command");
+  command.user = command.user.empty()
+                     ? handle_of(session).user
+                     : SBX_TRY(call.sandbox->runner().setting.user_for(command.user));
   Ticket ticket = SBX_TRY(call.runtime.gate().admit_command(call, command, true));
   with_session(call, session, Turn::Shared,
                [call, command = std::move(command),
@@ -104,6 +118,7 @@ Status close_session(const Call& call, const std::shared_ptr<void>& session) {
 Status run_code(const Call& call, std::string_view language, exec::Command command) {
   const Kind kind = SBX_TRY(session::parse_kind(language));
   if (kind == Kind::Shell) return invalid(R"("shell" is not a language for cells: open a shell)");
+  SBX_TRY(adopt_user(command, call.sandbox->runner().setting.user));
   SBX_TRY(admit_run(call, command, false));
   call.sandbox->submit(call.reply, Turn::Shared,
                        [call, kind, command = std::move(command)](const Hold&) mutable {

@@ -7,8 +7,8 @@
 namespace sbx::runtime {
 
 // These run on the caller's thread, and do not block. `session` is the object that open_session
-// delivered, and may be dropped on any thread.
-Status open_session(const Call& call, std::string_view kind);
+// delivered, and may be dropped on any thread. An empty `user` is the sandbox's own.
+Status open_session(const Call& call, std::string_view kind, const std::string& user);
 Status run_step(const Call& call, const std::shared_ptr<void>& session, exec::Command command);
 Status spawn_from_shell(const Call& call, const std::shared_ptr<void>& session,
                         exec::Command command);
