@@ -74,6 +74,14 @@ class OptionalText {
   std::optional<std::string> text_;
 };
 
+// A user's name, or a uid, which may be an int. None is the sandbox's own user.
+inline OptionalText user_text(py::handle value) {
+  if (value.is_none() || PyUnicode_Check(value.ptr())) return {value, "user"};
+  if (!PyLong_Check(value.ptr()) || PyBool_Check(value.ptr()))
+    refuse_type("user", "a name or a uid", value);
+  return {py::str(value), "user"};
+}
+
 // A view of text or of anything bytes-like.
 class Data {
  public:
@@ -160,11 +168,13 @@ class TextArray {
 class Command {
  public:
   Command(const char* name, py::handle cmd, py::handle cwd, py::handle env, py::handle input,
-          py::handle timeout, py::handle max_output, std::uint32_t flags, py::handle pty)
-      : cwd_(cwd, "cwd") {
+          py::handle timeout, py::handle max_output, std::uint32_t flags, py::handle pty,
+          py::handle user)
+      : cwd_(cwd, "cwd"), user_(user_text(user)) {
     command_.struct_size = sizeof command_;
     set_program(cmd, name);
     command_.cwd = cwd_.get();
+    command_.user = user_.get();
     if (!env.is_none()) set_environment(env);
     if (!input.is_none()) {
       input_.emplace(input, "input");
@@ -226,6 +236,7 @@ class Command {
   TextArray argv_;
   TextArray env_;
   OptionalText cwd_;
+  OptionalText user_;
   std::optional<Data> input_;
 };
 

@@ -126,13 +126,15 @@ py::tuple result_fields(const Event& event) {
 }
 
 Op start_file(const Sandbox& sandbox, std::int32_t action, py::handle path, py::handle other,
-              py::handle data, py::handle mode, py::handle offset, py::handle size,
-              bool recursive) {
+              py::handle data, py::handle mode, py::handle offset, py::handle size, bool recursive,
+              py::handle user) {
   const std::string inside = text(path, action == SBX_FILE_RENAME ? "old" : "path");
+  const OptionalText owner = user_text(user);
   std::string second;
   std::optional<Data> content;
   sbx_file_request request{sizeof request, action};
   request.path = inside.c_str();
+  request.user = owner.get();
   request.offset = integer<std::int64_t>(offset, "offset");
   if (action == SBX_FILE_RENAME || action == SBX_FILE_UPLOAD || action == SBX_FILE_DOWNLOAD) {
     second = text(other, action == SBX_FILE_RENAME ? "new" : "host_path");
@@ -266,7 +268,7 @@ void define_runtime(py::module_& module) {
 void define_sandbox(py::module_& module) {
   py::class_<Command>(module, "Command")
       .def(py::init<const char*, py::handle, py::handle, py::handle, py::handle, py::handle,
-                    py::handle, std::uint32_t, py::handle>());
+                    py::handle, std::uint32_t, py::handle, py::handle>());
 
   py::class_<Sandbox>(module, "Sandbox")
       .def("id", [](const Sandbox& self) { return sbx_sandbox_id(self.get()); })
@@ -279,7 +281,11 @@ void define_sandbox(py::module_& module) {
       .def("run", start_command<Sandbox, sbx_run_start>)
       .def("spawn", start_command<Sandbox, sbx_spawn_start>)
       .def("process", by_text<Op, Sandbox, sbx_process_get_start>("id"))
-      .def("session", by_text<Op, Sandbox, sbx_session_open_start>("language"))
+      .def("session",
+           [](const Sandbox& self, py::handle kind, py::handle user) {
+             return obtain<Op>(sbx_session_open_as_start, self.get(),
+                               text(kind, "language").c_str(), user_text(user).get());
+           })
       .def("file", start_file)
       .def("run_code", [](const Sandbox& self, py::handle language, const Command& command) {
         return obtain<Op>(sbx_run_code_start, self.get(), text(language, "language").c_str(),

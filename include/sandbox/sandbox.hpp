@@ -97,6 +97,26 @@ inline const char* c_text_or_null(const std::string& text, const char* name) {
   return text.empty() ? nullptr : c_text(text, name);
 }
 
+// As a JSON string.
+inline std::string json_string(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string json = "\"";
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (byte >= 0x20 && c != '"' && c != '\\') {
+      json += c;
+    } else {
+      json.append("\\u00").append({kDigits[byte / 16U], kDigits[byte % 16U]});
+    }
+  }
+  return json + '"';
+}
+
+// The JSON object with this `name`, and with `more`, which is empty or starts with a comma.
+inline std::string with_name(const std::string& name, const std::string& more = {}) {
+  return "{\"name\":" + json_string(name) + more + "}";
+}
+
 inline std::string_view view(const char* text) { return text != nullptr ? text : ""; }
 
 }  // namespace detail
@@ -197,6 +217,7 @@ struct Command {
   std::uint32_t flags = 0;
   std::uint16_t pty_rows = 0;
   std::uint16_t pty_cols = 0;
+  std::string user = {};
 
   // A bash script, or a cell's code.
   static Command script(std::string text) {
@@ -241,6 +262,7 @@ Operation start_command(const Command& command, bool stream, Function function,
   if (stream) plain.flags |= SBX_STREAM_STDOUT | SBX_STREAM_STDERR;
   plain.pty_rows = command.pty_rows;
   plain.pty_cols = command.pty_cols;
+  plain.user = c_text_or_null(command.user, "user");
   return Operation::start(function, leading..., &plain);
 }
 
@@ -312,7 +334,8 @@ class Session : public detail::Handle<sbx_session> {
 // A sandbox's files, for as long as its Sandbox object lives. Entries are JSON.
 class Files {
  public:
-  explicit Files(sbx_sandbox* sandbox) : sandbox_(sandbox) {}
+  explicit Files(sbx_sandbox* sandbox, std::string user = {})
+      : sandbox_(sandbox), user_(std::move(user)) {}
 
   std::string read(const std::string& path, std::uint64_t offset = 0,
                    std::optional<std::uint64_t> size = {}) {
@@ -356,7 +379,8 @@ class Files {
     request.path = detail::c_text(path, "path");
     return request;
   }
-  Event send(const sbx_file_request& request) {
+  Event send(sbx_file_request request) {
+    request.user = detail::c_text_or_null(user_, "user");
     return detail::finish(sbx_file_start, sandbox_, &request);
   }
   std::string report(std::int32_t action, const std::string& path) {
@@ -369,6 +393,7 @@ class Files {
   }
 
   sbx_sandbox* sandbox_;
+  std::string user_;
 };
 
 // The object that a claim or a fork gives closes its sandbox when destroyed, unless detached.
@@ -404,16 +429,18 @@ class Sandbox {
   Process process(const std::string& id) {
     return Process(detail::finish(sbx_process_get_start, get(), detail::c_text(id, "id")));
   }
-  // `kind` is "shell", "python" or "javascript".
-  Session session(const std::string& kind) {
-    return Session(detail::finish(sbx_session_open_start, get(), detail::c_text(kind, "kind")));
+  // `kind` is "shell", "python" or "javascript". An empty `user` is the sandbox's own.
+  Session session(const std::string& kind, const std::string& user = {}) {
+    return Session(detail::finish(sbx_session_open_as_start, get(), detail::c_text(kind, "kind"),
+                                  detail::c_text_or_null(user, "user")));
   }
   Result run_code(const std::string& language, const Command& cell,
                   const Listener& on_output = {}) {
     const char* name = detail::c_text(language, "language");
     return detail::run(cell, on_output, sbx_run_code_start, get(), name);
   }
-  [[nodiscard]] Files files() const { return Files(get()); }
+  // As `user` sees them; by default, as the sandbox's own user does.
+  [[nodiscard]] Files files(std::string user = {}) const { return Files(get(), std::move(user)); }
 
   // A named method, such as "checkpoint". Takes and returns JSON.
   std::string call(const std::string& method, const std::string& arguments = "{}",
@@ -424,6 +451,10 @@ class Sandbox {
   Sandbox fork(const std::string& options = "{}") {
     const Event done = detail::call(sbx_sandbox_call_start, get(), "fork", options, {});
     return {sbx_event_take_sandbox(done.get()), true};
+  }
+  // Stores its image, plus one layer of its changes, as the image `name`. Returns that, as JSON.
+  std::string commit(const std::string& name, const Listener& on_progress = {}) {
+    return call("commit", detail::with_name(name), on_progress);
   }
   void close() { detail::checked(sbx_sandbox_close, get()); }
 
@@ -436,6 +467,55 @@ class Sandbox {
     }
   };
   std::unique_ptr<sbx_sandbox, Release> owned_;
+};
+
+// For a registry.
+struct Credentials {
+  std::string username;
+  std::string password;
+};
+
+// A runtime's images, for as long as its Runtime object lives. Images are JSON.
+class Images {
+ public:
+  explicit Images(sbx_runtime* runtime) : runtime_(runtime) {}
+
+  std::string pull(const std::string& name, const std::optional<Credentials>& auth = {},
+                   const Listener& on_progress = {}) {
+    std::string more;
+    if (auth) {
+      more = R"(,"auth":{"username":)" + detail::json_string(auth->username) + R"(,"password":)" +
+             detail::json_string(auth->password) + "}";
+    }
+    return call("images.pull", detail::with_name(name, more), on_progress);
+  }
+  // Reads an OCI layout, a `docker save` archive or a tar of a root.
+  std::string import_from(const std::string& path, const std::string& name,
+                          const Listener& on_progress = {}) {
+    return call("images.import", with_path(name, path), on_progress);
+  }
+  // Writes an OCI archive.
+  void export_to(const std::string& name, const std::string& path,
+                 const Listener& on_progress = {}) {
+    call("images.export", with_path(name, path), on_progress);
+  }
+  std::string list() { return call("images.list", "{}"); }
+  std::string get(const std::string& name) { return call("images.get", detail::with_name(name)); }
+  void remove(const std::string& name) { call("images.delete", detail::with_name(name)); }
+  // Returns the bytes freed.
+  std::uint64_t gc() { return std::stoull(call("images.gc", "{}")); }
+
+ private:
+  static std::string with_path(const std::string& name, const std::string& path) {
+    return detail::with_name(name, R"(,"path":)" + detail::json_string(path));
+  }
+  std::string call(const std::string& method, const std::string& arguments,
+                   const Listener& on_progress = {}) {
+    return std::string(
+        detail::call(sbx_runtime_call_start, runtime_, method, arguments, on_progress).json());
+  }
+
+  sbx_runtime* runtime_;
 };
 
 // As sbx_runtime_options; empty is the default.
@@ -470,6 +550,13 @@ class Runtime : public detail::Handle<sbx_runtime> {
     return {detail::obtain<sbx_sandbox>(sbx_claim, get(), detail::c_text(options, "options")),
             true};
   }
+  // The same, with the progress of an image's pull.
+  Sandbox claim(const std::string& options, const Listener& on_progress) {
+    const char* json = detail::c_text(options, "options");
+    const Event done = Operation::start(sbx_claim_start, get(), json).wait(on_progress);
+    return {sbx_event_take_sandbox(done.get()), true};
+  }
+  [[nodiscard]] Images images() const { return Images(get()); }
   // A running sandbox, which stays open when this object goes.
   Sandbox find(const std::string& id) {
     return {detail::obtain<sbx_sandbox>(sbx_sandbox_get, get(), detail::c_text(id, "id")), false};

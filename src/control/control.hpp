@@ -40,8 +40,8 @@ struct Attempt {
 struct CommandText {
   std::string_view script;
   const std::vector<std::string>* argv = nullptr;
-  bool inspected = true;    // false for a cell, which is no shell code
-  std::int64_t number = 0;  // ties its start to its end in the log
+  bool inspected = true;       // false for a cell, which is no shell code
+  std::int64_t number = 0;     // ties its start to its end in the log
   std::string_view user = {};  // empty unless the sandbox has an image
 };
 

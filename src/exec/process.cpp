@@ -41,8 +41,8 @@ Error start_error(const wire::Failure& failure) {
 
 Status send_launch(int socket, const Launch& launch, const wire::ProcessLimits& limits,
                    bool announce) {
-  const wire::Start start{launch.argv,       launch.env, launch.cwd,  limits,
-                          launch.null_stdin, announce,   launch.rows, launch.cols, launch.user};
+  const wire::Start start{launch.argv, launch.env,  launch.cwd,  limits,     launch.null_stdin,
+                          announce,    launch.rows, launch.cols, launch.user};
   std::vector<int> fds;
   fds.reserve(launch.descriptors.size());
   for (const Fd& fd : launch.descriptors) fds.push_back(fd.get());

@@ -62,7 +62,7 @@ struct Command {
   std::uint16_t rows = 0;
   std::uint16_t cols = 0;
   bool replace_env = false;  // `env` is the whole environment, and not an addition
-  std::string user;  // as the caller gave it, until the runtime applies Setting::user_for
+  std::string user;          // as the caller gave it, until the runtime applies Setting::user_for
 };
 
 // The host's ends of a command's standard streams. Those that it does not have are empty.

@@ -71,7 +71,8 @@ Status Files::change(wire::ChangeFile request) {
 }
 
 void Files::discard(const std::string& path) {
-  (void)daemon_->call_blocking(wire::ChangeFile{.action = wire::ChangeFile::Action::Remove, .path = path, .user = user_});
+  (void)daemon_->call_blocking(
+      wire::ChangeFile{.action = wire::ChangeFile::Action::Remove, .path = path, .user = user_});
 }
 
 Result<std::string> Files::read(const std::string& path, std::uint64_t offset,

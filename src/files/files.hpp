@@ -20,7 +20,8 @@ struct FileInfo {
   double mtime = 0;
 };
 
-// Paths are absolute, or in an image may start with "~". A call stops early if `reply` is cancelled.
+// Paths are absolute, or in an image may start with "~". A call stops early if `reply` is
+// cancelled.
 class Files {
  public:
   static constexpr std::uint64_t kLargestRead = 1 << 30;

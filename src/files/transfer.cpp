@@ -126,7 +126,8 @@ class Transfer {
   Status upload_file(int source, const std::string& path, mode_t mode, int depth) {
     // The source and the target may be one file, in a `directory`: truncating it would lose it.
     const std::string temporary = path.substr(0, path.rfind('/') + 1) + SBX_TRY(temporary_name());
-    if (depth == 0 && (path.ends_with('/') || path == "~")) return system_error("open", quote(path), EISDIR);
+    if (depth == 0 && (path.ends_with('/') || path == "~"))
+      return system_error("open", quote(path), EISDIR);
     const auto target =
         files_.open({Purpose::Write, temporary, false, static_cast<std::int32_t>(mode & 0777)});
     if (!target && target.error().code == Code::System)

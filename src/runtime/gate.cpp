@@ -216,7 +216,7 @@ Result<Ticket> Gate::admit_command(const Call& call, const exec::Command& comman
                                   .argv = command.script ? nullptr : &command.argv,
                                   .inspected = shell_code,
                                   .number = ++commands_,
- .user = command.user};
+                                  .user = command.user};
   control::Permit permit = SBX_TRY(control_->admit_command(attempt_of(call), text));
   return std::make_shared<CommandTicket>(
       CommandTicket{control_, call.caller, call.sandbox->id(), call.sandbox,

@@ -58,7 +58,7 @@ Result<std::shared_ptr<Driver>> Driver::start(exec::Runner& runner, Kind kind,
   exec::Launch launch{.argv = driver_argv(kind, bash, preload),
                       .cwd = surroundings.cwd,
                       .long_lived = true,
- .user = surroundings.user};
+                      .user = surroundings.user};
   for (const auto& [name, value] : surroundings.env) launch.env.push_back(name + "=" + value);
   launch.descriptors.push_back(std::move(channel.second));
   launch.descriptors.push_back(SBX_TRY(make_memory_file("driver", driver_source(kind))));

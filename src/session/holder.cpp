@@ -28,7 +28,8 @@ Error holder_failure(const Result<loop::Ending>& ending) {
 
 bool Drain::has_writer() const { return has_peer(probe.get()); }
 
-Result<std::shared_ptr<Holder>> Holder::start(exec::Runner& runner, const std::string& user, const loop::Task& changed) {
+Result<std::shared_ptr<Holder>> Holder::start(exec::Runner& runner, const std::string& user,
+                                              const loop::Task& changed) {
   auto self = std::make_shared<Holder>();
   self->user_ = user;
   FdPair lifeline = SBX_TRY(make_socket_pair(SOCK_STREAM));
@@ -43,8 +44,10 @@ Result<std::shared_ptr<Holder>> Holder::start(exec::Runner& runner, const std::s
   self->greeting_ = SBX_TRY(
       loop::Watch::open(runner.loop(), self->lifeline_.get(), loop::Watch::kRead, on_greeting));
   // The last argument only names it in `ps`.
-  exec::Launch launch{
-      .argv = {"/bin/sh", "-c", "echo; read _", "session-pipes"}, .cwd = "/", .long_lived = true, .user = user};
+  exec::Launch launch{.argv = {"/bin/sh", "-c", "echo; read _", "session-pipes"},
+                      .cwd = "/",
+                      .long_lived = true,
+                      .user = user};
   launch.descriptors.push_back(std::move(lifeline.first));
   for (int fd = 1; fd < kCodeSlot; ++fd) {
     launch.descriptors.push_back(SBX_TRY(duplicate(launch.descriptors[0].get())));

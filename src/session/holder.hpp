@@ -33,7 +33,8 @@ struct Drain {
 class Holder {
  public:
   // `changed` runs when it has started, and when it has ended.
-  static Result<std::shared_ptr<Holder>> start(exec::Runner& runner, const std::string& user, const loop::Task& changed);
+  static Result<std::shared_ptr<Holder>> start(exec::Runner& runner, const std::string& user,
+                                               const loop::Task& changed);
 
   // 0 until its descriptors can be opened through /proc. That is not yet so when its keeper says
   // that it has started, since `execve` frees the parent before it makes the child inspectable. So

@@ -20,8 +20,8 @@ std::shared_ptr<void> after_last(loop::Task task) {
           }};
 }
 
-Session::Session(std::shared_ptr<exec::Runner> runner, Kind kind, std::string user, std::vector<std::string> preload,
-                 TakeTurn take_turn)
+Session::Session(std::shared_ptr<exec::Runner> runner, Kind kind, std::string user,
+                 std::vector<std::string> preload, TakeTurn take_turn)
     : runner_(std::move(runner)),
       kind_(kind),
       user_(std::move(user)),

@@ -21,8 +21,8 @@ using TakeTurn = std::function<void(loop::Task)>;
 class Session : public std::enable_shared_from_this<Session> {
  public:
   // An empty `user` is the sandbox's own, which a claim may yet change.
-  Session(std::shared_ptr<exec::Runner> runner, Kind kind, std::string user, std::vector<std::string> preload,
-          TakeTurn take_turn);
+  Session(std::shared_ptr<exec::Runner> runner, Kind kind, std::string user,
+          std::vector<std::string> preload, TakeTurn take_turn);
 
   // Starts its processes, if need be. `done` runs once they are ready for a step, or cannot be.
   void warm(std::function<void(Status)> done);

@@ -29,7 +29,8 @@ std::shared_ptr<Session> Sessions::open(Kind kind, std::string user) {
   const Kind preloading =
       listed(Kind::JavaScript) && !listed(Kind::Python) ? Kind::JavaScript : Kind::Python;
   auto session = std::make_shared<Session>(
-      runner_, kind, std::move(user), kind == preloading ? preload_ : std::vector<std::string>(), take_turn_);
+      runner_, kind, std::move(user), kind == preloading ? preload_ : std::vector<std::string>(),
+      take_turn_);
   std::erase_if(all_, [](const auto& known) { return known->closed(); });
   all_.push_back(session);
   return session;

@@ -164,7 +164,8 @@ constexpr Export kExports[] = {
   {"kill", [](const Call& c) { return c.start(sbx_process_kill_start, c.process()); }},
 
   {"openSession", [](const Call& c) {
-    return c.start(sbx_session_open_start, c.sandbox(), c[1].text().c_str());
+    return c.start(sbx_session_open_as_start, c.sandbox(), c[1].text().c_str(),
+                   c_str(c[2].optional_text()));
   }},
   {"sessionRun", [](const Call& c) {
     return c.start(sbx_session_run_start, c.session(), Command(c[1]).get());

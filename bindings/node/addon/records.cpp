@@ -57,10 +57,13 @@ const char* const* Command::List::fill(Value array) {
 }
 
 Command::Command(Value record)
-    : script_(record["script"].optional_text()), cwd_(record["cwd"].optional_text()) {
+    : script_(record["script"].optional_text()),
+      cwd_(record["cwd"].optional_text()),
+      user_(record["user"].optional_text()) {
   command_.struct_size = sizeof command_;
   command_.script = c_str(script_);
   command_.cwd = c_str(cwd_);
+  command_.user = c_str(user_);
   command_.argv = argv_.fill(record["argv"]);
   command_.env = env_.fill(record["env"]);
   if (const Value input = record["input"]; !input.absent()) {
@@ -75,12 +78,15 @@ Command::Command(Value record)
 }
 
 FileRequest::FileRequest(Value record)
-    : path_(record["path"].text()), other_(record["other"].optional_text()) {
+    : path_(record["path"].text()),
+      other_(record["other"].optional_text()),
+      user_(record["user"].optional_text()) {
   request_.struct_size = sizeof request_;
   request_.action = static_cast<int32_t>(record["action"].count());
   request_.flags = static_cast<uint32_t>(count_or_zero(record["flags"]));
   request_.path = path_.c_str();
   request_.other = c_str(other_);
+  request_.user = c_str(user_);
   request_.size = count_or_zero(record["size"]);
   request_.offset = count_or_zero(record["offset"]);
   request_.mode = count_or_zero(record["mode"]);

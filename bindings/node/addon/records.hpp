@@ -32,6 +32,7 @@ class Command {
 
   std::optional<std::string> script_;
   std::optional<std::string> cwd_;
+  std::optional<std::string> user_;
   List argv_;
   List env_;
   sbx_command command_{};
@@ -49,6 +50,7 @@ class FileRequest {
  private:
   std::string path_;
   std::optional<std::string> other_;
+  std::optional<std::string> user_;
   sbx_file_request request_{};
 };
 

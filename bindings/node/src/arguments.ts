@@ -57,6 +57,24 @@ export function integer(name: string, value: unknown, least: number, most: numbe
   return refuse(name, `a whole number from ${least} to ${most}`, value);
 }
 
+/** A name or a uid, as text; nothing for the sandbox's own user. */
+export function user(value: unknown): string | undefined {
+  if (value === undefined || value === null) return undefined;
+  if (typeof value === "string") return value;
+  if (typeof value === "number" && Number.isInteger(value)) return String(value);
+  return refuse("user", "a name or a uid", value);
+}
+
+export function imageName(image: unknown): string {
+  const name = isRecord(image) ? image.name : image;
+  return typeof name === "string" ? name : refuse("an image", "one, or its name", image);
+}
+
+export function checkpointId(checkpoint: unknown): string {
+  const id = isRecord(checkpoint) ? checkpoint.id : checkpoint;
+  return typeof id === "string" ? id : refuse("a checkpoint", "one, or its id", checkpoint);
+}
+
 /** A number of bytes, or text such as "10M". */
 export function size(name: string, value: unknown, least: number): number {
   const count = typeof value === "string" ? attempt(() => native.parseSize(value)) : value;

@@ -9,8 +9,8 @@ const Flag = { merge: 1, streamStdout: 2, streamStderr: 4, openStdin: 8, blockWr
 
 const OUTPUT_OPTIONS = ["timeoutMs", "maxOutput", "mergeStderr", "signal"];
 export const STEP_OPTIONS = [...OUTPUT_OPTIONS, "input", "onStdout", "onStderr", "check"];
-export const RUN_OPTIONS = [...STEP_OPTIONS, "cwd", "env"];
-export const SPAWN_OPTIONS = [...OUTPUT_OPTIONS, "cwd", "env", "stdin", "pty", "overflow"];
+export const RUN_OPTIONS = [...STEP_OPTIONS, "cwd", "env", "user"];
+export const SPAWN_OPTIONS = [...OUTPUT_OPTIONS, "cwd", "env", "user", "stdin", "pty", "overflow"];
 
 type Options = RunOptions & SpawnOptions;
 
@@ -78,6 +78,7 @@ export function toCommand(command: unknown, options: Options, names: string[]): 
     flags: flagsOf(options),
     rows,
     cols,
+    user: arg.user(options.user),
   };
 }
 

@@ -2,7 +2,7 @@ import * as arg from "./arguments.js";
 import { decode, parse } from "./json.js";
 import { type EventRecord, type FileRecord, native, type SandboxHandle } from "./native.js";
 import { perform } from "./operations.js";
-import type { CallOptions, Entry, LongCallOptions, Path, Size } from "./types.js";
+import type { Entry, LongCallOptions, Path, Size, UserOptions } from "./types.js";
 
 const Action = {
   read: 1,
@@ -18,13 +18,13 @@ const Action = {
 } as const;
 const Flag = { recursive: 1, setMode: 2, setSize: 4 } as const;
 
-export interface ReadOptions extends CallOptions {
+export interface ReadOptions extends UserOptions {
   offset?: Size;
   /** At most this much; to the end by default. */
   size?: Size | null;
 }
 
-/** The sandbox's files, as its user sees them. Relative paths start at the workspace. */
+/** The sandbox's files, as its user or `user` sees them. Relative paths start at the workspace. */
 export class Files {
   readonly #handle: SandboxHandle;
 
@@ -36,10 +36,11 @@ export class Files {
   #request(
     action: keyof typeof Action,
     path: Path,
-    options: LongCallOptions,
+    options: LongCallOptions & UserOptions,
     fields: Partial<FileRecord> = {},
   ): Promise<EventRecord> {
-    const record = { action: Action[action], path: arg.text("the path", path), ...fields };
+    const user = arg.user(options.user);
+    const record = { action: Action[action], path: arg.text("the path", path), user, ...fields };
     return perform(() => native.file(this.#handle, record), options);
   }
 
@@ -47,9 +48,9 @@ export class Files {
   async write(
     path: Path,
     data: string | Uint8Array,
-    options: CallOptions & { mode?: number | null } = {},
+    options: UserOptions & { mode?: number | null } = {},
   ): Promise<void> {
-    arg.known(options, ["mode", "signal"]);
+    arg.known(options, ["mode", "user", "signal"]);
     const { mode = null } = options;
     await this.#request("write", path, options, {
       data: arg.bytes("data", data),
@@ -58,7 +59,7 @@ export class Files {
   }
 
   async read(path: Path, options: ReadOptions = {}): Promise<Buffer> {
-    arg.known(options, ["offset", "size", "signal"]);
+    arg.known(options, ["offset", "size", "user", "signal"]);
     const { offset = 0, size = null } = options;
     const event = await this.#request("read", path, options, {
       offset: arg.size("offset", offset, 0),
@@ -72,48 +73,56 @@ export class Files {
     return (await this.read(path, options)).toString();
   }
 
-  async list(path: Path = ".", options: CallOptions = {}): Promise<Entry[]> {
-    arg.known(options, ["signal"]);
+  async list(path: Path = ".", options: UserOptions = {}): Promise<Entry[]> {
+    arg.known(options, ["user", "signal"]);
     return decode(parse(await this.#request("list", path, options))) as Entry[];
   }
 
   /** A link describes itself. */
-  async stat(path: Path, options: CallOptions = {}): Promise<Entry> {
-    arg.known(options, ["signal"]);
+  async stat(path: Path, options: UserOptions = {}): Promise<Entry> {
+    arg.known(options, ["user", "signal"]);
     return decode(parse(await this.#request("stat", path, options))) as Entry;
   }
 
-  async exists(path: Path, options: CallOptions = {}): Promise<boolean> {
-    arg.known(options, ["signal"]);
+  async exists(path: Path, options: UserOptions = {}): Promise<boolean> {
+    arg.known(options, ["user", "signal"]);
     return parse(await this.#request("exists", path, options)) as boolean;
   }
 
   /** Makes the parents too. */
-  async mkdir(path: Path, options: CallOptions = {}): Promise<void> {
-    arg.known(options, ["signal"]);
+  async mkdir(path: Path, options: UserOptions = {}): Promise<void> {
+    arg.known(options, ["user", "signal"]);
     await this.#request("mkdir", path, options);
   }
 
-  async remove(path: Path, options: CallOptions & { recursive?: boolean } = {}): Promise<void> {
-    arg.known(options, ["recursive", "signal"]);
+  async remove(path: Path, options: UserOptions & { recursive?: boolean } = {}): Promise<void> {
+    arg.known(options, ["recursive", "user", "signal"]);
     const flags = arg.flag("recursive", options.recursive) ? Flag.recursive : 0;
     await this.#request("remove", path, options, { flags });
   }
 
-  async rename(from: Path, to: Path, options: CallOptions = {}): Promise<void> {
-    arg.known(options, ["signal"]);
+  async rename(from: Path, to: Path, options: UserOptions = {}): Promise<void> {
+    arg.known(options, ["user", "signal"]);
     await this.#request("rename", from, options, { other: arg.text("the new path", to) });
   }
 
   /** Copies a file or a tree in, merging with what is there. Links stay links. */
-  async upload(hostPath: Path, path: Path, options: LongCallOptions = {}): Promise<void> {
-    arg.known(options, ["signal", "onProgress"]);
+  async upload(
+    hostPath: Path,
+    path: Path,
+    options: LongCallOptions & UserOptions = {},
+  ): Promise<void> {
+    arg.known(options, ["user", "signal", "onProgress"]);
     await this.#request("upload", path, options, { other: arg.text("the host path", hostPath) });
   }
 
   /** Copies a file or a tree out, likewise. */
-  async download(path: Path, hostPath: Path, options: LongCallOptions = {}): Promise<void> {
-    arg.known(options, ["signal", "onProgress"]);
+  async download(
+    path: Path,
+    hostPath: Path,
+    options: LongCallOptions & UserOptions = {},
+  ): Promise<void> {
+    arg.known(options, ["user", "signal", "onProgress"]);
     await this.#request("download", path, options, { other: arg.text("the host path", hostPath) });
   }
 }

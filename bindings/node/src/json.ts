@@ -1,14 +1,14 @@
 // Options and answers that cross as JSON: camelCase on this side, snake_case in the core.
 import { types } from "node:util";
 
-import { isRecord, refuse, table } from "./arguments.js";
+import { checkpointId, imageName, isRecord, refuse, table, user } from "./arguments.js";
 import { InvalidArgument } from "./errors.js";
 import type { EventRecord, Tag } from "./native.js";
 import { perform } from "./operations.js";
 import type { LongCallOptions } from "./types.js";
 
 /** Tables whose keys are the user's own words. */
-const NAMED_TABLES = new Set(["env", "hosts", "metadata", "pools"]);
+const NAMED_TABLES = new Set(["env", "hosts", "metadata", "mirrors", "pools"]);
 /** The times that may also be given in milliseconds. */
 const MILLISECONDS = /^(timeout|wait|idleTimeout|maxLifetime|maxAge|ttl)Ms$/;
 
@@ -27,13 +27,17 @@ function encodeValue(name: string, value: unknown, ownKeys: boolean): unknown {
   );
 }
 
-function encodeOption(name: string, value: unknown): [string, unknown] {
+function encodeOption(name: string, value: unknown, options: object): [string, unknown] {
   const time = MILLISECONDS.exec(name)?.[1];
   if (time) {
     if (value !== null && typeof value !== "number") refuse(name, "a number or null", value);
-    return encodeOption(time, value === null ? null : value / 1000);
+    return encodeOption(time, value === null ? null : value / 1000, options);
   }
-  if (name === "tools" && Array.isArray(value)) {
+  if (name === "checkpoint" && isRecord(value)) value = checkpointId(value);
+  if (name === "image" && isRecord(value)) value = imageName(value);
+  if (name === "user" && typeof value === "number") value = user(value);
+  // The running Node has no part in an image.
+  if (name === "tools" && Array.isArray(value) && !("image" in options && options.image)) {
     value = value.map((tool: unknown) =>
       tool === "node" ? { name: tool, path: process.execPath } : tool,
     );
@@ -46,7 +50,7 @@ function encodeOptions(options: object): Record<string, unknown> {
   const encoded = new Map<string, unknown>();
   for (const [name, given] of Object.entries(options)) {
     if (given === undefined) continue;
-    const [key, value] = encodeOption(name, given);
+    const [key, value] = encodeOption(name, given, options);
     if (encoded.has(key)) throw new InvalidArgument(`"${name}" is given in two spellings`);
     encoded.set(key, value);
   }

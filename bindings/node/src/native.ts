@@ -32,6 +32,7 @@ export interface CommandRecord {
   flags: number;
   rows: number;
   cols: number;
+  user: string | undefined;
 }
 
 export interface FileRecord {
@@ -43,6 +44,7 @@ export interface FileRecord {
   size?: number;
   offset?: number;
   mode?: number;
+  user?: string | undefined;
 }
 
 export interface RuntimeRecord {
@@ -107,7 +109,7 @@ interface Addon {
   run(sandbox: SandboxHandle, command: CommandRecord): Tag;
   spawn(sandbox: SandboxHandle, command: CommandRecord): Tag;
   getProcess(sandbox: SandboxHandle, id: string): Tag;
-  openSession(sandbox: SandboxHandle, kind: string): Tag;
+  openSession(sandbox: SandboxHandle, kind: string, user: string | undefined): Tag;
   runCode(sandbox: SandboxHandle, language: string, command: CommandRecord): Tag;
 
   processId(process: ProcessHandle): string;
@@ -128,7 +130,9 @@ interface Addon {
 
 /** The Debian package that brings each library, under a name that does not change by release. */
 const PACKAGES: Partial<Record<string, string>> = {
+  libarchive: "libarchive-dev",
   libcrypto: "libssl-dev",
+  libcurl: "libcurl4-openssl-dev",
   libre2: "libre2-dev",
   libseccomp: "libseccomp-dev",
   libsqlite3: "libsqlite3-dev",

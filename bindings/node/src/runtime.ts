@@ -11,6 +11,7 @@ import {
   Audit,
   Checkpoints,
   findEach,
+  Images,
   Policy,
   Pools,
   Tenants,
@@ -24,6 +25,7 @@ const READY_TIMEOUT_MS = 10_000;
 /** One tenant's view of a runtime, within the scopes of its token. */
 export class Client {
   readonly checkpoints: Checkpoints;
+  readonly images: Images;
   readonly workspaces: Workspaces;
   readonly audit: Audit;
   /** @internal */
@@ -37,11 +39,12 @@ export class Client {
     this.handle = handle;
     this.call = caller((method, json) => native.runtimeCall(handle, method, json));
     this.checkpoints = new Checkpoints(this.call);
+    this.images = new Images(this.call);
     this.workspaces = new Workspaces(this.call);
     this.audit = new Audit(this.call);
   }
 
-  /** Claims a sandbox. */
+  /** Claims a sandbox. `onProgress` follows the pull of an `image` that is not in the store. */
   sandbox(options: t.SandboxOptions = {}): Promise<Sandbox> {
     return claim((json) => native.claim(this.handle, json), options);
   }

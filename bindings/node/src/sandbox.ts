@@ -10,7 +10,7 @@ import { native, type SandboxHandle, type Tag } from "./native.js";
 import { perform } from "./operations.js";
 import { Process, unlessClosed } from "./process.js";
 import { toCell, toResult } from "./results.js";
-import { checkpointId, findEach } from "./services.js";
+import { findEach } from "./services.js";
 import { Interpreter, Shell } from "./sessions.js";
 import type * as t from "./types.js";
 
@@ -28,6 +28,9 @@ export interface SandboxInfo {
   warnings: string[];
   /** With the pool's defaults filled in. A limit is null where there is none. */
   options: {
+    /** Its name, or null. */
+    image: string | null;
+    user: string;
     workdir: string;
     inHostDirectory: boolean;
     mounts: { target: string; writable: boolean }[];
@@ -133,20 +136,21 @@ export class Sandbox implements AsyncDisposable {
     return new Process(await perform(() => native.getProcess(this.#handle, arg.string("id", id))));
   }
 
-  async #session(kind: string, options: t.CallOptions): Promise<unknown> {
-    arg.known(options, ["signal"]);
-    return (await perform(() => native.openSession(this.#handle, kind), options)).handle;
+  async #session(kind: string, options: t.UserOptions): Promise<unknown> {
+    arg.known(options, ["user", "signal"]);
+    const user = arg.user(options.user);
+    return (await perform(() => native.openSession(this.#handle, kind, user), options)).handle;
   }
 
   /** Starts a new shell. */
-  async shell(options: t.CallOptions = {}): Promise<Shell> {
+  async shell(options: t.UserOptions = {}): Promise<Shell> {
     return new Shell(await this.#session("shell", options));
   }
 
   /** Starts an interpreter apart from the default one. */
   async interpreter(
     language: t.OneOf<"python" | "javascript"> = "python",
-    options: t.CallOptions = {},
+    options: t.UserOptions = {},
   ): Promise<Interpreter> {
     return new Interpreter(await this.#session(arg.string("language", language), options));
   }
@@ -162,7 +166,7 @@ export class Sandbox implements AsyncDisposable {
     return new Forward(this.#call, await this.#call("expose", options, { port }));
   }
 
-  /** Saves the files of the workspace and the home. */
+  /** Saves the files of the workspace and the home, or in an image every change to the root. */
   checkpoint(options: t.CheckpointOptions = {}): Promise<t.Checkpoint> {
     return this.#call("checkpoint", options);
   }
@@ -175,7 +179,7 @@ export class Sandbox implements AsyncDisposable {
     checkpoint: t.Checkpoint | string,
     options: t.RestoreOptions = {},
   ): Promise<t.Checkpoint | null> {
-    return this.#call("restore", options, { checkpoint: checkpointId(checkpoint) });
+    return this.#call("restore", options, { checkpoint: arg.checkpointId(checkpoint) });
   }
 
   /** What changed since the checkpoint. */
@@ -183,7 +187,12 @@ export class Sandbox implements AsyncDisposable {
     checkpoint: t.Checkpoint | string,
     options: t.LongCallOptions = {},
   ): Promise<t.Change[]> {
-    return this.#call("diff", options, { checkpoint: checkpointId(checkpoint) });
+    return this.#call("diff", options, { checkpoint: arg.checkpointId(checkpoint) });
+  }
+
+  /** Stores this sandbox's image, plus one layer of its changes, as the image `name`. */
+  commit(name: string, options: t.LongCallOptions = {}): Promise<t.Image> {
+    return this.#call("commit", options, { name });
   }
 
   /** A new sandbox with a copy of the present files. This one runs on. */
@@ -203,8 +212,7 @@ export class Sandbox implements AsyncDisposable {
 
 /** @internal */
 export async function claim(start: (json: string) => Tag, options: t.SandboxOptions) {
-  const from = arg.isRecord(options) && (options as t.SandboxOptions).checkpoint;
-  const event = await send(start, options, from ? { checkpoint: checkpointId(from) } : {});
+  const event = await send(start, options);
   const sandbox = new Sandbox(event.handle as SandboxHandle);
   for (const text of sandbox.warnings) process.emitWarning(text, "SandboxWarning");
   return sandbox;

@@ -1,14 +1,8 @@
 // The groups of named methods on a runtime. The core checks their arguments.
-import * as arg from "./arguments.js";
-import { NotFound, SandboxClosed } from "./errors.js";
+import { checkpointId, imageName, isRecord, table } from "./arguments.js";
+import { InvalidArgument, NotFound, SandboxClosed } from "./errors.js";
 import type { Caller } from "./json.js";
 import type * as t from "./types.js";
-
-/** @internal */
-export function checkpointId(checkpoint: unknown): string {
-  const id = arg.isRecord(checkpoint) ? checkpoint.id : checkpoint;
-  return typeof id === "string" ? id : arg.refuse("a checkpoint", "one, or its id", checkpoint);
-}
 
 /** @internal Gives a handle for each entry of a listing, less those that have gone since. */
 export async function findEach<T extends object, Info extends { id: string }>(
@@ -27,6 +21,7 @@ export async function findEach<T extends object, Info extends { id: string }>(
 }
 
 type CheckpointRef = t.Checkpoint | string;
+type ImageRef = t.Image | string;
 
 export abstract class Service {
   /** @internal */
@@ -86,6 +81,54 @@ export class Checkpoints extends Service {
   /** Frees what no checkpoint uses, and gives the number of bytes. */
   gc(options: t.LongCallOptions = {}): Promise<number> {
     return this.call("checkpoints.gc", options);
+  }
+}
+
+// The message leaves the value out, since it may hold a password.
+function credentials(auth: unknown): object {
+  if (isRecord(auth)) return auth;
+  if (Array.isArray(auth) && auth.length === 2) {
+    const [username, password] = auth as unknown[];
+    return { username, password };
+  }
+  throw new InvalidArgument("auth must be { username, password }, or a list of those two");
+}
+
+export class Images extends Service {
+  /** Fetches an image from its registry, by a name as Docker spells it. */
+  async pull(name: string, options: t.PullOptions = {}): Promise<t.Image> {
+    const { auth = null } = table("the options", options);
+    const given = auth === null ? undefined : credentials(auth);
+    return this.call("images.pull", options, { name, auth: given });
+  }
+
+  /** Reads an OCI layout (a folder or an archive), a `docker save` archive, or a tar of a root. */
+  import(path: t.Path, name: string, options: t.LongCallOptions = {}): Promise<t.Image> {
+    return this.call("images.import", options, { path, name });
+  }
+
+  list(options: t.CallOptions = {}): Promise<t.Image[]> {
+    return this.call("images.list", options);
+  }
+
+  /** An image that is in the store. It never pulls. */
+  async get(name: ImageRef, options: t.CallOptions = {}): Promise<t.Image> {
+    return this.call("images.get", options, { name: imageName(name) });
+  }
+
+  /** Writes the image to the host, as an OCI archive. */
+  async export(name: ImageRef, path: t.Path, options: t.LongCallOptions = {}): Promise<void> {
+    await this.call("images.export", options, { name: imageName(name), path });
+  }
+
+  /** Removes the name. The space comes back at the next `gc`. */
+  async delete(name: ImageRef, options: t.CallOptions = {}): Promise<void> {
+    await this.call("images.delete", options, { name: imageName(name) });
+  }
+
+  /** Frees what no name, checkpoint or sandbox needs, and gives the number of bytes. */
+  gc(options: t.LongCallOptions = {}): Promise<number> {
+    return this.call("images.gc", options);
   }
 }
 

@@ -10,6 +10,8 @@ export type Path = string | Uint8Array;
 /** A bash script, or a program and its arguments. */
 export type Command = string | readonly (string | Uint8Array)[];
 export type Env = Readonly<Record<string, string | undefined>>;
+/** A name or a uid, either perhaps with ":group". Without an image there is only "agent". */
+export type User = string | number;
 /** A set of names that later versions may add to. */
 export type OneOf<Known extends string> = Known | (string & {});
 
@@ -59,6 +61,11 @@ export interface CallOptions {
   signal?: AbortSignal;
 }
 
+export interface UserOptions extends CallOptions {
+  /** Whom to act as; the sandbox's own user by default. */
+  user?: User | null;
+}
+
 export interface Progress {
   phase: string;
   done: number;
@@ -89,6 +96,12 @@ export class Mount {
 
 /** What a claim may set, and a pool may give as defaults. */
 interface Environment {
+  /** The root to run in. Its `env`, `workdir` and `user` apply unless these options set them. */
+  image?: Image | string | null;
+  /** Of each call that names none. */
+  user?: User | null;
+  checkpoint?: Checkpoint | string | null;
+  allow?: readonly string[];
   env?: Env;
   memory?: Size | null;
   cpus?: number | null;
@@ -105,9 +118,11 @@ export interface SandboxOptions extends Environment, LongCallOptions {
   poolLabels?: readonly string[];
   metadata?: Readonly<Record<string, string>>;
   workspace?: string | null;
-  checkpoint?: Checkpoint | string | null;
   directory?: Path | null;
-  allow?: readonly string[];
+  /** When to fetch `image` from its registry; "missing" by default. */
+  pull?: "missing" | "always" | "never";
+  /** Shares a checkpoint's or a parent's files with no copy. An image always does. */
+  copyOnWrite?: boolean;
   hostPorts?: readonly number[];
   /** How long to queue at a pool's limit. */
   wait?: number | null;
@@ -141,6 +156,12 @@ export interface PoolConfig extends Environment {
 export interface Config {
   require?: readonly string[];
   region?: string;
+  images?: {
+    mirrors?: Readonly<Record<string, string>>;
+    /** The registries to reach over plain HTTP. */
+    insecure?: readonly string[];
+    [key: string]: unknown;
+  };
   pools?: Readonly<Record<string, PoolConfig>>;
   [key: string]: unknown;
 }
@@ -173,12 +194,12 @@ export interface CodeOptions extends StepOptions {
   language?: OneOf<"python" | "javascript">;
 }
 
-export interface RunOptions extends StepOptions {
+export interface RunOptions extends StepOptions, UserOptions {
   cwd?: Path | null;
   env?: Env | null;
 }
 
-export interface SpawnOptions extends OutputOptions {
+export interface SpawnOptions extends OutputOptions, UserOptions {
   cwd?: Path | null;
   env?: Env | null;
   /** Keeps stdin open for `write`. */
@@ -243,6 +264,28 @@ export interface Change {
   kind: OneOf<"added" | "modified" | "deleted">;
 }
 
+/** A root file system in the store, and what its sandboxes start with. */
+export interface Image {
+  name: string;
+  /** The digest of its configuration. */
+  id: string;
+  /** The digest of its manifest, as a registry knows it. */
+  digest: string;
+  size: number;
+  created: number;
+  env: Record<string, string>;
+  workdir: string;
+  user: string;
+  entrypoint: string[];
+  cmd: string[];
+}
+
+export interface PullOptions extends LongCallOptions {
+  /** The operator's default is Docker's config.json. */
+  auth?:
+    { username: string; password: string } | readonly [username: string, password: string] | null;
+}
+
 export interface Named {
   name: string;
   [field: string]: unknown;
@@ -256,6 +299,8 @@ export interface TenantSettings {
   storage?: Size | null;
   allow?: readonly string[];
   pools?: readonly string[];
+  /** Patterns of the operator's images that it may use, or cause to be pulled. */
+  images?: readonly string[];
   tier?: string;
 }
 
@@ -266,7 +311,9 @@ export interface Tenant extends Required<TenantSettings> {
 }
 
 export interface TokenOptions extends CallOptions {
-  scopes?: readonly OneOf<"run" | "files" | "checkpoints" | "network" | "host" | "audit">[] | null;
+  scopes?:
+    | readonly OneOf<"run" | "files" | "checkpoints" | "images" | "network" | "host" | "audit">[]
+    | null;
   ttl?: number | null;
   ttlMs?: number | null;
 }
@@ -296,5 +343,6 @@ export interface AuditEvent {
 
 export interface DoctorReport {
   layers: Record<string, { state: OneOf<"hard" | "watched" | "off">; [field: string]: unknown }>;
+  images: { ok: boolean; users: OneOf<"real" | "emulated">; detail: string; cure: string | null };
   [field: string]: unknown;
 }

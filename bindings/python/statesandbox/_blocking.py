@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _commands, _files, _native, _runtime, _sandbox, _services
 from ._plans import Blocking, Plan, block_on
-from ._values import Chunk, Config, Path
+from ._values import Chunk, Config, OnProgress, Path
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -60,8 +60,8 @@ class Sandbox(
     _files_type = Files
     _forward_type = Forward
 
-    def __init__(self, **options: Any) -> None:
-        self._adopt(block_on(_sandbox.claim(_runtime.default.get(), options)))
+    def __init__(self, *, on_progress: OnProgress | None = None, **options: Any) -> None:
+        self._adopt(block_on(_sandbox.claim(_runtime.default.get(), options, on_progress)))
 
 
 class Pools(_services.PoolsBase, Blocking):
@@ -70,6 +70,10 @@ class Pools(_services.PoolsBase, Blocking):
 
 class Checkpoints(_services.CheckpointsBase, Blocking):
     """A tenant's checkpoints."""
+
+
+class Images(_services.ImagesBase, Blocking):
+    """The images that a tenant may use."""
 
 
 class Workspaces(_services.WorkspacesBase, Blocking):
@@ -100,6 +104,7 @@ class Client(_runtime.ClientBase[Sandbox], Blocking):
     def __init__(self, handle: _native.Runtime) -> None:
         self._handle = handle
         self.checkpoints = Checkpoints(handle)
+        self.images = Images(handle)
         self.workspaces = Workspaces(handle)
         self.audit = Audit(handle)
 

@@ -12,7 +12,7 @@ from ._decorators import opener, operation
 from ._errors import CommandFailed, InvalidArgument, NotFound
 from ._native import Command, Event, Op
 from ._plans import Listener, Plan, block_on, call, finish
-from ._values import Cell, Chunk, Cmd, Data, Env, OnText, Path, Result, Size
+from ._values import Cell, Chunk, Cmd, Data, Env, OnText, Path, Result, Size, User
 
 ProcessT = TypeVar("ProcessT", bound="ProcessBase")
 ResultT = TypeVar("ResultT", bound=Result)
@@ -73,6 +73,8 @@ class Spawner(Generic[ProcessT]):
         stdin: bool = False,
         pty: tuple[int, int] | None = None,
         overflow: str = "drop",
+        *,
+        user: User = None,
     ) -> Plan[ProcessT]:
         """Starts a command in the background; on a terminal if `pty` gives (rows, cols).
 
@@ -86,7 +88,7 @@ class Spawner(Generic[ProcessT]):
             | (_native.BLOCK_WRITER if overflow == "block" else 0)
         )
         op = self._handle.spawn(
-            Command("cmd", cmd, cwd, env, None, timeout, max_output, flags, pty)
+            Command("cmd", cmd, cwd, env, None, timeout, max_output, flags, pty, user)
         )
         event = yield from finish(op, salvage=lambda event: event.take_process().kill())
         return self._process_type(event.take_process(), self._sandbox)
@@ -250,7 +252,9 @@ class ShellBase(SessionBase, Spawner[ProcessT]):
     ) -> Plan[Result]:
         """Runs the next step. A timeout interrupts it, and keeps the state."""
         flags = run_flags(on_stdout, on_stderr, merge_stderr)
-        command = Command("script", script, None, None, input, timeout, max_output, flags, None)
+        command = Command(
+            "script", script, None, None, input, timeout, max_output, flags, None, None
+        )
         op = self._handle.run(command)
         return (yield from run_to_end(op, Result, on_stdout, on_stderr, check))
 
@@ -267,7 +271,7 @@ def run_cell(
     check: bool,
 ) -> Plan[Cell]:
     flags = run_flags(on_stdout, on_stderr, merge_stderr)
-    op = start(Command("code", code, None, None, input, timeout, max_output, flags, None))
+    op = start(Command("code", code, None, None, input, timeout, max_output, flags, None, None))
     return run_to_end(op, Cell, on_stdout, on_stderr, check)
 
 

@@ -1,4 +1,4 @@
-"""A sandbox's files, as its own user sees them."""
+"""A sandbox's files, as its own user sees them, or in an image as any `user` does."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from . import _json, _native
 from ._decorators import operation
 from ._native import Event
 from ._plans import Plan, finish
-from ._values import Data, Entry, Path
+from ._values import Data, Entry, Path, User
 
 
 class FilesBase:
@@ -18,6 +18,7 @@ class FilesBase:
     def _request(
         self,
         action: int,
+        user: User,
         path: Path,
         other: Path | None = None,
         data: Data | None = None,
@@ -26,56 +27,65 @@ class FilesBase:
         size: int | None = None,
         recursive: bool = False,
     ) -> Plan[Event]:
-        return finish(self._sandbox.file(action, path, other, data, mode, offset, size, recursive))
+        op = self._sandbox.file(action, path, other, data, mode, offset, size, recursive, user)
+        return finish(op)
 
     @operation
-    def write(self, path: Path, data: Data, mode: int | None = None) -> Plan[None]:
+    def write(
+        self, path: Path, data: Data, mode: int | None = None, *, user: User = None
+    ) -> Plan[None]:
         """Writes bytes, or text as UTF-8 with its newlines untouched. Makes the parents."""
-        yield from self._request(_native.FILE_WRITE, path, data=data, mode=mode)
+        yield from self._request(_native.FILE_WRITE, user, path, data=data, mode=mode)
 
     @operation
-    def read(self, path: Path, offset: int = 0, size: int | None = None) -> Plan[bytes]:
-        return (yield from self._request(_native.FILE_READ, path, offset=offset, size=size)).data
+    def read(
+        self, path: Path, offset: int = 0, size: int | None = None, *, user: User = None
+    ) -> Plan[bytes]:
+        event = yield from self._request(_native.FILE_READ, user, path, offset=offset, size=size)
+        return event.data
 
     @operation
-    def read_text(self, path: Path, encoding: str = "utf-8", errors: str = "strict") -> Plan[str]:
+    def read_text(
+        self, path: Path, encoding: str = "utf-8", errors: str = "strict", *, user: User = None
+    ) -> Plan[str]:
         """The whole file, with its newlines untouched."""
-        return (yield from self._request(_native.FILE_READ, path)).data.decode(encoding, errors)
+        event = yield from self._request(_native.FILE_READ, user, path)
+        return event.data.decode(encoding, errors)
 
     @operation
-    def list(self, path: Path = ".") -> Plan[builtins.list[Entry]]:
+    def list(self, path: Path = ".", *, user: User = None) -> Plan[builtins.list[Entry]]:
         """A directory's entries, by name."""
-        event = yield from self._request(_native.FILE_LIST, path)
+        event = yield from self._request(_native.FILE_LIST, user, path)
         return [Entry(entry) for entry in _json.load(event.json)]
 
     @operation
-    def stat(self, path: Path) -> Plan[Entry]:
+    def stat(self, path: Path, *, user: User = None) -> Plan[Entry]:
         """A link describes itself."""
-        return Entry(_json.load((yield from self._request(_native.FILE_STAT, path)).json))
+        return Entry(_json.load((yield from self._request(_native.FILE_STAT, user, path)).json))
 
     @operation
-    def exists(self, path: Path) -> Plan[bool]:
-        return bool(_json.load((yield from self._request(_native.FILE_EXISTS, path)).json))
+    def exists(self, path: Path, *, user: User = None) -> Plan[bool]:
+        return bool(_json.load((yield from self._request(_native.FILE_EXISTS, user, path)).json))
 
     @operation
-    def mkdir(self, path: Path) -> Plan[None]:
+    def mkdir(self, path: Path, *, user: User = None) -> Plan[None]:
         """Makes the parents too."""
-        yield from self._request(_native.FILE_MKDIR, path)
+        yield from self._request(_native.FILE_MKDIR, user, path)
 
     @operation
-    def remove(self, path: Path, recursive: bool = False) -> Plan[None]:
-        yield from self._request(_native.FILE_REMOVE, path, recursive=bool(recursive))
+    def remove(self, path: Path, recursive: bool = False, *, user: User = None) -> Plan[None]:
+        yield from self._request(_native.FILE_REMOVE, user, path, recursive=bool(recursive))
 
     @operation
-    def rename(self, old: Path, new: Path) -> Plan[None]:
-        yield from self._request(_native.FILE_RENAME, old, new)
+    def rename(self, old: Path, new: Path, *, user: User = None) -> Plan[None]:
+        yield from self._request(_native.FILE_RENAME, user, old, new)
 
     @operation
-    def upload(self, host_path: Path, path: Path) -> Plan[None]:
+    def upload(self, host_path: Path, path: Path, *, user: User = None) -> Plan[None]:
         """Copies a file or a tree in. Trees merge, and links stay links."""
-        yield from self._request(_native.FILE_UPLOAD, path, host_path)
+        yield from self._request(_native.FILE_UPLOAD, user, path, host_path)
 
     @operation
-    def download(self, path: Path, host_path: Path) -> Plan[None]:
+    def download(self, path: Path, host_path: Path, *, user: User = None) -> Plan[None]:
         """Copies a file or a tree out. Trees merge, and links stay links."""
-        yield from self._request(_native.FILE_DOWNLOAD, path, host_path)
+        yield from self._request(_native.FILE_DOWNLOAD, user, path, host_path)

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ._errors import InvalidArgument
+from ._values import checkpoint_id, image_name
 
 _DEEPEST = 32
 # Their keys are the user's, so one of them may well be "base64".
@@ -73,10 +74,26 @@ def _decoded(value: Any, key: str = "") -> Any:
     return {name: _decoded(item, name) for name, item in value.items()}
 
 
-def with_own_python(options: Any) -> Any:
-    """Points the tool "python", in claim or pool options, at the running interpreter."""
-    tools = options.get("tools") if isinstance(options, Mapping) else None
+def sandbox_options(options: Any) -> Any:
+    """A claim's or a pool's options, with each of this package's values as the library names it."""
+    if not isinstance(options, Mapping):
+        return options
+    named = dict(options)
+    if "checkpoint" in named:
+        named["checkpoint"] = checkpoint_id(named["checkpoint"])
+    if "image" in named:
+        named["image"] = image_name(named["image"])
+    if type(named.get("user")) is int:
+        named["user"] = str(named["user"])
+    return with_own_python(named)
+
+
+def with_own_python(options: dict[str, Any]) -> dict[str, Any]:
+    """Points the tool "python" at the running interpreter, which an image has no part in."""
+    tools = options.get("tools")
     if not isinstance(tools, (list, tuple, set, frozenset)) or not sys.executable:
+        return options
+    if options.get("image") is not None:
         return options
     own = {"name": "python", "path": sys.executable}
     return {**options, "tools": [own if tool == "python" else tool for tool in tools]}
@@ -88,5 +105,5 @@ def split_config(config: object) -> tuple[str | None, object]:
         return None, config
     pools = config.get("pools")
     if isinstance(pools, Mapping):
-        config = {**config, "pools": {name: with_own_python(pool) for name, pool in pools.items()}}
+        config = {**config, "pools": {name: sandbox_options(pool) for name, pool in pools.items()}}
     return dump(config), None

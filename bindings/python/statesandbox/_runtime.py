@@ -13,7 +13,7 @@ from ._decorators import opener, operation
 from ._errors import NotFound, SandboxClosed
 from ._plans import Plan, call
 from ._sandbox import SandboxT, claim
-from ._values import Config, Path
+from ._values import Config, OnProgress, Path
 
 
 def open_runtime(state_dir: Path | None, config: Config) -> _native.Runtime:
@@ -60,9 +60,14 @@ class ClientBase(Generic[SandboxT]):
     _handle: _native.Runtime
 
     @opener
-    def sandbox(self, /, **options: Any) -> Plan[SandboxT]:
-        """Claims a sandbox: a warm one where the pool has one, else a cold one."""
-        return self._sandbox_type._of((yield from claim(self._handle, options)))
+    def sandbox(
+        self, /, *, on_progress: OnProgress | None = None, **options: Any
+    ) -> Plan[SandboxT]:
+        """Claims a sandbox: a warm one where the pool has one, else a cold one.
+
+        `on_progress` follows the pull of an `image` that is not yet in the store.
+        """
+        return self._sandbox_type._of((yield from claim(self._handle, options, on_progress)))
 
     @operation
     def sandboxes(self) -> Plan[list[SandboxT]]:

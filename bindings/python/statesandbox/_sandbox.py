@@ -31,11 +31,13 @@ from ._values import (
     Cmd,
     Data,
     Env,
+    Image,
     OnProgress,
     OnText,
     Path,
     Result,
     Size,
+    User,
     checkpoint_id,
 )
 
@@ -50,11 +52,7 @@ ForwardT = TypeVar("ForwardT", bound="ForwardBase")
 
 
 def _claim_json(options: dict[str, Any]) -> str:
-    if not options:
-        return "{}"
-    if "checkpoint" in options:
-        options = {**options, "checkpoint": checkpoint_id(options["checkpoint"])}
-    return _json.dump(_json.with_own_python(options))
+    return _json.dump(_json.sandbox_options(options)) if options else "{}"
 
 
 def _warnings_of(handle: _native.Sandbox) -> list[str]:
@@ -85,8 +83,11 @@ def _receive(event: _native.Event) -> Plan[_native.Sandbox]:
     return handle
 
 
-def claim(runtime: _native.Runtime, options: dict[str, Any]) -> Plan[_native.Sandbox]:
-    return (yield from _receive((yield from finish(runtime.claim(_claim_json(options))))))
+def claim(
+    runtime: _native.Runtime, options: dict[str, Any], on_progress: OnProgress | None
+) -> Plan[_native.Sandbox]:
+    event = yield from finish(runtime.claim(_claim_json(options)), progress_listener(on_progress))
+    return (yield from _receive(event))
 
 
 def changes(listing: list[dict[str, str]]) -> list[Change]:
@@ -182,7 +183,7 @@ class SandboxBase(
 
     @property
     def options(self) -> dict[str, Any]:
-        """Its workdir, mounts, network and limits, with its pool's defaults filled in."""
+        """Its image, user, workdir, mounts, network and limits, with the defaults filled in."""
         return dict(self._about("options"))
 
     @property
@@ -207,6 +208,8 @@ class SandboxBase(
         on_stderr: OnText | None = None,
         merge_stderr: bool = False,
         check: bool = False,
+        *,
+        user: User = None,
     ) -> Plan[Result]:
         """Runs a bash script (a string) or an argv (a list) to its end.
 
@@ -214,7 +217,7 @@ class SandboxBase(
         """
         flags = run_flags(on_stdout, on_stderr, merge_stderr)
         op = self._handle.run(
-            Command("cmd", cmd, cwd, env, input, timeout, max_output, flags, None)
+            Command("cmd", cmd, cwd, env, input, timeout, max_output, flags, None, user)
         )
         return run_to_end(op, Result, on_stdout, on_stderr, check)
 
@@ -236,19 +239,20 @@ class SandboxBase(
                 found.append((yield from self._find_process(listing["id"], listing)))
         return found
 
-    def _open_session(self, kind: str) -> Plan[_native.Session]:
-        op = self._handle.session(kind)
+    def _open_session(self, kind: str, user: User) -> Plan[_native.Session]:
+        op = self._handle.session(kind, user)
         return (yield from finish(op, salvage=lambda e: e.take_session().close())).take_session()
 
     @opener
-    def shell(self) -> Plan[ShellT]:
+    def shell(self, *, user: User = None) -> Plan[ShellT]:
         """A new shell, whose directory, variables and functions last from step to step."""
-        return self._shell_type((yield from self._open_session("shell")), self._handle)
+        return self._shell_type((yield from self._open_session("shell", user)), self._handle)
 
     @opener
-    def interpreter(self, language: str = "python") -> Plan[InterpreterT]:
+    def interpreter(self, language: str = "python", *, user: User = None) -> Plan[InterpreterT]:
         """A new "python" or "javascript" interpreter, apart from the one behind `run_code`."""
-        return self._interpreter_type((yield from self._open_session(language)), self._handle)
+        session = yield from self._open_session(language, user)
+        return self._interpreter_type(session, self._handle)
 
     @operation
     def run_code(
@@ -284,7 +288,10 @@ class SandboxBase(
         *,
         on_progress: OnProgress | None = None,
     ) -> Plan[Checkpoint]:
-        """Saves the workspace and the home, less the gitignore-style patterns in `exclude`."""
+        """Saves the workspace and the home, or in an image every change to the root.
+
+        `exclude` leaves out what its gitignore-style patterns match.
+        """
         arguments = {"label": label, "exclude": exclude}
         return Checkpoint((yield from call(self._handle, "checkpoint", arguments, on_progress)))
 
@@ -316,6 +323,11 @@ class SandboxBase(
         """What has changed since the checkpoint."""
         arguments = {"checkpoint": checkpoint_id(checkpoint)}
         return changes((yield from call(self._handle, "diff", arguments, on_progress)))
+
+    @operation
+    def commit(self, name: str, *, on_progress: OnProgress | None = None) -> Plan[Image]:
+        """Stores this sandbox's image, plus one layer of its changes, as the image `name`."""
+        return Image((yield from call(self._handle, "commit", {"name": name}, on_progress)))
 
     @opener
     def fork(self, /, *, on_progress: OnProgress | None = None, **options: Any) -> Plan[SandboxT]:

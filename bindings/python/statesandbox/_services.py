@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from . import _json, _native
 from ._decorators import operation
+from ._errors import InvalidArgument
 from ._plans import Plan, call
 from ._sandbox import changes
-from ._values import Change, Checkpoint, Cmd, Decision, OnProgress, Path, Record, checkpoint_id
+from ._values import (
+    Change,
+    Checkpoint,
+    Cmd,
+    Decision,
+    Image,
+    OnProgress,
+    Path,
+    Record,
+    checkpoint_id,
+    image_name,
+)
 
 if TYPE_CHECKING:
     from datetime import datetime
@@ -33,7 +45,7 @@ class PoolsBase(Service):
     @operation
     def add(self, /, name: str, **pool_config: Any) -> Plan[None]:
         """Takes the keys of a pool in the configuration. The pool fills in the background."""
-        yield from self._call("pools.add", name=name, **_json.with_own_python(pool_config))
+        yield from self._call("pools.add", name=name, **_json.sandbox_options(pool_config))
 
     @operation
     def remove(self, name: str) -> Plan[None]:
@@ -85,6 +97,63 @@ class CheckpointsBase(Service):
     def gc(self, *, on_progress: OnProgress | None = None) -> Plan[int]:
         """Drops the data that no checkpoint needs, and returns the bytes freed."""
         return self._call("checkpoints.gc", on_progress)
+
+
+def _credentials(auth: object) -> object:
+    if isinstance(auth, Mapping):
+        return auth
+    if isinstance(auth, (tuple, list)) and len(auth) == 2:
+        return {"username": auth[0], "password": auth[1]}
+    raise InvalidArgument("auth: expected a (username, password) pair, or a dict with those keys")
+
+
+class ImagesBase(Service):
+    @operation
+    def pull(
+        self,
+        name: str,
+        auth: tuple[str, str] | Mapping[str, str] | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Plan[Image]:
+        """Fetches an image from its registry, by a name as Docker spells it.
+
+        `auth` is a username and a password. The operator's default is Docker's config.json.
+        """
+        given = {} if auth is None else {"auth": _credentials(auth)}
+        return Image((yield from self._call("images.pull", on_progress, name=name, **given)))
+
+    @operation
+    def import_(
+        self, path: Path, name: str, *, on_progress: OnProgress | None = None
+    ) -> Plan[Image]:
+        """Reads an OCI layout (a folder or an archive), a `docker save` file or a tar of a root."""
+        return Image((yield from self._call("images.import", on_progress, path=path, name=name)))
+
+    @operation
+    def list(self) -> Plan[builtins.list[Image]]:
+        return [Image(item) for item in (yield from self._call("images.list"))]
+
+    @operation
+    def get(self, name: Image | str) -> Plan[Image]:
+        """An image that is in the store. It never pulls."""
+        return Image((yield from self._call("images.get", name=image_name(name))))
+
+    @operation
+    def export(
+        self, name: Image | str, path: Path, *, on_progress: OnProgress | None = None
+    ) -> Plan[None]:
+        """Writes the image to the host, as an OCI archive."""
+        yield from self._call("images.export", on_progress, name=image_name(name), path=path)
+
+    @operation
+    def delete(self, name: Image | str) -> Plan[None]:
+        """Removes the name. The space comes back at the next `gc`."""
+        yield from self._call("images.delete", name=image_name(name))
+
+    @operation
+    def gc(self, *, on_progress: OnProgress | None = None) -> Plan[int]:
+        """Drops what no name, checkpoint or sandbox needs, and returns the bytes freed."""
+        return self._call("images.gc", on_progress)
 
 
 class WorkspacesBase(Service):

@@ -16,6 +16,8 @@ Cmd = Union[str, bytes, Sequence[Path]]
 Data = Union[str, bytes, bytearray, memoryview]
 Env = Mapping[str, Path]
 Size = Union[int, str, None]
+# A name or a uid, either perhaps with ":group". None is the sandbox's own user.
+User = Union[str, int, None]
 Config = Union[Mapping[str, Any], Path, None]
 OnText = Callable[[str], object]
 OnProgress = Callable[["Progress"], object]
@@ -88,6 +90,31 @@ class Checkpoint(Record):
 
 def checkpoint_id(checkpoint: object) -> object:
     return checkpoint.id if isinstance(checkpoint, Checkpoint) else checkpoint
+
+
+class Image(Record):
+    """A root file system in the store, and what its sandboxes start with.
+
+    `digest` is its manifest's, as a registry knows it, and `id` is its configuration's.
+    """
+
+    name: str
+    id: str
+    digest: str
+    size: int
+    created: float
+    env: dict[str, str]
+    workdir: str
+    user: str
+    entrypoint: list[str]
+    cmd: list[str]
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(self.id)
+
+
+def image_name(image: object) -> object:
+    return image.name if isinstance(image, Image) else image
 
 
 class Decision(Record):

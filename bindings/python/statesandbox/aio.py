@@ -17,7 +17,7 @@ from . import _commands, _files, _native, _runtime, _sandbox, _services
 from ._errors import InvalidArgument, SandboxClosed
 from ._loop import Awaiting, await_plan
 from ._plans import Plan
-from ._values import Chunk, Config, Path
+from ._values import Chunk, Config, OnProgress, Path
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -83,12 +83,14 @@ class Sandbox(
     if not TYPE_CHECKING:
         _handle = _Unclaimed()
 
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, *, on_progress: OnProgress | None = None, **options: Any) -> None:
         self._options = options
+        self._on_progress = on_progress
 
     async def __aenter__(self) -> Self:
         if "_handle" not in vars(self):
-            self._adopt(await await_plan(_sandbox.claim(_runtime.default.get(), self._options)))
+            plan = _sandbox.claim(_runtime.default.get(), self._options, self._on_progress)
+            self._adopt(await await_plan(plan))
         return self
 
     def __await__(self) -> Generator[Any, None, Self]:
@@ -101,6 +103,10 @@ class Pools(_services.PoolsBase, Awaiting):
 
 class Checkpoints(_services.CheckpointsBase, Awaiting):
     """A tenant's checkpoints."""
+
+
+class Images(_services.ImagesBase, Awaiting):
+    """The images that a tenant may use."""
 
 
 class Workspaces(_services.WorkspacesBase, Awaiting):
@@ -131,6 +137,7 @@ class Client(_runtime.ClientBase[Sandbox], Awaiting):
     def __init__(self, handle: _native.Runtime) -> None:
         self._handle = handle
         self.checkpoints = Checkpoints(handle)
+        self.images = Images(handle)
         self.workspaces = Workspaces(handle)
         self.audit = Audit(handle)
 
