@@ -11,7 +11,7 @@ import click
 
 import statesandbox as ss
 
-from . import control, host, run, store
+from . import control, host, image, run, store
 from .base import FAILED, Group
 from .display import note
 
@@ -23,6 +23,7 @@ from .display import note
         statesandbox doctor
         statesandbox run -- python3 -c 'print(6 * 7)'
         statesandbox run --directory . --allow example.com 'make test'
+        statesandbox run --image python:3.12-slim python3 --version
         statesandbox shell --workspace scratch
     """,
 )
@@ -36,6 +37,7 @@ for _command in (
     run.shell,
     host.doctor,
     host.mcp,
+    image.image,
     store.checkpoint,
     store.workspace,
     control.tenant,

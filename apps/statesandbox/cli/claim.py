@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from typing import Any
 
@@ -10,7 +11,7 @@ import click
 import statesandbox as ss
 
 from .base import flag_group, given, limit
-from .display import note
+from .display import OnProgress, note, progress
 
 
 def variable(text: str) -> tuple[str, str]:
@@ -39,6 +40,13 @@ def mount(text: str) -> ss.Mount:
 
 
 sandbox_flags = flag_group(
+    click.option("--image", metavar="NAME", help="Run in this container image."),
+    click.option("-u", "--user", metavar="USER[:GROUP]", help="Run as this user of the image."),
+    click.option(
+        "--pull",
+        type=click.Choice(["missing", "always", "never"]),
+        help="When to fetch the image. Default: missing.",
+    ),
     click.option(
         "-d",
         "--directory",
@@ -101,6 +109,11 @@ def claim_options(flags: dict[str, Any]) -> dict[str, Any]:
     if "env" in options:
         options["env"] = dict(options["env"])
     return options
+
+
+def claim_progress(flags: dict[str, Any]) -> contextlib.AbstractContextManager[OnProgress | None]:
+    """A bar that appears only if the claim has long work to do, such as a pull."""
+    return progress(flags["image"] or "Starting", at_once=False)
 
 
 def print_warnings(texts: list[str]) -> None:

@@ -21,6 +21,7 @@ _TENANT: Columns = {
     "storage": as_size,
     "pools": as_text,
     "allow": as_text,
+    "images": as_text,
 }
 
 _EVENT: Columns = {
@@ -42,6 +43,14 @@ _quota_flags = flag_group(
     click.option("--allow", metavar="HOST", multiple=True, help="A name that it may ask for."),
     click.option("--no-network", is_flag=True, help="Empty its --allow list."),
     click.option("--pool", "pools", metavar="NAME", multiple=True, help="A pool that it may use."),
+    click.option(
+        "--image",
+        "images",
+        metavar="PATTERN",
+        multiple=True,
+        help="The operator's images that it may use.",
+    ),
+    click.option("--no-images", is_flag=True, help="Empty its --image list."),
     click.option("--tier", metavar="NAME", help="Its tier."),
 )
 
@@ -52,6 +61,10 @@ def _quotas(flags: dict[str, Any]) -> dict[str, Any]:
         if "allow" in quotas:
             raise click.UsageError("--no-network and --allow contradict each other")
         quotas["allow"] = []
+    if quotas.pop("no_images", False):
+        if "images" in quotas:
+            raise click.UsageError("--no-images and --image contradict each other")
+        quotas["images"] = []
     return quotas
 
 
@@ -104,7 +117,7 @@ def update(name: str, **flags: Any) -> None:
 def list_tenants(as_json: bool) -> None:
     """List the tenants."""
     with operate() as runtime:
-        print_records(runtime.tenants.list(), _TENANT, as_json, wrap=["pools", "allow"])
+        print_records(runtime.tenants.list(), _TENANT, as_json, wrap=["pools", "allow", "images"])
 
 
 @tenant.command(examples="statesandbox tenant delete acme")
@@ -133,7 +146,7 @@ def token() -> None:
     "scopes",
     metavar="NAME",
     multiple=True,
-    help="run, files, checkpoints, network, host or audit. Default: run and files.",
+    help="run, files, checkpoints, images, network, host or audit. Default: run and files.",
 )
 @click.option("--ttl", metavar="TIME", type=duration, help="Its life, or none. Default: 1d.")
 def issue(name: str, **flags: Any) -> None:

@@ -6,6 +6,7 @@ Rich is imported on use, because `run` draws nothing and should start quickly.
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 import sys
 import time
@@ -15,6 +16,7 @@ from typing import Any
 import click
 
 Columns = Mapping[str, Callable[[Any], str]]
+OnProgress = Callable[[Any], None]
 
 
 def printable(text: str) -> str:
@@ -109,13 +111,31 @@ def report_problems(problems: list[str], subject: str, as_json: bool) -> int:
     return 1 if problems else 0
 
 
+def print_freed(size: int, as_json: bool) -> None:
+    if as_json:
+        print_json({"freed": size})
+    else:
+        click.echo(f"Freed {as_size(size)}.")
+
+
 @contextlib.contextmanager
-def progress(title: str) -> Iterator[Callable[[Any], None] | None]:
-    """An `on_progress` callback that draws a bar on stderr, if that is a terminal."""
+def progress(title: str, *, at_once: bool = True) -> Iterator[OnProgress | None]:
+    """An `on_progress` callback that draws a bar on stderr, if that is a terminal.
+
+    Unless `at_once`, nothing is drawn before the first report, which may never come.
+    """
     if not sys.stderr.isatty():
         yield None
         return
+    with contextlib.ExitStack() as stack:
+        bar = functools.cache(lambda: stack.enter_context(_bar(printable(title))))
+        if at_once:
+            bar()
+        yield lambda step: bar()(step)
 
+
+@contextlib.contextmanager
+def _bar(title: str) -> Iterator[OnProgress]:
     from rich import progress as bars
     from rich.console import Console
 

@@ -10,8 +10,16 @@ import click
 import statesandbox as ss
 
 from .base import FAILED, TOKEN_VARIABLE, Command, json_option, runtime_options
-from .claim import claim_options, print_warnings, sandbox_flags
+from .claim import claim_options, claim_progress, print_warnings, sandbox_flags
 from .display import as_text, note, print_json, print_table, printable
+
+
+def _print_images(report: dict[str, Any]) -> None:
+    verdict = f"can run, with {report['users']} users" if report["ok"] else "cannot run"
+    detail = f": {report['detail']}" if report.get("detail") else "."
+    click.echo("\n" + printable(f"Images {verdict}{detail}"))
+    if report.get("cure"):
+        click.echo(printable(f"For images: {report['cure']}"))
 
 
 @click.command(
@@ -23,7 +31,7 @@ from .display import as_text, note, print_json, print_table, printable
 )
 @json_option
 def doctor(as_json: bool) -> int:
-    """Try each isolation layer on this host.
+    """Try each isolation layer, and images, on this host.
 
     A layer is hard (the kernel enforces it), watched (the runtime does) or off. The exit status
     is 1 if sandboxes cannot run here.
@@ -43,6 +51,8 @@ def doctor(as_json: bool) -> int:
         if withheld := report.get("etc", {}).get("withheld"):
             changed = "These files differ from their packages, so sandboxes do not see them: "
             click.echo("\n" + printable(changed + ", ".join(withheld)))
+        if images := report.get("images"):
+            _print_images(images)
         click.echo(f"\nSandboxes {'can' if report['ok'] else 'cannot'} run on this host.")
     return 0 if report["ok"] else 1
 
@@ -51,6 +61,7 @@ def doctor(as_json: bool) -> int:
     cls=Command,
     examples="""
         statesandbox mcp
+        statesandbox mcp --image python:3.12-slim
         statesandbox mcp --directory ~/project --tool python --allow example.com
     """,
 )
@@ -76,7 +87,8 @@ def mcp(overwrite_host: bool, **flags: Any) -> int:
         token = os.environ.get(TOKEN_VARIABLE)
         async with aio.Runtime(**runtime_options()) as runtime:
             owner = runtime if token is None else runtime.client(token)
-            sandbox = await owner.sandbox(**claim_options(flags))
+            with claim_progress(flags) as advance:
+                sandbox = await owner.sandbox(on_progress=advance, **claim_options(flags))
             print_warnings(sandbox.warnings)
             await server(sandbox, overwrite_host=overwrite_host).run_stdio_async()
 

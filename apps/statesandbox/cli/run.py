@@ -12,7 +12,7 @@ import statesandbox as ss
 
 from .attach import STDERR, STDIN, STDOUT, attach, in_foreground
 from .base import CANNOT_START, NOT_FOUND, TIMED_OUT, Command, connect, duration
-from .claim import claim_options, print_warnings, sandbox_flags
+from .claim import claim_options, claim_progress, print_warnings, sandbox_flags
 from .display import note
 
 _ENDINGS = {
@@ -25,10 +25,15 @@ _ENDINGS = {
 _SHELL = ["/bin/sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"]
 
 
+def _claim(runtime: ss.Client, flags: dict[str, Any]) -> ss.Sandbox:
+    with claim_progress(flags) as advance:
+        return runtime.sandbox(on_progress=advance, **claim_options(flags))
+
+
 def _execute(
     command: str | list[str], flags: dict[str, Any], terminal: bool, timeout: float | None = None
 ) -> int:
-    with connect() as runtime, runtime.sandbox(**claim_options(flags)) as sandbox:
+    with connect() as runtime, _claim(runtime, flags) as sandbox:
         print_warnings(sandbox.warnings)
         try:
             result = attach(sandbox, command, terminal=terminal, timeout=timeout)
@@ -53,6 +58,7 @@ def _execute(
         statesandbox run python3 -c 'print(6 * 7)'
         statesandbox run 'ls /usr/bin | wc -l'
         statesandbox run -d . --memory 512M --timeout 5m make test
+        statesandbox run --image debian:12 --user nobody id
         statesandbox run -w tools -a example.com curl -O https://example.com/data.csv
     """,
 )
@@ -80,6 +86,7 @@ def run(command: tuple[str, ...], timeout: float | None, tty: bool | None, **fla
     cls=Command,
     examples="""
         statesandbox shell
+        statesandbox shell --image debian:12
         statesandbox shell --directory . --tool node --allow example.com
     """,
 )

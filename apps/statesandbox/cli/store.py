@@ -17,6 +17,7 @@ from .display import (
     as_text,
     as_time,
     note,
+    print_freed,
     print_json,
     print_records,
     progress,
@@ -222,10 +223,7 @@ def gc(as_json: bool) -> None:
     """Free the space that no checkpoint uses."""
     with connect() as runtime, progress("Collecting") as advance:
         freed = runtime.checkpoints.gc(on_progress=advance)
-    if as_json:
-        print_json({"freed": freed})
-    else:
-        click.echo(f"Freed {as_size(freed)}.")
+    print_freed(freed, as_json)
 
 
 @click.group(

@@ -33,10 +33,10 @@ from pydantic import BaseModel, Field, JsonValue, field_validator
 
 __all__ = ["Config", "StateSandboxEnvironment"]
 
-_OUR_USER = (None, "agent", "1000")
-
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, ss.Image):
+        return value.name
     if isinstance(value, ss.Mount):
         value = value._asdict()
     if isinstance(value, Mapping):
@@ -109,14 +109,14 @@ _runtimes = _Runtimes()
 
 
 @contextlib.contextmanager
-def _acting_as(user: str | None) -> Iterator[None]:
-    """Refuses any user but ours, and reports a sandbox that has ended in Inspect's terms."""
-    if user not in _OUR_USER:
-        raise SandboxUserUnsupportedError(
-            f"statesandbox cannot act as {user!r}: a sandbox has one user, 'agent'"
-        )
+def _in_inspects_terms() -> Iterator[None]:
+    """Translates the errors for a user whom the sandbox lacks, and for a sandbox that has ended."""
     try:
         yield
+    except (ss.Unsupported, ss.InvalidArgument) as error:
+        if error.step != "user":
+            raise
+        raise SandboxUserUnsupportedError(str(error)) from error
     except ss.SandboxClosed as error:
         raise SandboxUnavailableError(str(error)) from error
 
@@ -179,7 +179,7 @@ class StateSandboxEnvironment(SandboxEnvironment):
         timeout_retry: bool = True,
         concurrency: bool = True,
     ) -> ExecResult[str]:
-        with _acting_as(user):
+        with _in_inspects_terms():
             try:
                 result = await self.sandbox.run(
                     cmd,
@@ -188,6 +188,7 @@ class StateSandboxEnvironment(SandboxEnvironment):
                     env=env,
                     timeout=timeout or None,
                     max_output=SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE,
+                    user=user,
                 )
             except ss.PolicyDenied as error:
                 # Inspect shows this one to the model; most other exceptions end the sample.
@@ -217,8 +218,8 @@ class StateSandboxEnvironment(SandboxEnvironment):
     async def write_file(
         self, file: str, contents: str | bytes, *, user: str | None = None
     ) -> None:
-        with _acting_as(user):
-            await self.sandbox.files.write(file, contents)
+        with _in_inspects_terms():
+            await self.sandbox.files.write(file, contents, user=user)
 
     @overload
     async def read_file(
@@ -234,8 +235,8 @@ class StateSandboxEnvironment(SandboxEnvironment):
         self, file: str, text: bool = True, *, user: str | None = None
     ) -> str | bytes:
         limit = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
-        with _acting_as(user):
-            data = await self.sandbox.files.read(file, size=limit + 1)
+        with _in_inspects_terms():
+            data = await self.sandbox.files.read(file, size=limit + 1, user=user)
         if len(data) > limit:
             raise OutputLimitExceededError(SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR, None)
         return data.decode() if text else data

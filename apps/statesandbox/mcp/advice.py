@@ -7,9 +7,11 @@ import errno
 
 import statesandbox as ss
 
-from .facts import HOME, Facts
+from .facts import Facts
 from .instructions import NO_RESTORE
 from .text import clip, quoted
+
+WITHOUT_BASH = "[there is no bash, so sh ran this, and keeps no directory or variables]"
 
 _ENDINGS = {
     "timeout": "Pass a larger `timeout`, or start it in run_command with `&`, its output in a file",
@@ -50,11 +52,20 @@ def explain(error: Exception, facts: Facts, running: bool) -> str:
     if isinstance(error, ss.InvalidArgument) and "pass overwrite_host" in said:
         return NO_RESTORE
     if isinstance(error, ss.Unsupported):
+        if facts.image and facts.image.is_root and "on its PATH" in said:
+            return f"{said}. Install it with run_command, or use another tool or language"
         return f"{said}. Calling again will not help: use another tool or language"
     if isinstance(error, ss.Corrupt):
         return f"{said}. Use another checkpoint from list_checkpoints, and tell the user"
     cure = _file_cure(error.errno, facts) if isinstance(error, OSError) else None
     return f"{said}. {cure}" if cure else said
+
+
+def _denied_cure(facts: Facts) -> str:
+    if facts.image and facts.image.is_root:
+        return "Use run_command for /proc. A mounted file may be closed even to root"
+    who = f"You are {quoted(facts.image.user)}, not root" if facts.image else "There is no root"
+    return f"{who}. If the file is yours, use chmod in run_command"
 
 
 def _file_cure(number: int | None, facts: Facts) -> str | None:
@@ -64,7 +75,7 @@ def _file_cure(number: int | None, facts: Facts) -> str | None:
         errno.EISDIR: "Use list_files, or name a file in it",
         errno.ENOTDIR: "A part of that path is a file, which read_file can show",
         errno.ENXIO: "Use list_files for a directory, and run_command for a device, pipe or /proc",
-        errno.EROFS: f"Write under {workdir}, {HOME} or /tmp",
-        errno.EACCES: "There is no root. If the file is yours, use chmod in run_command",
+        errno.EROFS: f"Write under {workdir}, {quoted(facts.home)} or /tmp",
+        errno.EACCES: _denied_cure(facts),
         errno.ENOSPC: _ENDINGS["disk_full"],
     }.get(number or 0)

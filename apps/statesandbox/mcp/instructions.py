@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .facts import HOME, Facts
+from .facts import Facts, ImageFacts
 from .text import quoted
 
 NO_RESTORE = (
@@ -22,7 +22,7 @@ def compose(facts: Facts) -> str:
         _network(facts),
         _files(facts),
         _mounts(facts),
-        _packages(facts),
+        _image(facts.image, facts) if facts.image else _packages(facts),
         _limits(facts),
         *_missing_programs(facts),
         "Take a checkpoint before a risky change." if facts.can_restore else NO_RESTORE,
@@ -35,6 +35,11 @@ def describe(tool: str, usage: str, facts: Facts) -> str:
     if tool in ("run_command", "run_code"):
         missing = [line for line in _missing_programs(facts) if tool in line]
         return "\n".join([usage, _network(facts), *missing])
+    if tool == "checkpoint" and facts.image:
+        usage = (
+            "Save all the files, installed packages and /tmp included, and get the checkpoint's "
+            "id. Mounts and running processes are not saved."
+        )
     if tool == "checkpoint" and not facts.can_restore:
         return f"{usage} Here only the user can restore it."
     if tool == "restore" and not facts.can_restore:
@@ -62,10 +67,14 @@ def _files(facts: Facts) -> str:
         if facts.in_host_directory
         else "which belongs to the sandbox, and is not a directory of the user's"
     )
+    elsewhere = (
+        f"Your home is {quoted(facts.home)}."
+        if facts.image
+        else f"You can also write to {facts.home} and /tmp."
+    )
     return (
         f"The workspace is {quoted(facts.workdir)}, {kind}. Relative paths in read_file, "
-        f"write_file and list_files start there, even after `cd`. You can also write to {HOME} "
-        "and /tmp."
+        f"write_file and list_files start there, even after `cd`. {elsewhere}"
     )
 
 
@@ -75,6 +84,22 @@ def _mounts(facts: Facts) -> str:
         for path, writable in facts.mounts.items()
     ]
     return f"Also mounted: {_listed(paths)}." if paths else ""
+
+
+def _image(image: ImageFacts, facts: Facts) -> str:
+    who = "root" if image.is_root else f"{quoted(image.user)}, not root"
+    sentences = [f"The system is the image {quoted(image.name)}, and you are {who}."]
+    if image.is_root:
+        sentences.append("You can change any of its files.")
+    if image.is_root and image.installer and facts.hosts:
+        sentences.append(f"`{image.installer} NAME` works if its mirror's host is allowed.")
+    elif facts.hosts:
+        sentences.append("Install from local files, or from a registry whose hosts are allowed.")
+    else:
+        sentences.append("Packages can be installed only from local files.")
+    if not image.real_users:
+        sentences.append("All users share root's id: su and chown succeed, and change nothing.")
+    return " ".join(sentences)
 
 
 def _packages(facts: Facts) -> str:
@@ -107,13 +132,13 @@ def _limits(facts: Facts) -> str:
 
 
 def _missing_programs(facts: Facts) -> list[str]:
-    needs = {
-        "bash": "run_command",
-        "python3": "Python in run_code",
-        "node": "JavaScript in run_code",
+    effects = {
+        "bash": "run_command starts a new sh each time, which keeps no directory or variables",
+        "python3": "Python in run_code does not work",
+        "node": "JavaScript in run_code does not work",
     }
     return [
-        f"{use} does not work: {program} is not installed."
-        for program, use in needs.items()
+        f"{effect}: {program} is not installed."
+        for program, effect in effects.items()
         if program in facts.missing_programs
     ]

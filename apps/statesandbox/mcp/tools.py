@@ -18,7 +18,7 @@ import statesandbox as ss
 from statesandbox import aio
 
 from . import advice, cells, images, instructions, progress
-from .facts import HOME, Facts
+from .facts import Facts
 from .text import MAX_OUTPUT, MAX_TEXT, block, clip, quoted, shown
 
 _MAX_ENTRIES = 1000
@@ -54,10 +54,7 @@ class _Tools:
         dropped: pipe through `cat -v` to see control characters.
         """
         with progress.reporting(context) as on_output:
-            async with self._opening:
-                if self._shell is None:
-                    self._shell = await self._sandbox.shell()
-            result = await self._shell.run(
+            result, notes = await self._run_script(
                 command,
                 timeout=timeout,
                 max_output=MAX_OUTPUT,
@@ -65,7 +62,7 @@ class _Tools:
                 on_stdout=on_output,
             )
             output = await asyncio.to_thread(shown, [result.stdout])
-        lines = [*output, *advice.remarks(result), f"[exit code {result.exit_code}]"]
+        lines = [*output, *notes, *advice.remarks(result), f"[exit code {result.exit_code}]"]
         return CallToolResult(content=[block("\n".join(lines))], is_error=not result.ok)
 
     async def run_code(
@@ -173,10 +170,20 @@ class _Tools:
         self._checkpoints[replaced.id] = replaced
         return block(f"Restored {checkpoint_id}; the files that were there are in {replaced.id}")
 
+    async def _run_script(self, script: str, **options: Any) -> tuple[ss.Result, list[str]]:
+        """In the lasting shell, or else by itself, with a note: bash may come and go."""
+        try:
+            async with self._opening:
+                if self._shell is None:
+                    self._shell = await self._sandbox.shell()
+            return await self._shell.run(script, **options), []
+        except ss.Unsupported:
+            return await self._sandbox.run(script, **options), [advice.WITHOUT_BASH]
+
     def _absolute(self, path: str) -> str:
         """As the library reads `path`. A `..` stays, since a link may come before it."""
         if path == "~" or path.startswith("~/"):
-            path = HOME + path[1:]
+            return quoted(str(PurePosixPath(self._facts.home + path[1:])))
         return quoted(str(PurePosixPath(self._facts.workdir, path)))
 
     async def _read_image(self, path: str) -> list[ContentBlock]:

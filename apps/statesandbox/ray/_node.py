@@ -65,12 +65,12 @@ class Node:
     async def call(self, sandbox: str, method: str, args: Any, kwargs: dict[str, Any]) -> Any:
         return await operator.attrgetter(method)(self._sandbox(sandbox))(*args, **kwargs)
 
-    async def open_shell(self, sandbox: str) -> str:
+    async def open_shell(self, sandbox: str, user: str | int | None) -> str:
         # A sandbox whose caller died closes by itself, and is never released.
         for known in list(self._shells):
             with contextlib.suppress(ss.SandboxClosed):
                 self._sandbox(known)
-        shell, key = await self._sandbox(sandbox).shell(), uuid.uuid4().hex
+        shell, key = await self._sandbox(sandbox).shell(user=user), uuid.uuid4().hex
         self._shells.setdefault(sandbox, {})[key] = shell
         return key
 

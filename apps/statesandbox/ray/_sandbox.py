@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import contextlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Union, cast
 
 import statesandbox as ss
 
@@ -13,6 +13,8 @@ from ._link import Link, NodeLost, PortableCheckpoint
 
 if TYPE_CHECKING:
     from typing_extensions import Self
+
+_User = Union[str, int, None]
 
 
 class _Remote:
@@ -35,40 +37,44 @@ def _without_callbacks(options: dict[str, Any]) -> dict[str, Any]:
 class RemoteFiles(_Remote):
     """As `Sandbox.files`, less the calls that take a host path."""
 
-    def write(self, path: str, data: str | bytes, mode: int | None = None) -> None:
-        self._call("files.write", path, data, mode=mode)
+    def write(
+        self, path: str, data: str | bytes, mode: int | None = None, *, user: _User = None
+    ) -> None:
+        self._call("files.write", path, data, mode=mode, user=user)
 
-    def read(self, path: str, offset: int = 0, size: int | None = None) -> bytes:
-        return cast(bytes, self._call("files.read", path, offset=offset, size=size))
+    def read(
+        self, path: str, offset: int = 0, size: int | None = None, *, user: _User = None
+    ) -> bytes:
+        return cast(bytes, self._call("files.read", path, offset=offset, size=size, user=user))
 
-    def read_text(self, path: str) -> str:
-        return cast(str, self._call("files.read_text", path))
+    def read_text(self, path: str, *, user: _User = None) -> str:
+        return cast(str, self._call("files.read_text", path, user=user))
 
-    def list(self, path: str = ".") -> builtins.list[ss.Entry]:
-        return cast("builtins.list[ss.Entry]", self._call("files.list", path))
+    def list(self, path: str = ".", *, user: _User = None) -> builtins.list[ss.Entry]:
+        return cast("builtins.list[ss.Entry]", self._call("files.list", path, user=user))
 
-    def stat(self, path: str) -> ss.Entry:
-        return cast(ss.Entry, self._call("files.stat", path))
+    def stat(self, path: str, *, user: _User = None) -> ss.Entry:
+        return cast(ss.Entry, self._call("files.stat", path, user=user))
 
-    def exists(self, path: str) -> bool:
-        return cast(bool, self._call("files.exists", path))
+    def exists(self, path: str, *, user: _User = None) -> bool:
+        return cast(bool, self._call("files.exists", path, user=user))
 
-    def mkdir(self, path: str) -> None:
-        self._call("files.mkdir", path)
+    def mkdir(self, path: str, *, user: _User = None) -> None:
+        self._call("files.mkdir", path, user=user)
 
-    def remove(self, path: str, recursive: bool = False) -> None:
-        self._call("files.remove", path, recursive=recursive)
+    def remove(self, path: str, recursive: bool = False, *, user: _User = None) -> None:
+        self._call("files.remove", path, recursive=recursive, user=user)
 
-    def rename(self, old: str, new: str) -> None:
-        self._call("files.rename", old, new)
+    def rename(self, old: str, new: str, *, user: _User = None) -> None:
+        self._call("files.rename", old, new, user=user)
 
 
 class RemoteShell(_Remote):
     """A shell that keeps its directory, variables and functions."""
 
-    def __init__(self, link: Link, sandbox: str) -> None:
+    def __init__(self, link: Link, sandbox: str, user: _User = None) -> None:
         super().__init__(link, sandbox)
-        self._key = link.call("open_shell", sandbox)
+        self._key = link.call("open_shell", sandbox, user)
 
     def _call(self, method: str, /, *args: Any, **kwargs: Any) -> Any:
         return self._link.call("call_shell", self._sandbox, self._key, method, args, kwargs)
@@ -107,8 +113,8 @@ class RemoteSandbox(_Remote):
     def run_code(self, code: str, **options: Any) -> ss.Cell:
         return cast(ss.Cell, self._call("run_code", code, **_without_callbacks(options)))
 
-    def shell(self) -> RemoteShell:
-        return RemoteShell(self._link, self.id)
+    def shell(self, *, user: _User = None) -> RemoteShell:
+        return RemoteShell(self._link, self.id, user)
 
     def checkpoint(
         self, label: str | None = None, exclude: Sequence[str] = ()
