@@ -2,7 +2,8 @@
 # few sources that it needs, and so links none of the library's dependencies.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source IN ITEMS base/fd base/processes base/result base/text wire/channel
-                        isolation/cgroups isolation/lockdown isolation/mounts)
+                        isolation/cgroups isolation/lockdown isolation/mount_calls
+                        isolation/mounts isolation/overlay)
   list(APPEND sources ../${source}.cpp)
 endforeach()
 

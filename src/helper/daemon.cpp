@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "helper/files.hpp"
+#include "helper/id_maps.hpp"
 #include "helper/namespaces.hpp"
 #include "helper/nursery.hpp"
 #include "helper/process_control.hpp"
@@ -14,14 +15,27 @@
 namespace sbx::helper {
 namespace {
 
-Status die_with(int launcher) {
-  // After the change of user, which clears it. The launcher has one thread, so this is exact.
-  SBX_TRY(check(::prctl(PR_SET_PDEATHSIG, SIGKILL), "prctl"));
-  if (wait_readable(launcher, 0)) ::_exit(1);
+// Root's capabilities are those of an inner user namespace, so it has none over the sandbox's
+// mounts, network or pids, which belong to the outer one.
+Status lock_down_image(const DaemonInputs& inputs, Nursery& nursery) {
+  const isolation::Recipe& recipe = inputs.recipe;
+  SBX_TRY(isolation::protect_kernel_settings());
+  const Fd users = SBX_TRY(make_inner_namespace(inputs.has_other_ids, recipe.image.processes));
+  SBX_TRY(nursery.send_users(users.get()));
+  return isolation::lock_down_as_root(users.get(), recipe.filters, recipe.switches);
+}
+
+// Fails only for an unknown user: a command can still be given another directory.
+Status make_workdir(const isolation::ImageRoot& image) {
+  const Account account = SBX_TRY(find_account(image.user));
+  if (stat_file({image.workdir})) return {};
+  if (!change_file({wire::ChangeFile::Action::MakeDirectory, image.workdir})) return {};
+  const auto made = open_file({wire::OpenFile::Purpose::List, image.workdir, false});
+  if (made) (void)!::fchown(made->get(), account.uid, account.gid);
   return {};
 }
 
-Status build_sandbox(DaemonInputs& inputs, Nursery& nursery) {
+Status build_sandbox(DaemonInputs& inputs, Nursery& nursery, Credentials& credentials) {
   const isolation::Recipe& recipe = inputs.recipe;
   ::prctl(PR_SET_NAME, "sbx-daemon");
   SBX_TRY(check(::setsid(), "setsid"));
@@ -34,12 +48,16 @@ Status build_sandbox(DaemonInputs& inputs, Nursery& nursery) {
   if (!entered) return entered;
   if (inputs.cgroup) SBX_TRY(nursery.start(inputs.cgroup.get()));
   inputs.cgroup.reset();
-  SBX_TRY(isolation::become_agent());
-  SBX_TRY(die_with(Fd(inputs.launcher).get()));
+  SBX_TRY(isolation::become(recipe.image ? 0 : isolation::kAgentId));
+  SBX_TRY(credentials.die_with_launcher());
   SBX_TRY(isolation::enter_root(recipe, std::exchange(trees, {})));
   SBX_TRY(isolation::open_low_ports());
-  SBX_TRY(isolation::limit_shared_resources());
-  return isolation::lock_down(recipe.filters, recipe.switches);
+  SBX_TRY(isolation::limit_shared_counts(recipe.image ? 1 : 0));
+  SBX_TRY(isolation::lower_resource_limits());
+  if (!recipe.image) return isolation::lock_down(recipe.filters, recipe.switches);
+  SBX_TRY(lock_down_image(inputs, nursery));
+  SBX_TRY(credentials.die_with_launcher());
+  return make_workdir(recipe.image);
 }
 
 Result<std::vector<Fd>> open_for_inspection() {
@@ -54,8 +72,12 @@ Result<std::vector<Fd>> open_for_inspection() {
 
 class Daemon {
  public:
-  Daemon(int socket, Nursery& nursery, Fd proc)
-      : socket_(socket), nursery_(nursery), processes_(std::move(proc)) {}
+  Daemon(const DaemonInputs& inputs, Nursery& nursery, Credentials& credentials, Fd proc)
+      : socket_(inputs.socket.get()),
+        image_(inputs.recipe.image),
+        nursery_(nursery),
+        credentials_(credentials),
+        processes_(std::move(proc), credentials) {}
 
   Status run() {
     const Fd children = SBX_TRY(watch_children());
@@ -91,9 +113,22 @@ class Daemon {
                                 [](const auto&) { return open_for_inspection(); });
   }
 
+  template <class Operation, class Request>
+  auto act_for_user(Operation operation, Request request) -> decltype(operation(request)) {
+    const Account account = SBX_TRY(find_account(request.user));
+    request.path = account.expand(request.path);
+    if constexpr (std::is_same_v<Request, wire::ChangeFile>) {
+      if (request.action == wire::ChangeFile::Action::Rename)
+        request.other = account.expand(request.other);
+    }
+    return credentials_.act_as(account, [&] { return operation(request); });
+  }
+
   bool serve_files(wire::Packet& packet) {
     const auto confined = [&](auto operation) {
-      return [this, operation](const auto& request) -> decltype(operation(request)) {
+      return [this, operation](auto request) -> decltype(operation(request)) {
+        // An image's rules would allow all that it can name, and a restore could not replace them.
+        if (image_) return act_for_user(operation, std::move(request));
         // Not sooner: rules only ever narrow, and a claim may still add writable mounts.
         if (!restricted_) SBX_TRY(nursery_.restrict_files());
         restricted_ = true;
@@ -112,20 +147,25 @@ class Daemon {
     SBX_TRY(processes_.sweep({.scope = wire::Sweep::Scope::Everything}));
     if (!request.filter.empty()) SBX_TRY(isolation::install_filter(request.filter));
     nursery_.rearm(request.writable, request.command_filter);
+    // The root may be another, which need not have the user.
+    if (image_) (void)make_workdir(image_);
     return {};
   }
 
   int socket_;
+  const isolation::ImageRoot& image_;
   Nursery& nursery_;
+  Credentials& credentials_;
   ProcessControl processes_;
   bool restricted_ = false;
 };
 
 Status live(DaemonInputs& inputs) {
   Nursery nursery(inputs.recipe, std::move(inputs.cgroup_procs));
-  SBX_TRY(build_sandbox(inputs, nursery));
+  Credentials credentials(Fd(inputs.launcher), static_cast<bool>(inputs.recipe.image));
+  SBX_TRY(build_sandbox(inputs, nursery, credentials));
   Fd proc = SBX_TRY(open_at(AT_FDCWD, "/proc", O_RDONLY | O_DIRECTORY));
-  return Daemon(inputs.socket.get(), nursery, std::move(proc)).run();
+  return Daemon(inputs, nursery, credentials, std::move(proc)).run();
 }
 
 }  // namespace

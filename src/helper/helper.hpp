@@ -3,8 +3,9 @@
 //
 //   launcher  One for each runtime, outside every sandbox. Has capabilities: as root the machine's,
 //             else those of a user namespace of its own. Talks only to the host.
-//   daemon    Pid 1 of a sandbox. Builds the root, then gives up privilege. Opens files, and kills.
-//             Stays outside the cgroup that limits the commands.
+//   daemon    Pid 1 of a sandbox. Builds the root, then gives up privilege, or with an image all
+//             but root's over the sandbox itself. Opens files, and kills. Stays outside the cgroup
+//             that limits the commands.
 //   nursery   Inside that cgroup, and under Landlock. Forks keepers, as children of the daemon, so
 //             that all commands share one Landlock domain and can inspect each other. Many
 //             sandboxes need only one keeper, so it becomes the first itself, and forks its
@@ -36,7 +37,8 @@ struct DaemonInputs {
   Fd socket;
   Fd cgroup;  // both empty without cgroups
   Fd cgroup_procs;
-  int launcher = -1;  // its pidfd
+  int launcher = -1;           // its pidfd
+  bool has_other_ids = false;  // than root, for an image
 };
 
 // What the first keeper still holds of the nursery that it was.

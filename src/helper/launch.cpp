@@ -1,7 +1,9 @@
 #include "helper/launch.hpp"
 
+#include <grp.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <termios.h>
@@ -10,11 +12,15 @@
 #include <csignal>
 
 #include "base/text.hpp"
+#include "helper/accounts.hpp"
 
 namespace sbx::helper {
 namespace {
 
 constexpr int kParked = 32;
+constexpr gid_t kTerminalGroup = 5;
+// The daemon, the nursery and a keeper count towards root's processes, and no other user's.
+constexpr std::uint64_t kRootsOwnProcesses = 3;
 
 alignas(16) std::array<char, 16384> child_stack;
 
@@ -51,6 +57,7 @@ struct Plan {
   std::vector<std::string> candidates;
   std::vector<int> descriptors;  // by the number that each is to get
   rlimit most_descriptors;
+  std::optional<Account> account;
   cpu_set_t cpus{};
   // The child's report.
   const char* failed_step = nullptr;
@@ -72,6 +79,11 @@ const char* become_command(const Plan& plan) {
     if (::dup2(plan.descriptors[i], static_cast<int>(i)) < 0) return "dup";
   }
   if (start.rows != 0 && ::ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) return "take terminal";
+  if (const auto& user = plan.account;
+      user && (::setgroups(user->groups.size(), user->groups.data()) != 0 ||
+               ::setgid(user->gid) != 0 || ::setuid(user->uid) != 0)) {
+    return "change user for";
+  }
   if (::chdir(start.cwd.c_str()) != 0) return "chdir";
   if (::setrlimit(RLIMIT_NOFILE, &plan.most_descriptors) != 0) return "setrlimit";
   if (!set_limit(RLIMIT_NPROC, start.limits.processes)) return "setrlimit";
@@ -102,14 +114,37 @@ Result<pid_t> carry_out(Plan& plan) {
     shared->failure = errno;
     ::_exit(127);
   };
+  const int dumpable = plan.account && ::prctl(PR_GET_DUMPABLE) == 1 ? 1 : 0;
   const pid_t pid = ::clone(child, child_stack.data() + child_stack.size(),
                             CLONE_VM | CLONE_VFORK | SIGCHLD, &plan);
   SBX_TRY(check(pid, "start a process"));
+  // The child's change of user has set this to the machine's default, for the memory that it
+  // shared.
+  if (plan.account) ::prctl(PR_SET_DUMPABLE, dumpable, 0, 0, 0);
   if (plan.failed_step == nullptr) return pid;
   ::waitpid(pid, nullptr, 0);
   const std::string_view step = plan.failed_step;
   return system_error(step, quote(step == "chdir" ? plan.start.cwd : plan.start.argv[0]),
                       plan.failure);
+}
+
+// Finds the command's user, if it names one, and completes `start` for them.
+Result<std::optional<Account>> take_user(wire::Start& start) {
+  if (start.user.empty()) return std::optional<Account>();
+  Account account = SBX_TRY(find_account(start.user));
+  start.cwd = account.expand(start.cwd);
+  const auto add = [&](const std::string& name, const std::string& value) {
+    const auto sets_it = [&](const std::string& entry) { return entry.starts_with(name); };
+    if (!value.empty() && std::ranges::none_of(start.env, sets_it))
+      start.env.push_back(name + value);
+  };
+  add("HOME=", account.home);
+  add("USER=", account.name);
+  add("LOGNAME=", account.name);
+  std::uint64_t& processes = start.limits.processes;
+  if (account.uid != 0 && processes != wire::ProcessLimits::kNone)
+    processes -= std::min(processes - 1, kRootsOwnProcesses);
+  return std::optional(std::move(account));
 }
 
 // The master, then the slave.
@@ -134,12 +169,16 @@ Result<FdPair> open_terminal(const wire::Start& start) {
 Result<Fd> park(Fd fd) { return own(::fcntl(fd.get(), F_DUPFD_CLOEXEC, kParked), "dup"); }
 
 Result<Launched> launch(wire::Start& start, std::vector<Fd> given, int null) {
+  auto account = SBX_TRY(take_user(start));
   Plan plan{start, c_strings(start.argv), c_strings(start.env), candidates_for(start),
-            {},    descriptor_limit()};
+            {},    descriptor_limit(),    std::move(account)};
   for (const std::uint16_t cpu : start.limits.cpus) CPU_SET(cpu, &plan.cpus);
   FdPair terminal;
   if (start.rows != 0) {
     terminal = SBX_TRY(open_terminal(start));
+    if (plan.account)
+      SBX_TRY(check(::fchown(terminal.second.get(), plan.account->uid, kTerminalGroup), "chown",
+                    "terminal"));
     terminal.second = SBX_TRY(park(std::move(terminal.second)));
     plan.descriptors.assign(3, terminal.second.get());
   } else if (start.null_stdin) {

@@ -8,6 +8,7 @@
 #include <csignal>
 #include <set>
 
+#include "helper/id_maps.hpp"
 #include "helper/trial.hpp"
 #include "isolation/cgroups.hpp"
 #include "isolation/lockdown.hpp"
@@ -79,17 +80,28 @@ class Launcher {
                kHostSocket, packet, 1,
                [&](const auto& r) { return namespaces_->make_socket(first(), r); }) ||
            serve<wire::OpenLocked>(kHostSocket, packet, 1,
-                                   [&](const auto& r) { return open_locked(first(), r); });
+                                   [&](const auto& r) { return open_locked(first(), r); }) ||
+           serve<wire::MountLayers>(kHostSocket, packet, 0,
+                                    [&](const auto& r) { return namespaces_->mount_layers(r); }) ||
+           serve<wire::OpenMount>(
+               kHostSocket, packet, 1,
+               [&](const auto& r) { return namespaces_->open_mount(first(), r.path); }) ||
+           serve<wire::OpenUsers>(kHostSocket, packet, 0, [](const auto&) {
+             return open_at(AT_FDCWD, "/proc/self/ns/user", O_RDONLY);
+           });
   }
 
   Result<wire::Hello::Reply> greet(const wire::Hello& hello) {
     if (hello.protocol != wire::kProtocol)
       return system_error("helper", "of another version", EPROTO);
     self_ = SBX_TRY(own(::syscall(SYS_pidfd_open, ::getpid(), 0), "pidfd_open"));
-    namespaces_ =
-        SBX_TRY(Namespaces::prepare(privileged_, privileged_ ? hello.uid : isolation::kAgentId));
+    const IdMap ids =
+        privileged_ ? IdMap{hello.uid, hello.first_id}
+                    : IdMap{isolation::kAgentId, has_subordinate_ids() ? kFirstSubordinateId : 0};
+    namespaces_ = SBX_TRY(Namespaces::prepare(privileged_, ids, hello.trusted_marks));
     SBX_TRY(isolation::install_common_filter(hello.common_filter, hello.switches));
     auto found = SBX_TRY(try_sandbox(*namespaces_, hello));
+    found.first_id = ids.first;
     auto root = make_cgroup_root(hello);
     if (root) {
       cgroups_ = root.take();
@@ -105,8 +117,10 @@ class Launcher {
     auto recipe = wire::decode<isolation::Recipe>(request.recipe);
     if (!recipe) return system_error("read recipe", {}, EPROTO);
     SBX_TRY(load_stored_entries(recipe->entries));
-    DaemonInputs inputs{
-        .recipe = std::move(*recipe), .socket = std::move(socket), .launcher = self_.get()};
+    DaemonInputs inputs{.recipe = std::move(*recipe),
+                        .socket = std::move(socket),
+                        .launcher = self_.get(),
+                        .has_other_ids = namespaces_->ids().has_others()};
     if (!request.cgroup.empty()) {
       inputs.cgroup = SBX_TRY(open_at(AT_FDCWD, request.cgroup, O_RDONLY | O_DIRECTORY));
       inputs.cgroup_procs = SBX_TRY(open_at(inputs.cgroup.get(), "cgroup.procs", O_WRONLY));

@@ -6,7 +6,7 @@
 #include <array>
 
 #include "helper/helper.hpp"
-#include "helper/namespaces.hpp"
+#include "helper/id_maps.hpp"
 
 namespace sbx::helper {
 namespace {
@@ -27,12 +27,9 @@ Status make_capabilities_ambient() {
 
 // Without root, the launcher gets its capabilities from a user namespace. It then runs itself
 // again, because the kernel judges access to a non-dumpable process by the namespace of its last
-// exec, and the daemons never exec. Uid 0 stays unmapped, or it would own their files in /proc.
-Status restart_in_user_namespace(char* name) {
-  const uid_t uid = ::geteuid();
-  const gid_t gid = ::getegid();
-  SBX_TRY(check(::unshare(CLONE_NEWUSER), "create user namespace"));
-  SBX_TRY(write_id_maps("self", {isolation::kAgentId, uid}, {isolation::kAgentId, gid}));
+// exec, and the daemons never exec.
+Status restart_in_user_namespace(char* name, const char* first_uid, const char* first_gid) {
+  SBX_TRY(enter_launcher_namespace(first_uid, first_gid));
   SBX_TRY(check(::unshare(CLONE_NEWNS), "create mount namespace"));
   SBX_TRY(make_capabilities_ambient());
   std::string role = "nested";
@@ -43,9 +40,10 @@ Status restart_in_user_namespace(char* name) {
 }  // namespace
 }  // namespace sbx::helper
 
+// The arguments are its role and, for an ordinary user, where their subordinate ids start.
 int main(int argc, char** argv) {
   using namespace sbx::helper;
-  const std::string_view role = argc == 2 ? argv[1] : "";
+  const std::string_view role = argc == 2 || argc == 4 ? argv[1] : "";
   if (role != "root" && role != "user" && role != "nested") {
     (void)sbx::write_all(STDERR_FILENO,
                          "statesandbox-helper is started by libsandbox, not by hand\n");
@@ -54,7 +52,8 @@ int main(int argc, char** argv) {
   close_others({kHostSocket, kHostProcess});
   if (role != "user") run_launcher(role == "root");
   std::string name = "statesandbox-helper";
-  const sbx::Status restarted = restart_in_user_namespace(name.data());
+  const sbx::Status restarted =
+      restart_in_user_namespace(name.data(), argc == 4 ? argv[2] : "", argc == 4 ? argv[3] : "");
   (void)sbx::wire::send_failure(kHostSocket, 0, restarted.error());
   return 1;
 }

@@ -12,6 +12,10 @@
 #include <csignal>
 
 #include "base/clock.hpp"
+#include "helper/id_maps.hpp"
+#include "isolation/lockdown.hpp"
+#include "isolation/mount_calls.hpp"
+#include "isolation/overlay.hpp"
 
 namespace sbx::helper {
 namespace {
@@ -56,20 +60,6 @@ auto visiting(int there, int home, int kind, Step step) -> decltype(step()) {
 
 }  // namespace
 
-Status write_id_maps(const std::string& process, IdPair user, IdPair group) {
-  const auto write = [&](const char* file, const std::string& text) -> Status {
-    const Status written = write_file(AT_FDCWD, "/proc/" + process + "/" + file, text);
-    if (!written) return system_error("create user namespace", file, written.error().number);
-    return {};
-  };
-  const auto line = [](IdPair ids) {
-    return std::to_string(ids.inside) + " " + std::to_string(ids.outside) + " 1";
-  };
-  SBX_TRY(write("setgroups", "deny"));
-  SBX_TRY(write("uid_map", line(user)));
-  return write("gid_map", line(group));
-}
-
 Status load_stored_entries(std::vector<isolation::Entry>& entries) {
   const auto stored =
       std::ranges::find(entries, isolation::Entry::Kind::Stored, &isolation::Entry::kind);
@@ -82,10 +72,11 @@ Status load_stored_entries(std::vector<isolation::Entry>& entries) {
   return {};
 }
 
-Result<Namespaces> Namespaces::prepare(bool privileged, uid_t uid) {
+Result<Namespaces> Namespaces::prepare(bool privileged, IdMap ids, bool trusted_marks) {
   Namespaces self;
   self.privileged_ = privileged;
-  self.uid_ = uid;
+  self.ids_ = ids;
+  self.trusted_marks_ = trusted_marks;
   // Root's groups would otherwise follow into every sandbox.
   if (privileged && ::getgroups(0, nullptr) > 0)
     SBX_TRY(check(::setgroups(0, nullptr), "setgroups"));
@@ -103,7 +94,8 @@ Result<std::vector<Fd>> await_trees(Fd gate, const isolation::Recipe& recipe) {
     count = packet.fds.size();
     std::ranges::move(packet.fds, std::back_inserter(trees));
   }
-  if (trees.size() == recipe.sections.size() + recipe.mounts.size()) return trees;
+  if (trees.size() == (recipe.image ? 1 : 0) + recipe.sections.size() + recipe.mounts.size())
+    return trees;
   return system_error("receive", "the root's mounts", EMFILE);
 }
 
@@ -120,9 +112,10 @@ Result<Child> Namespaces::spawn(const isolation::Recipe& recipe,
   gate.second.reset();
 
   const Status equipped = [&]() -> Status {
-    const IdPair ids{isolation::kAgentId, uid_};
+    const std::string ids =
+        recipe.image ? id_ranges(ids_) : id_range(isolation::kAgentId, ids_.root);
     const std::string pid = std::to_string(child.pid);
-    SBX_TRY(write_id_maps(pid, ids, ids));
+    SBX_TRY(write_id_maps(child.pid, ids, ids));
     // When the machine runs out of memory, sandboxes go before the host.
     (void)write_file(AT_FDCWD, "/proc/" + pid + "/oom_score_adj", "500");
     if (await_sources) SBX_TRY(await_sources());
@@ -133,8 +126,8 @@ Result<Child> Namespaces::spawn(const isolation::Recipe& recipe,
   return equipped.error();
 }
 
-Result<int> Namespaces::mapping_for(uid_t owner, gid_t group) {
-  if (const auto known = mappings_.find({owner, group}); known != mappings_.end()) {
+Result<int> Namespaces::mapping_for(uid_t owner, gid_t group, bool has_image) {
+  if (const auto known = mappings_.find({owner, group, has_image}); known != mappings_.end()) {
     return known->second.get();
   }
   const Child child = SBX_TRY(clone_user_namespace(0, [] {
@@ -144,30 +137,40 @@ Result<int> Namespaces::mapping_for(uid_t owner, gid_t group) {
     ::sleep(30);  // NOLINT(concurrency-mt-unsafe): the helper has one thread
   }));
   const std::string pid = std::to_string(child.pid);
-  const Status mapped = write_id_maps(pid, {owner, uid_}, {group, uid_});
+  // An image's other users keep their own ids there.
+  const auto ranges = [&](unsigned id) {
+    const bool others = has_image && ids_.has_others() && id - ids_.first >= IdMap::kCount - 1;
+    return id_range(id, ids_.root) +
+           (others ? id_range(ids_.first, ids_.first, IdMap::kCount - 1) : "");
+  };
+  const Status mapped = write_id_maps(child.pid, ranges(owner), ranges(group));
   auto space = mapped ? open_at(AT_FDCWD, "/proc/" + pid + "/ns/user", O_RDONLY) : mapped.error();
   end_child(child);
   if (mappings_.size() >= 64) mappings_.clear();
-  return (mappings_[{owner, group}] = SBX_TRY(std::move(space))).get();
+  return (mappings_[{owner, group, has_image}] = SBX_TRY(std::move(space))).get();
 }
 
 Result<std::vector<Fd>> Namespaces::clone_mounts(const std::vector<isolation::Mount>& mounts,
-                                                 std::uint8_t switches) {
+                                                 std::uint8_t switches, bool has_image) {
   isolation::IdMapper mapper;
-  if (privileged_) mapper = [this](uid_t owner, gid_t group) { return mapping_for(owner, group); };
+  if (privileged_)
+    mapper = [&](uid_t owner, gid_t group) { return mapping_for(owner, group, has_image); };
   std::vector<Fd> trees;
   trees.reserve(mounts.size());
   for (const isolation::Mount& mount : mounts) {
-    trees.push_back(SBX_TRY(isolation::clone_mount(mount, mapper, switches)));
+    trees.push_back(
+        SBX_TRY(mount.kind == isolation::Mount::Kind::Layered
+                    ? isolation::mount_overlay(mount.lowers, mount.source, {trusted_marks_, true})
+                    : isolation::clone_mount(mount, mapper, switches)));
   }
   return trees;
 }
 
-// What the launcher creates in a root belongs to the sandbox's user, the only one that it knows.
+// What the launcher creates in a root belongs to the sandbox's user, or to root in an image.
 template <class Step>
 auto Namespaces::as_sandbox_user(Step step) const {
-  const int gid = ::setfsgid(uid_);
-  const int uid = ::setfsuid(uid_);
+  const int gid = ::setfsgid(ids_.root);
+  const int uid = ::setfsuid(ids_.root);
   auto result = step();
   ::setfsuid(static_cast<uid_t>(uid));
   ::setfsgid(static_cast<gid_t>(gid));
@@ -180,7 +183,7 @@ Result<Fd> Namespaces::build_sections(std::vector<isolation::Section> sections) 
     SBX_TRY(load_stored_entries(section.entries));
     mounts.insert(mounts.end(), section.mounts.begin(), section.mounts.end());
   }
-  const auto trees = SBX_TRY(clone_mounts(mounts, 0));
+  const auto trees = SBX_TRY(clone_mounts(mounts, 0, false));
   const Fd spaces = SBX_TRY(open_at(AT_FDCWD, "/proc/self/ns", O_PATH));
   return visiting(bare_mounts_.get(), host_mounts_.get(), CLONE_NEWNS, [&]() -> Result<Fd> {
     SBX_TRY(as_sandbox_user([&] { return isolation::enter_sections(sections, trees); }));
@@ -227,21 +230,37 @@ bool Namespaces::drop_unused_sections() {
 
 Result<std::vector<Fd>> Namespaces::clone_root(const isolation::Recipe& recipe) {
   std::vector<Fd> trees;
+  const auto append = [&](std::vector<Fd> more) {
+    std::ranges::move(more, std::back_inserter(trees));
+  };
+  if (recipe.image) append(SBX_TRY(clone_mounts({recipe.image.mount}, 0, true)));
   if (!recipe.sections.empty()) {
     const int built = SBX_TRY(sections_for(recipe.sections));
-    trees = SBX_TRY(visiting(built, host_mounts_.get(), CLONE_NEWNS,
-                             [&] { return isolation::clone_sections(recipe.sections); }));
+    append(SBX_TRY(visiting(built, host_mounts_.get(), CLONE_NEWNS,
+                            [&] { return isolation::clone_sections(recipe.sections); })));
   }
-  auto others = SBX_TRY(clone_mounts(recipe.mounts, recipe.switches));
-  std::ranges::move(others, std::back_inserter(trees));
+  append(SBX_TRY(clone_mounts(recipe.mounts, recipe.switches, static_cast<bool>(recipe.image))));
   return trees;
 }
 
 Status Namespaces::attach(int daemon, const isolation::Changes& changes) {
-  const auto trees = SBX_TRY(clone_mounts(changes.mounts, changes.switches));
+  const auto trees = SBX_TRY(clone_mounts(changes.mounts, changes.switches, changes.has_image));
   return visiting(daemon, host_mounts_.get(), CLONE_NEWNS, [&] {
-    return as_sandbox_user([&] { return isolation::apply_changes(changes, trees); });
+    return as_sandbox_user([&]() -> Status {
+      // A mount point may have to be made in another user's directory.
+      if (changes.has_image) SBX_TRY(isolation::use_permitted_capabilities());
+      return isolation::apply_changes(changes, trees);
+    });
   });
+}
+
+Result<Fd> Namespaces::mount_layers(const wire::MountLayers& request) const {
+  return isolation::mount_overlay(request.lowers, request.writable, {.trusted = trusted_marks_});
+}
+
+Result<Fd> Namespaces::open_mount(int daemon, const std::string& path) const {
+  return visiting(daemon, host_mounts_.get(), CLONE_NEWNS,
+                  [&] { return isolation::copy_mount(path); });
 }
 
 Result<Fd> Namespaces::make_socket(int daemon, const wire::MakeSocket& request) {

@@ -15,7 +15,8 @@ namespace sbx::helper {
 
 namespace {
 
-// The socket of the next keeper to make. Exits when the daemon has let go.
+// The next descriptor from the daemon, such as a new keeper's socket. Exits when the daemon has let
+// go.
 Fd next_request(int socket) {
   for (;;) {
     auto request = wire::receive(socket, wire::Sender::Host);
@@ -61,7 +62,8 @@ bool hand_over(int socket, int leaked) {
 Nursery::Nursery(const isolation::Recipe& recipe, Fd cgroup_procs)
     : filters_(recipe.filters),
       command_filter_(recipe.command_filter),
-      writable_(isolation::writable_paths(recipe.mounts)),
+      writable_(isolation::writable_paths(recipe.mounts, static_cast<bool>(recipe.image))),
+      has_image_(recipe.image),
       landlock_(recipe.landlock && !isolation::switched(recipe.switches, isolation::kNoLandlock)),
       switches_(recipe.switches),
       cgroup_procs_(std::move(cgroup_procs)) {}
@@ -73,6 +75,10 @@ Status Nursery::start(int cgroup) {
   SBX_TRY(check(pid, "start the nursery"));
   socket_ = std::move(sockets.first);
   return set_nonblocking(socket_.get());
+}
+
+Status Nursery::send_users(int users) {
+  return socket_ ? wire::send(socket_.get(), 0, wire::Done<1>{}, std::array{users}) : Status();
 }
 
 Status Nursery::request_keeper(int socket) {
@@ -97,18 +103,20 @@ Status Nursery::restrict_files() const {
   return landlock_ ? isolation::restrict_files(writable_) : Status();
 }
 
-Status Nursery::prepare(bool privileged) const {
+Status Nursery::prepare(bool privileged, Fd users) const {
   if (privileged) {
-    SBX_TRY(isolation::become_agent());
-    SBX_TRY(isolation::limit_shared_resources());
-    SBX_TRY(isolation::lock_down(filters_, switches_));
+    SBX_TRY(isolation::become(has_image_ ? 0 : isolation::kAgentId));
+    SBX_TRY(isolation::lower_resource_limits());
+    SBX_TRY(has_image_ ? isolation::lock_down_as_root(users.get(), filters_, switches_)
+                       : isolation::lock_down(filters_, switches_));
   } else if (cgroup_procs_) {
     const Status joined = write_all(cgroup_procs_.get(), "0");
     if (!joined) return system_error("join the cgroup", {}, joined.error().number);
   }
   if (!command_filter_.empty() && !isolation::switched(switches_, isolation::kNoFilter))
     SBX_TRY(isolation::install_filter(command_filter_));
-  return restrict_files();
+  SBX_TRY(restrict_files());
+  return has_image_ ? isolation::drop_daemon_capabilities() : Status();
 }
 
 void Nursery::run(int socket, bool privileged) const {
@@ -119,8 +127,9 @@ void Nursery::run(int socket, bool privileged) const {
   const int leaked = isolation::switched(switches_, isolation::kLeakSocket) ? kLeakedSocket : -1;
   close_others({socket, leaked, cgroup_procs_.get()});
 
+  Fd users = privileged && has_image_ ? next_request(socket) : Fd();
   Fd keeper = next_request(socket);
-  if (const Status status = prepare(privileged); !status) {
+  if (const Status status = prepare(privileged, std::move(users)); !status) {
     (void)wire::send_failure(keeper.get(), 0, status.error());
     ::_exit(1);
   }

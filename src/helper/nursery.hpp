@@ -12,6 +12,8 @@ class Nursery {
   // Starts it, straight in `cgroup` unless that is -1. The daemon may do that only before it
   // becomes the sandbox's user, so such a nursery locks itself down, when its first request comes.
   Status start(int cgroup);
+  // With an image, tells such a nursery, if there is one, which user namespace to enter.
+  Status send_users(int users);
   // Has a keeper made on `socket`. Starts a nursery if there is none, or if a command killed it.
   Status request_keeper(int socket);
   // Later nurseries get these rules. The present one must have been killed.
@@ -20,12 +22,13 @@ class Nursery {
   [[nodiscard]] Status restrict_files() const;
 
  private:
-  [[nodiscard]] Status prepare(bool privileged) const;
+  [[nodiscard]] Status prepare(bool privileged, Fd users) const;
   [[noreturn]] void run(int socket, bool privileged) const;
 
   std::vector<std::string> filters_;
   std::string command_filter_;
   std::vector<std::string> writable_;
+  bool has_image_;
   bool landlock_;
   std::uint8_t switches_;
   Fd cgroup_procs_;

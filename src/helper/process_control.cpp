@@ -44,13 +44,15 @@ bool belongs_to_step(const ProcessTable& table, const ProcessInfo& process,
 }
 
 // They belong to no process, so killing frees none of them.
-void remove_unattached_segments() {
+void remove_unattached_segments(Credentials& credentials) {
   shm_info totals{};
   const int last = ::shmctl(0, SHM_INFO, reinterpret_cast<shmid_ds*>(&totals));
   for (int index = 0; index <= last; ++index) {
     shmid_ds segment{};
     const int id = ::shmctl(index, SHM_STAT_ANY, &segment);
-    if (id >= 0 && segment.shm_nattch == 0) ::shmctl(id, IPC_RMID, nullptr);
+    if (id < 0 || segment.shm_nattch != 0) continue;
+    (void)credentials.act_as({segment.shm_perm.cuid},
+                             [&] { return check(::shmctl(id, IPC_RMID, nullptr), "remove"); });
   }
 }
 
@@ -149,7 +151,7 @@ Result<wire::Usage> ProcessControl::sweep(const wire::Sweep& request) {
       while (::waitpid(-1, nullptr, __WALL) > 0) continue;
       [[fallthrough]];
     case wire::Sweep::Scope::Segments:
-      remove_unattached_segments();
+      remove_unattached_segments(credentials_);
       break;
   }
   return std::exchange(reaped_, {});

@@ -6,13 +6,15 @@
 #include <set>
 
 #include "base/processes.hpp"
+#include "helper/credentials.hpp"
 #include "helper/helper.hpp"
 
 namespace sbx::helper {
 
 class ProcessControl {
  public:
-  explicit ProcessControl(Fd proc) : proc_(std::move(proc)) {}
+  ProcessControl(Fd proc, Credentials& credentials)
+      : proc_(std::move(proc)), credentials_(credentials) {}
 
   // For SIGCHLD. Wakes a keeper that a command stopped, and kills what a dead one left.
   Status tend();
@@ -34,6 +36,7 @@ class ProcessControl {
   Status resume_all();
 
   Fd proc_;
+  Credentials& credentials_;
   wire::Usage reaped_;
   std::optional<std::set<pid_t>> stopped_before_;  // set while everything is stopped
 };

@@ -19,10 +19,11 @@ Result<int> try_landlock() {
 Result<wire::Hello::Reply> try_inside(const isolation::Recipe& recipe, Fd gate) {
   const auto trees = SBX_TRY(await_trees(std::move(gate), recipe));
   SBX_TRY(isolation::enter_small_namespaces(recipe.address, recipe.prefix));
-  SBX_TRY(isolation::become_agent());
+  SBX_TRY(isolation::become(isolation::kAgentId));
   SBX_TRY(isolation::enter_root(recipe, trees));
   SBX_TRY(isolation::open_low_ports());
-  SBX_TRY(isolation::limit_shared_resources());
+  SBX_TRY(isolation::limit_shared_counts(0));
+  SBX_TRY(isolation::lower_resource_limits());
   SBX_TRY(isolation::lock_down(recipe.filters, recipe.switches));
   wire::Hello::Reply found;
   const auto abi = try_landlock();

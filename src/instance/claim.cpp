@@ -138,7 +138,7 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
     if (rules_.rearm || plan_.has(kNewProcesses))
       sandbox_->close_sessions({Code::Closed, "the claim needs another interpreter"});
     if (!rules_.rearm) return open();
-    rules_.writable = isolation::writable_paths(sandbox_->volumes().mounts());
+    rules_.writable = isolation::writable_paths(sandbox_->volumes().mounts(), false);
     rules_.command_filter = isolation::compile_allocation_filter(wanted_.limits.disk);
     sandbox_->runner().drop_keepers();
     sandbox_->daemon()->call(rules_, [self = shared_from_this()](const auto& answer) {

@@ -262,4 +262,12 @@ Result<std::string> compile_set_id_filter() {
   return rules.program();
 }
 
+Result<std::string> compile_one_user_filter() {
+  Rules rules(SCMP_ACT_ALLOW);
+  rules.add(SCMP_ACT_ERRNO(0),
+            "chown fchown lchown fchownat setuid setgid setreuid setregid setresuid setresgid "
+            "setfsuid setfsgid setgroups");
+  return rules.program();
+}
+
 }  // namespace sbx::isolation

@@ -22,5 +22,8 @@ std::string compile_allocation_filter(std::optional<std::uint64_t> disk);
 // Refuses to set a set-id bit. Only a sandbox that can write to the host gets it, because it also
 // breaks `cp -a` of a set-gid directory.
 Result<std::string> compile_set_id_filter();
+// For an image on a host that has only one id to give: changing a file's owner, or the process's
+// own ids, succeeds and does nothing.
+Result<std::string> compile_one_user_filter();
 
 }  // namespace sbx::isolation

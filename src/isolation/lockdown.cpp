@@ -1,6 +1,7 @@
 #include "isolation/lockdown.hpp"
 
 #include <arpa/inet.h>
+#include <grp.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/landlock.h>
@@ -39,18 +40,62 @@ Status configure_loopback(std::uint32_t address, std::uint8_t prefix) {
   return set(SIOCSIFNETMASK, ~std::uint32_t{0} << (32 - prefix));
 }
 
+constexpr std::uint64_t capability_set(std::initializer_list<int> capabilities) {
+  std::uint64_t set = 0;
+  for (const int capability : capabilities) set |= std::uint64_t{1} << capability;
+  return set;
+}
+
+// What root has in an image.
+constexpr std::uint64_t kRootCapabilities = capability_set({
+    CAP_CHOWN,
+    CAP_DAC_OVERRIDE,
+    CAP_FOWNER,
+    CAP_FSETID,  // to install files for any user
+    CAP_SETUID,
+    CAP_SETGID,
+    CAP_KILL,              // to start and stop their services
+    CAP_NET_BIND_SERVICE,  // which servers ask to keep
+});
 // The kernel lets a process change another's priority, affinity or scheduler, or trace it, only if
 // it holds every capability that the other is permitted. So the daemon and the keepers stay
 // permitted one that does nothing in a user namespace, and that exec takes from each command.
-Status drop_capabilities() {
-  for (unsigned long capability = 0; ::prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;) {
-    ++capability;
-  }
-  if (errno != EINVAL) return system_error("drop capabilities");
+constexpr std::uint64_t kGuardCapability = capability_set({CAP_WAKE_ALARM});
+// With an image, the daemon pins any user's threads, and its nurseries install filters and Landlock
+// rules without no-new-privs, which would break sudo.
+constexpr std::uint64_t kDaemonCapabilities = capability_set({CAP_SYS_NICE, CAP_SYS_ADMIN});
+
+Status set_capabilities(std::uint64_t permitted, std::uint64_t effective) {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  std::array<__user_cap_data_struct, 2> sets{};
-  sets[CAP_TO_INDEX(CAP_WAKE_ALARM)].permitted = CAP_TO_MASK(CAP_WAKE_ALARM);
+  const auto half = [&](int shift) {
+    return __user_cap_data_struct{static_cast<std::uint32_t>(effective >> shift),
+                                  static_cast<std::uint32_t>(permitted >> shift), 0};
+  };
+  std::array sets{half(0), half(32)};
   return check(::syscall(SYS_capset, &header, sets.data()), "drop capabilities");
+}
+
+// No program can ever gain any but these.
+Status bound_capabilities(std::uint64_t kept) {
+  for (unsigned long capability = 0; capability < 64; ++capability) {
+    if ((kept >> capability & 1) != 0 || ::prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0)
+      continue;
+    return errno == EINVAL ? Status() : system_error("drop capabilities");
+  }
+  return {};
+}
+
+Status install_own_filters(const std::vector<std::string>& filters, std::uint8_t switches) {
+  SBX_TRY(check(::prctl(PR_SET_DUMPABLE, switched(switches, kDumpable), 0, 0, 0), "prctl"));
+  if (switched(switches, kNoFilter)) return {};
+  for (const std::string& filter : filters) SBX_TRY(install_filter(filter));
+  // Proof that both took. Unfiltered, the first call does nothing and succeeds, and the second is
+  // EINVAL.
+  if (::unshare(0) == 0 || ::syscall(SYS_socketpair, AF_INET, -1, 0, nullptr) == 0 ||
+      errno != EOPNOTSUPP) {
+    return system_error("seccomp", "filter has no effect", ENOTSUP);
+  }
+  return {};
 }
 
 // Spelt out because older headers lack the later ones.
@@ -71,9 +116,9 @@ Status allow_beneath(int ruleset, const std::string& path, std::uint64_t access)
 
 }  // namespace
 
-Status become_agent() {
-  SBX_TRY(check(::setresgid(kAgentId, kAgentId, kAgentId), "setresgid"));
-  return check(::setresuid(kAgentId, kAgentId, kAgentId), "setresuid");
+Status become(uid_t id) {
+  SBX_TRY(check(::setresgid(id, id, id), "setresgid"));
+  return check(::setresuid(id, id, id), "setresuid");
 }
 
 Status enter_small_namespaces(std::uint32_t address, std::uint8_t prefix) {
@@ -87,14 +132,19 @@ Status open_low_ports() {
   return write_file(AT_FDCWD, "/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
 }
 
-Status limit_shared_resources() {
+Status limit_shared_counts(int user_namespaces) {
   // These files belong to the user namespace of whoever opens them; the machine's are untouched.
-  SBX_TRY(write_file(AT_FDCWD, "/proc/sys/user/max_user_namespaces", "0"));
+  SBX_TRY(
+      write_file(AT_FDCWD, "/proc/sys/user/max_user_namespaces", std::to_string(user_namespaces)));
   for (const auto& [path, most] : {std::pair{"/proc/sys/user/max_inotify_instances", "32"},
                                    std::pair{"/proc/sys/user/max_inotify_watches", "32768"}}) {
     const Status written = write_file(AT_FDCWD, path, most);
     if (!written && written.error().number != ENOENT) return written;
   }
+  return {};
+}
+
+Status lower_resource_limits() {
   const auto lower = [](auto resource, rlim_t soft, rlim_t hard) {
     rlimit limit{};
     ::getrlimit(resource, &limit);
@@ -115,24 +165,39 @@ Status install_filter(const std::string& program) {
 }
 
 Status install_common_filter(const std::string& program, std::uint8_t switches) {
-  SBX_TRY(check(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "no_new_privs"));
   return switched(switches, kNoFilter) ? Status() : install_filter(program);
 }
 
 Status lock_down(const std::vector<std::string>& filters, std::uint8_t switches) {
   SBX_TRY(check(::unshare(CLONE_NEWCGROUP), "create namespaces"));
-  SBX_TRY(drop_capabilities());
-  SBX_TRY(check(::prctl(PR_SET_DUMPABLE, switched(switches, kDumpable), 0, 0, 0), "prctl"));
+  SBX_TRY(bound_capabilities(0));
+  SBX_TRY(set_capabilities(kGuardCapability, 0));
   SBX_TRY(check(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "no_new_privs"));
-  if (switched(switches, kNoFilter)) return {};
-  for (const std::string& filter : filters) SBX_TRY(install_filter(filter));
-  // Proof that both took. Unfiltered, the first call does nothing and succeeds, and the second is
-  // EINVAL.
-  if (::unshare(0) == 0 || ::syscall(SYS_socketpair, AF_INET, -1, 0, nullptr) == 0 ||
-      errno != EOPNOTSUPP) {
-    return system_error("seccomp", "filter has no effect", ENOTSUP);
-  }
-  return {};
+  return install_own_filters(filters, switches);
+}
+
+Status lock_down_as_root(int users, const std::vector<std::string>& filters,
+                         std::uint8_t switches) {
+  SBX_TRY(check(::unshare(CLONE_NEWCGROUP), "create namespaces"));
+  SBX_TRY(check(::setns(users, CLONE_NEWUSER), "enter the user namespace"));
+  // Refused where there is only one id, and the caller's groups then stay, as without an image.
+  (void)::setgroups(0, nullptr);
+  SBX_TRY(bound_capabilities(kRootCapabilities));
+  constexpr std::uint64_t kAll = kRootCapabilities | kGuardCapability | kDaemonCapabilities;
+  SBX_TRY(set_capabilities(kAll, kAll));
+  return install_own_filters(filters, switches);
+}
+
+Status drop_daemon_capabilities() {
+  return set_capabilities(kRootCapabilities | kGuardCapability, kRootCapabilities);
+}
+
+Status use_permitted_capabilities() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> sets{};
+  SBX_TRY(check(::syscall(SYS_capget, &header, sets.data()), "capget"));
+  for (auto& set : sets) set.effective = set.permitted;
+  return check(::syscall(SYS_capset, &header, sets.data()), "capset");
 }
 
 Result<int> landlock_abi() {

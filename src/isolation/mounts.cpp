@@ -1,6 +1,5 @@
 #include "isolation/mounts.hpp"
 
-#include <linux/mount.h>
 #include <linux/openat2.h>
 #include <sched.h>
 #include <sys/syscall.h>
@@ -10,44 +9,10 @@
 #include <span>
 
 #include "base/text.hpp"
+#include "isolation/mount_calls.hpp"
 
 namespace sbx::isolation {
 namespace {
-
-// glibc wraps these only from 2.36, and its <sys/mount.h> clashes with the kernel's before that.
-long set_attributes(int dir, const char* path, unsigned flags, mount_attr attributes) {
-  return ::syscall(SYS_mount_setattr, dir, path, flags, &attributes, sizeof attributes);
-}
-
-long detach(const char* path) {
-  constexpr int kDetachNoFollow = 2 | 8;  // MNT_DETACH | UMOUNT_NOFOLLOW
-  return ::syscall(SYS_umount2, path, kDetachNoFollow);
-}
-
-using Options = std::initializer_list<std::pair<const char*, std::string>>;
-
-Result<Fd> new_file_system(const char* type, unsigned attributes, Options options) {
-  const Fd context = SBX_TRY(own(::syscall(SYS_fsopen, type, FSOPEN_CLOEXEC), "mount", type));
-  const auto configure = [&](unsigned command, const char* key, const char* value) {
-    return check(::syscall(SYS_fsconfig, context.get(), command, key, value, 0), "mount", type);
-  };
-  SBX_TRY(configure(FSCONFIG_SET_STRING, "source", type));
-  for (const auto& [key, value] : options) {
-    SBX_TRY(configure(FSCONFIG_SET_STRING, key, value.c_str()));
-  }
-  SBX_TRY(configure(FSCONFIG_CMD_CREATE, nullptr, nullptr));
-  return own(::syscall(SYS_fsmount, context.get(), FSMOUNT_CLOEXEC, attributes), "mount", type);
-}
-
-Status move_onto(int tree, int dir, const char* path, std::string_view shown) {
-  const unsigned flags = MOVE_MOUNT_F_EMPTY_PATH | (*path == 0 ? MOVE_MOUNT_T_EMPTY_PATH : 0);
-  return check(::syscall(SYS_move_mount, tree, "", dir, path, flags), "mount", shown);
-}
-
-Result<Fd> copy_tree(int dir, const char* path, std::string_view shown) {
-  const unsigned flags = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE | AT_EMPTY_PATH;
-  return own(::syscall(SYS_open_tree, dir, path, flags), "mount", shown);
-}
 
 Result<Fd> make_mount_point(int root, const std::string& target, bool directory) {
   const std::string path = target.substr(1);
@@ -177,6 +142,23 @@ Status resize_shared_memory(std::uint64_t size) {
   return configure(FSCONFIG_CMD_RECONFIGURE, nullptr, nullptr);
 }
 
+// Processes whose root was the old one get the new.
+Status replace_root(const Changes& changes, std::span<const Fd> trees) {
+  std::vector<std::pair<const char*, Fd>> kept;
+  for (const char* path : {"/proc", "/dev", "/sys"})
+    kept.emplace_back(path, SBX_TRY(copy_tree(AT_FDCWD, path, path)));
+  const int root = trees.front().get();
+  trees = trees.subspan(1);
+  SBX_TRY(move_onto(root, AT_FDCWD, "/", "the new root"));
+  const Status built = [&]() -> Status {
+    for (const auto& [path, tree] : kept) SBX_TRY(place_mount(tree.get(), root, path));
+    return populate(root, {}, {changes.mounts.begin() + 1, changes.mounts.end()}, trees);
+  }();
+  if (built) return pivot_into(root);
+  if (::fchdir(root) == 0) detach(".");
+  return built;
+}
+
 Status map_owner(int tree, const Mount& mount, const struct stat& status, const IdMapper& mapper) {
   mount_attr attributes{};
   attributes.attr_set = MOUNT_ATTR_IDMAP;
@@ -248,8 +230,12 @@ Result<std::vector<Fd>> clone_sections(const std::vector<Section>& sections) {
 }
 
 Status enter_root(const Recipe& recipe, const std::vector<Fd>& trees) {
-  const Fd root = SBX_TRY(begin_root());
   std::span rest(trees);
+  const Fd root = SBX_TRY(recipe.image ? duplicate(rest.front().get()) : begin_root());
+  if (recipe.image) {
+    SBX_TRY(move_onto(root.get(), AT_FDCWD, "/", "the new root"));
+    rest = rest.subspan(1);
+  }
   for (const Section& section : recipe.sections) {
     SBX_TRY(place_mount(rest.front().get(), root.get(), section.path));
     rest = rest.subspan(1);
@@ -258,22 +244,32 @@ Status enter_root(const Recipe& recipe, const std::vector<Fd>& trees) {
   SBX_TRY(mount_kernel_file_systems(root.get(), recipe));
   SBX_TRY(mask_proc_files(root.get()));
   SBX_TRY(pivot_into(root.get()));
-  return set_root_read_only(!switched(recipe.switches, kNoReadOnly));
+  return set_root_read_only(!recipe.image && !switched(recipe.switches, kNoReadOnly));
+}
+
+Status protect_kernel_settings() {
+  const Fd settings = SBX_TRY(copy_tree(AT_FDCWD, "/proc/sys", "/proc/sys"));
+  mount_attr attributes{};
+  attributes.attr_set = MOUNT_ATTR_RDONLY;
+  SBX_TRY(
+      check(set_attributes(settings.get(), "", AT_EMPTY_PATH, attributes), "mount", "/proc/sys"));
+  return move_onto(settings.get(), AT_FDCWD, "/proc/sys", "/proc/sys");
 }
 
 Status apply_changes(const Changes& changes, const std::vector<Fd>& trees) {
+  if (changes.replaces_root()) return replace_root(changes, trees);
   if (changes.shm_size != 0) SBX_TRY(resize_shared_memory(changes.shm_size));
   // Nothing untrusted runs yet, and a failure from here on destroys the sandbox.
   SBX_TRY(set_root_read_only(false));
   for (const std::string& target : changes.unmount) {
     SBX_TRY(check(detach(target.c_str()), "unmount", target));
     // The workspace may be moving, and must leave no empty directory that looks like it.
-    if (target == kWorkspace) ::rmdir(kWorkspace);
+    if (target == kWorkspace && !changes.has_image) ::rmdir(kWorkspace);
   }
   const Fd root = SBX_TRY(open_at(AT_FDCWD, "/", O_PATH));
   std::span rest(trees);
   SBX_TRY(populate(root.get(), changes.entries, changes.mounts, rest));
-  return set_root_read_only(!switched(changes.switches, kNoReadOnly));
+  return set_root_read_only(!changes.has_image && !switched(changes.switches, kNoReadOnly));
 }
 
 Status enter_bare_namespace() {

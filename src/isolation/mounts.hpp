@@ -12,7 +12,7 @@ namespace sbx::isolation {
 // caller is the sandbox user already.
 using IdMapper = std::function<Result<int>(uid_t, gid_t)>;
 
-// A detached copy of the mount's source, with its flags set.
+// A detached copy of the mount's source, with its flags set. Not for a Layered one.
 Result<Fd> clone_mount(const Mount& mount, const IdMapper& mapper, std::uint8_t switches);
 // Leaves this process in a new mount namespace whose root holds only the sections. `trees` are the
 // cloned mounts of each, in order.
@@ -20,9 +20,12 @@ Status enter_sections(const std::vector<Section>& sections, const std::vector<Fd
 // In that namespace: a detached copy of each section.
 Result<std::vector<Fd>> clone_sections(const std::vector<Section>& sections);
 
-// Builds the recipe's root from its cloned sections and mounts, and pivots into it. Needs
-// CAP_SYS_ADMIN in a mount namespace of its own that has a whole /proc.
+// Builds the recipe's root from its image's overlay, if it has one, and its cloned sections and
+// mounts, and pivots into it. Needs CAP_SYS_ADMIN in a mount namespace of its own that has a whole
+// /proc.
 Status enter_root(const Recipe& recipe, const std::vector<Fd>& trees);
+// Makes /proc/sys read-only, where root could otherwise lift the limits of its namespaces.
+Status protect_kernel_settings();
 // In a finished sandbox's mount namespace.
 Status apply_changes(const Changes& changes, const std::vector<Fd>& trees);
 

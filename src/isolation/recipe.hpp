@@ -25,6 +25,7 @@ struct Mount {
     Device,   // one harmless device node
     Private,  // from the state directory, and already the sandbox user's
     Host,     // the caller's: what its owner owns, the sandbox user owns
+    Layered,  // an overlay of `lowers`; `source` holds its directories "upper" and "work"
   };
   Kind kind = Kind::Host;
   std::string source;
@@ -32,7 +33,8 @@ struct Mount {
   bool writable = false;
   std::uint64_t device = 0;  // with `inode`: what the host saw at `source`, or 0
   std::uint64_t inode = 0;
-  SBX_FIELDS(kind, source, target, writable, device, inode)
+  std::vector<std::string> lowers;  // top first
+  SBX_FIELDS(kind, source, target, writable, device, inode, lowers)
   bool operator==(const Mount&) const = default;
 };
 
@@ -83,7 +85,19 @@ constexpr bool switched([[maybe_unused]] std::uint8_t switches, [[maybe_unused]]
 #endif
 }
 
+// Of a sandbox that runs an image, and so has a writable root, and root and other users in it.
+struct ImageRoot {
+  Mount mount;                  // Layered, at "/"
+  std::uint64_t processes = 0;  // the most that all its users may have together, or 0 for any
+  std::string workdir;          // made for `user`, if it is missing
+  std::string user;
+  SBX_FIELDS(mount, processes, workdir, user)
+
+  explicit operator bool() const { return mount.kind == Mount::Kind::Layered; }
+};
+
 struct Recipe {
+  ImageRoot image;  // or else the root is a small, read-only file system
   std::vector<Entry> entries;
   std::vector<Section> sections;
   std::vector<Mount> mounts;  // parents first
@@ -94,12 +108,13 @@ struct Recipe {
   std::string command_filter;        // one more, or none, which a claim can still replace
   bool landlock = false;
   std::uint8_t switches = 0;
-  SBX_FIELDS(entries, sections, mounts, shm_size, address, prefix, filters, command_filter,
+  SBX_FIELDS(image, entries, sections, mounts, shm_size, address, prefix, filters, command_filter,
              landlock, switches)
 };
 
 // The places that Landlock lets a sandbox with these mounts write to.
-inline std::vector<std::string> writable_paths(const std::vector<Mount>& mounts) {
+inline std::vector<std::string> writable_paths(const std::vector<Mount>& mounts, bool has_image) {
+  if (has_image) return {"/dev/shm", "/dev/mqueue", "/"};
   std::vector<std::string> paths{"/dev/shm", "/dev/mqueue"};
   for (const Mount& mount : mounts) {
     if (mount.writable) paths.push_back(mount.target);
@@ -107,14 +122,18 @@ inline std::vector<std::string> writable_paths(const std::vector<Mount>& mounts)
   return paths;
 }
 
-// What a claim changes in a warm sandbox.
+// What a claim changes in a warm sandbox, or a restore in one with an image.
 struct Changes {
   std::vector<std::string> unmount;
   std::vector<Entry> entries;
   std::vector<Mount> mounts;
   std::uint64_t shm_size = 0;  // or 0, to keep it
   std::uint8_t switches = 0;
-  SBX_FIELDS(unmount, entries, mounts, shm_size, switches)
+  bool has_image = false;
+  // With an image, and no process but the daemon: a first mount at "/" replaces the root. All the
+  // sandbox's other mounts must then follow it.
+  [[nodiscard]] bool replaces_root() const { return !mounts.empty() && mounts[0].target == "/"; }
+  SBX_FIELDS(unmount, entries, mounts, shm_size, switches, has_image)
 };
 
 }  // namespace sbx::isolation

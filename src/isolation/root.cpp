@@ -108,8 +108,21 @@ std::vector<Item> extract_beneath(std::vector<Item>& items, std::string Item::* 
   return extracted;
 }
 
+Section extract_section(const std::string& path, std::vector<Entry>& entries,
+                        std::vector<Mount>& mounts) {
+  return {path, extract_beneath(entries, &Entry::path, path),
+          extract_beneath(mounts, &Mount::target, path)};
+}
+
 bool exists_in(const std::string& rootfs, const std::string& path) {
   return static_cast<bool>(open_in_root(rootfs, path, O_PATH));
+}
+
+void add_hardware(std::vector<Mount>& mounts) {
+  for (const char* path : kDevices) mounts.push_back({Mount::Kind::Device, path, path});
+  // Numerical libraries size themselves from it, and some will not start without it.
+  if (const char* cpus = "/sys/devices/system/cpu"; exists_in({}, cpus))
+    mounts.push_back({Mount::Kind::System, cpus, cpus});
 }
 
 }  // namespace
@@ -174,20 +187,23 @@ Status describe_root(const std::string& rootfs, Recipe& recipe) {
     }
     SBX_TRY(take_around(rootfs, {}, supplied, recipe));
   }
-  for (const char* path : kDevices) recipe.mounts.push_back({Mount::Kind::Device, path, path});
-  // Numerical libraries size themselves from it, and some will not start without it.
-  if (const char* cpus = "/sys/devices/system/cpu"; exists_in({}, cpus)) {
-    recipe.mounts.push_back({Mount::Kind::System, cpus, cpus});
-  }
+  add_hardware(recipe.mounts);
   return {};
+}
+
+std::vector<Section> image_sections() {
+  std::vector<Entry> entries = basic_entries();
+  entries.push_back({Entry::Kind::Directory, "/sys"});
+  std::vector<Mount> mounts;
+  add_hardware(mounts);
+  return {extract_section("/dev", entries, mounts), extract_section("/sys", entries, mounts)};
 }
 
 void share_sections(Recipe& recipe, const std::vector<Mount>& further) {
   if (switched(recipe.switches, kNoReadOnly)) return;
   for (const std::string path : {"/etc", "/dev"}) {
     if (any_beneath(further, path)) continue;
-    recipe.sections.push_back({path, extract_beneath(recipe.entries, &Entry::path, path),
-                               extract_beneath(recipe.mounts, &Mount::target, path)});
+    recipe.sections.push_back(extract_section(path, recipe.entries, recipe.mounts));
   }
 }
 

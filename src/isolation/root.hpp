@@ -19,6 +19,8 @@ inline constexpr const char* kSystemPath =
 std::vector<Entry> own_entries(const std::string& rootfs, std::vector<Entry> etc);
 // Adds the rootfs to a recipe that holds the own entries, around them.
 Status describe_root(const std::string& rootfs, Recipe& recipe);
+// The /dev and /sys of a sandbox with an image.
+std::vector<Section> image_sections();
 // Links in `path` stay within the rootfs.
 Result<Fd> open_in_root(const std::string& rootfs, const std::string& path, int flags);
 // Whether kSystemPath has it.

@@ -47,7 +47,7 @@ inline constexpr std::array kAllowed{
                  "sched_getscheduler sched_setscheduler sched_getattr sched_setattr "
                  "sched_get_priority_max sched_get_priority_min sched_rr_get_interval getpriority "
                  "setpriority ioprio_get ioprio_set getcpu"},
-    SyscallGroup{"identity, of which only one is mapped",
+    SyscallGroup{"identity, which the user namespace confines",
                  "getuid geteuid getgid getegid getresuid getresgid getgroups setuid setgid "
                  "setreuid setregid setresuid setresgid setfsuid setfsgid setgroups capget capset"},
     SyscallGroup{"signals, which the pid namespace confines",

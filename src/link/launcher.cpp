@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "isolation/cgroups.hpp"
+#include "link/borrowed_rights.hpp"
 #include "link/spawn.hpp"
 #include "loop/loop.hpp"
 
@@ -20,27 +21,6 @@ namespace sbx::link {
 namespace {
 
 constexpr double kLauncherPatience = 60;
-
-// In a range that neither distributions, systemd nor subordinate-id tools hand out.
-constexpr uid_t kSandboxUid = 0x70005342;
-
-struct IdRange {
-  std::uint64_t inside, outside, count;
-};
-
-Result<std::vector<IdRange>> own_uid_ranges() {
-  const auto text = read_file(AT_FDCWD, "/proc/self/uid_map");
-  if (!text) return system_error("create user namespace", "uid_map", text.error().number);
-  std::vector<IdRange> ranges;
-  for (const std::string_view line : split(*text, '\n')) {
-    const auto fields = split(line, ' ');
-    const auto field = [&](std::size_t n) {
-      return parse_integer<std::uint64_t>(fields.at(n)).value_or(0);
-    };
-    ranges.push_back({field(0), field(1), field(2)});
-  }
-  return ranges;
-}
 
 // The command that runs a program in a delegated systemd scope, where that is worth trying.
 std::vector<std::string> scope_wrapper(bool privileged) {
@@ -75,29 +55,6 @@ Result<wire::Received> last_words_or_next(int socket) {
 
 }  // namespace
 
-Result<Identity> choose_identity() {
-  const Identity own{false, ::geteuid(), ::getegid()};
-  if (own.uid != 0) return own;
-  // In a container with few ids, the highest below nobody's.
-  uid_t chosen = 0;
-  bool machine_root = false;
-  const auto ranges = SBX_TRY(own_uid_ranges());
-  for (const IdRange& range : ranges) {
-    machine_root |= range.inside == 0 && range.outside == 0;
-    const std::uint64_t last = range.inside + range.count - 1;
-    if (range.inside <= kSandboxUid && kSandboxUid <= last)
-      return Identity{true, kSandboxUid, kSandboxUid};
-    if (range.inside <= 65533)
-      chosen = std::max(chosen, static_cast<uid_t>(std::min<std::uint64_t>(last, 65533)));
-  }
-  if (chosen != 0) return Identity{true, chosen, chosen};
-  if (!machine_root) return own;
-  return Error{
-      Code::Unsupported,
-      "this user namespace maps only root, and a sandbox never runs as root: map more ids, "
-      "or run as an ordinary user"};
-}
-
 bool kill_and_wait(int pidfd, double seconds) {
   ::syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, nullptr, 0);
   return wait_readable(pidfd, seconds);
@@ -106,6 +63,17 @@ bool kill_and_wait(int pidfd, double seconds) {
 Result<std::unique_ptr<Launcher>> Launcher::start(Options options) {
   std::unique_ptr<Launcher> self(new Launcher(std::move(options)));
   self->abilities_ = SBX_TRY(self->connect());
+  const Identity& identity = self->options_.identity;
+  const uid_t first = self->abilities_.first_id;
+  const auto ids = [&](unsigned own, unsigned others) {
+    return std::to_string(own) + "+" + std::to_string(first == 0 ? 0 : others);
+  };
+  self->images_ = {{identity.privileged ? identity.uid : isolation::kAgentId, first},
+                   identity.machine_root,
+                   (identity.machine_root ? "trusted-" : "user-") +
+                       ids(identity.uid, identity.first_uid) + "-" +
+                       ids(identity.gid, identity.first_gid)};
+  if (!identity.privileged) self->users_ = std::move(SBX_TRY(self->call(wire::OpenUsers{}))[0]);
   return self;
 }
 
@@ -143,6 +111,8 @@ Result<wire::Hello::Reply> Launcher::connect(const std::vector<std::string>& wra
   std::vector<std::string> argv = wrapper;
   argv.push_back(embedded ? path_of_fd(5) : options_.helper_path);
   argv.emplace_back(options_.identity.privileged ? "root" : "user");
+  if (const Identity& user = options_.identity; !user.privileged && user.first_uid != 0)
+    argv.insert(argv.end(), {std::to_string(user.first_uid), std::to_string(user.first_gid)});
   auto env = wrapper.empty() || options_.identity.privileged ? std::vector<std::string>()
                                                              : bus_environment();
   const std::string path = argv[0];
@@ -158,7 +128,9 @@ Result<wire::Hello::Reply> Launcher::connect(const std::vector<std::string>& wra
                           .cgroup_name = SBX_TRY(random_hex(6)),
                           .common_filter = options_.common_filter,
                           .sandbox_filter = options_.sandbox_filter,
-                          .switches = options_.switches};
+                          .switches = options_.switches,
+                          .first_id = options_.identity.first_uid,
+                          .trusted_marks = options_.identity.machine_root};
   auto answer = exchange(hello, {});
   if (!answer) disconnect();
   cgroup_ = answer ? answer->value.cgroup : "";
@@ -181,6 +153,12 @@ Result<wire::Hello::Reply> Launcher::connect() {
 Status Launcher::ensure_running() {
   if (socket_ && !wait_readable(socket_.get(), 0)) return {};
   const auto found = SBX_TRY(connect());
+  if (found.first_id != abilities_.first_id) {
+    disconnect();
+    return Error{
+        Code::Unsupported,
+        "the launcher was replaced, and its subordinate ids have changed: open a new runtime"};
+  }
   if (found.controllers.size() >= abilities_.controllers.size()) return {};
   disconnect();
   return Error{
@@ -192,7 +170,7 @@ template <class Request>
 Result<std::vector<Fd>> Launcher::call(const Request& request, int fd) {
   const std::lock_guard lock(mutex_);
   SBX_TRY(ensure_running());
-  return SBX_TRY(exchange(request, std::array{fd})).fds;
+  return SBX_TRY(exchange(request, std::span(&fd, fd < 0 ? 0 : 1))).fds;
 }
 
 Result<Started> Launcher::create(const isolation::Recipe& recipe, const std::string& name,
@@ -252,6 +230,19 @@ Result<Fd> Launcher::make_socket(int daemon, int domain, int type, int protocol,
 
 Result<Fd> Launcher::open_locked(int dir, const std::string& name, int flags) {
   return std::move(SBX_TRY(call(wire::OpenLocked{name, flags}, dir))[0]);
+}
+
+Result<Fd> Launcher::mount_layers(const std::vector<std::string>& lowers,
+                                  const std::string& writable) {
+  return std::move(SBX_TRY(call(wire::MountLayers{lowers, writable}))[0]);
+}
+
+Result<Fd> Launcher::open_mount(int daemon, const std::string& path) {
+  return std::move(SBX_TRY(call(wire::OpenMount{path}, daemon))[0]);
+}
+
+Status Launcher::as_owner(const std::function<Status()>& work) const {
+  return users_ ? run_in_user_namespace(users_.get(), work) : work();
 }
 
 }  // namespace sbx::link

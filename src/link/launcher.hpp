@@ -13,18 +13,20 @@
 #include <mutex>
 #include <optional>
 
+#include "base/ids.hpp"
 #include "isolation/recipe.hpp"
+#include "link/identity.hpp"
 #include "wire/channel.hpp"
 
 namespace sbx::link {
 
-// Who sandboxes are, as the host sees them.
-struct Identity {
-  bool privileged = false;  // the host is root, and they are another user
-  uid_t uid = 0;
-  gid_t gid = 0;
+// What sandboxes with an image get on this host.
+struct ImageAbilities {
+  IdMap ids;                   // as `Launcher::as_owner` sees them
+  bool trusted_marks = false;  // see isolation::OverlayStyle
+  // A short name, for a directory of layers: it differs whenever the host's ids or the marks do.
+  std::string flavour;
 };
-Result<Identity> choose_identity();
 
 // A sandbox that has answered the handshake.
 struct Started {
@@ -50,6 +52,7 @@ class Launcher {
 
   // What the first launcher found this host able to do. A later one that can do less is refused.
   [[nodiscard]] const wire::Hello::Reply& abilities() const { return abilities_; }
+  [[nodiscard]] const ImageAbilities& images() const { return images_; }
 
   // `name` is for its cgroup. `make_sources` runs while the launcher starts the daemon, and holds
   // up its other callers, so it must be quick.
@@ -61,6 +64,16 @@ class Launcher {
   // Opens an entry for reading whatever its mode, without following a link. Heeds O_PATH and
   // O_DIRECTORY.
   Result<Fd> open_locked(int dir, const std::string& name, int flags);
+  // A detached overlay of `lowers`, top first, which lasts until the descriptor is closed.
+  // `writable` holds the empty directories "upper" and "work", and its upper can become a layer.
+  // Without it the overlay is read-only, and needs two lowers.
+  Result<Fd> mount_layers(const std::vector<std::string>& lowers, const std::string& writable = {});
+  // The mount at `path` in a sandbox, without those beneath it.
+  Result<Fd> open_mount(int daemon, const std::string& path);
+
+  // Runs `work` with power over the files and processes of all the sandboxes' users. Without root,
+  // that is in the launcher's user namespace: see link/borrowed_rights.hpp for what `work` may do.
+  Status as_owner(const std::function<Status()>& work) const;
 
  private:
   explicit Launcher(Options options) : options_(std::move(options)) {}
@@ -73,10 +86,12 @@ class Launcher {
       const Request& request, std::span<const int> fds,
       const std::function<void()>& meanwhile = {});
   template <class Request>
-  Result<std::vector<Fd>> call(const Request& request, int fd);
+  Result<std::vector<Fd>> call(const Request& request, int fd = -1);
 
   Options options_;
   wire::Hello::Reply abilities_;
+  ImageAbilities images_;
+  Fd users_;  // the first launcher's namespace, unless the host is root
   std::mutex mutex_;
   Fd socket_;
   Fd process_;

@@ -42,6 +42,9 @@ enum class Type : std::uint8_t {
   Exited,
   // host to launcher
   SourcesMade,
+  MountLayers,
+  OpenMount,
+  OpenUsers,
 };
 
 #define SBX_MESSAGE(type, ...)              \
@@ -72,8 +75,10 @@ struct Hello {
   std::string common_filter;   // for itself, and so for every sandbox
   std::string sandbox_filter;  // to try
   std::uint8_t switches = 0;
+  std::uint32_t first_id = 0;  // as root: IdMap::first for images
+  bool trusted_marks = false;  // see isolation::OverlayStyle
   SBX_MESSAGE(Hello, protocol, uid, cgroup_parent, in_scope, cgroup_name, common_filter,
-              sandbox_filter, switches)
+              sandbox_filter, switches, first_id, trusted_marks)
 
   // What the launcher found by trying it. An empty problem means that it works.
   struct Reply {
@@ -83,7 +88,9 @@ struct Hello {
     std::string cgroup;  // the directory that it made, or empty
     std::vector<std::string> controllers;
     std::string cgroup_problem;
-    SBX_MESSAGE(Reply, landlock_abi, landlock_problem, cgroup, controllers, cgroup_problem)
+    std::uint32_t first_id = 0;  // IdMap::first, in its own user namespace
+    SBX_MESSAGE(Reply, landlock_abi, landlock_problem, cgroup, controllers, cgroup_problem,
+                first_id)
   };
 };
 
@@ -100,7 +107,7 @@ struct SourcesMade {
   SBX_MESSAGE(SourcesMade)
 };
 
-// With a daemon's pidfd. Only before anything untrusted has run there.
+// With a daemon's pidfd. Only before its first command, or once all its processes have ended.
 struct Attach {
   std::string changes;  // isolation::Changes
   SBX_MESSAGE(Attach, changes)
@@ -123,6 +130,26 @@ struct OpenLocked {
   std::int32_t flags = 0;
   SBX_MESSAGE(OpenLocked, name, flags)
   using Reply = Done<1>;
+};
+
+// An overlay for the host's own use.
+struct MountLayers {
+  std::vector<std::string> lowers;
+  std::string writable;
+  SBX_MESSAGE(MountLayers, lowers, writable)
+  using Reply = Done<1>;
+};
+
+// With a daemon's pidfd: one of its mounts, with nothing mounted in it.
+struct OpenMount {
+  std::string path;
+  SBX_MESSAGE(OpenMount, path)
+  using Reply = Done<1>;
+};
+
+struct OpenUsers {
+  SBX_MESSAGE(OpenUsers)
+  using Reply = Done<1>;  // the launcher's user namespace
 };
 
 // ---- The daemon --------------------------------------------------------------------------------
