@@ -1,3 +1,5 @@
+#include <sys/xattr.h>
+
 #include <algorithm>
 #include <array>
 
@@ -24,6 +26,7 @@ Status put_in_place(int dir, const std::string& name, bool replace,
 bool Restorer::Step::writes() const { return created || !removed.empty() || !tasks.empty(); }
 
 Status Restorer::apply() {
+  model_.expect_writes();
   // The tree's own watches need not hear of what it does to itself.
   for (Step& step : steps_) {
     if (step.writes()) model_.unwatch(*step.directory);
@@ -44,7 +47,7 @@ Status Restorer::apply() {
     }
   }
   for (auto step = steps_.rbegin(); step != steps_.rend(); ++step) step->directory->summarize();
-  return model_.hash_directories(nullptr);
+  return model_.hash_directories({&model_.top()}, nullptr);
 }
 
 Status Restorer::for_each_step(bool upwards, Status (Restorer::*work)(Step&)) {
@@ -83,7 +86,7 @@ Status Restorer::shape_directory(Step& step) {
     if (!makes_directory(task)) continue;
     const std::string& name = task.node->entry.name;
     SBX_TRY(check(::mkdirat(dir.get(), name.c_str(), S_IRWXU), "mkdir", name));
-    if (const auto& owner = model_.access.owner) {
+    if (const auto& owner = model_.access.owner; owner && !model_.access.ids) {
       SBX_TRY(
           check(::fchownat(dir.get(), name.c_str(), owner->user, owner->group, AT_SYMLINK_NOFOLLOW),
                 "chown", name));
@@ -106,8 +109,13 @@ Status Restorer::finish_directory(Step& step) {
     if ((wanted.mode & S_IRWXU) == S_IRWXU) return {};
     return check(::fchmod(dir.get(), wanted.mode), "chmod");
   }
+  if (step.item.opaque) {
+    const std::string mark = mark_name(model_.access.marks, "opaque");
+    SBX_TRY(check(::fsetxattr(dir.get(), mark.c_str(), "y", 1, 0), "set attribute", mark));
+  }
+  SBX_TRY(set_attributes(dir.get(), directory, wanted.attributes));
   SBX_TRY(set_metadata(dir.get(), wanted, false, false));
-  directory.take_status(SBX_TRY(stat_of(dir.get())));
+  directory.take_status(SBX_TRY(stat_of(dir.get())), model_.access.ids);
   return {};
 }
 
@@ -142,9 +150,9 @@ Status Restorer::run_tasks() {
   const std::vector<std::size_t> runs = sibling_runs(nodes);
   SBX_TRY(in_parallel(runs.size() - 1, 2, [&](std::size_t run) -> Status {
     const Fd dir = SBX_TRY(model_.open_directory(*nodes[runs[run]]->parent));
-    Fd source_dir;
+    FileOpener opener;
     for (std::size_t at = runs[run]; at < runs[run + 1]; ++at) {
-      const Status done = run_task(*tasks[at], dir.get(), source_dir);
+      const Status done = run_task(*tasks[at], dir.get(), opener);
       if (!done) return at_node(*nodes[at], done.error());
     }
     return meter_.proceed();
@@ -164,18 +172,17 @@ Status Restorer::run_tasks() {
     // The link has moved the inode's ctime, so the next survey looks at each name.
     model_.unwatch(first);
     node.trusted = first.trusted = false;
-    node.hashed = node.entry.type != Type::File;
+    node.hashed = node.entry.type != Type::File || (model_.access.immutable && first.hashed);
     SBX_TRY(meter_.advance(node.entry.data));
   }
   return {};
 }
 
-Status Restorer::run_task(const Task& task, int dir, Fd& source_dir) {
+Status Restorer::run_task(const Task& task, int dir, FileOpener& opener) {
   Node& node = *task.node;
   if (task.action != Action::Adjust) {
-    return put_in_place(
-        dir, node.entry.name, task.action == Action::Replace,
-        [&](const std::string& name) { return create(task, dir, name, source_dir); });
+    return put_in_place(dir, node.entry.name, task.action == Action::Replace,
+                        [&](const std::string& name) { return create(task, dir, name, opener); });
   }
   const Fd fd = SBX_TRY(model_.open_entry(dir, node.entry.name, O_PATH));
   const struct stat status = SBX_TRY(stat_of(fd.get()));
@@ -188,16 +195,20 @@ Status Restorer::run_task(const Task& task, int dir, Fd& source_dir) {
   return set_metadata(fd.get(), wanted, false, true);
 }
 
-Status Restorer::create(const Task& task, int dir, const std::string& name, Fd& source_dir) {
+Status Restorer::create(const Task& task, int dir, const std::string& name, FileOpener& opener) {
   Node& node = *task.node;
   Entry wanted = task.item.entry;
   const bool regular = wanted.type == Type::File;
   Fd fd;
   node.hashed = true;
+  if (wanted.type == Type::Deleted) {
+    return check(::mknodat(dir, name.c_str(), S_IFCHR, 0), "make a whiteout");
+  }
   if (regular) {
     fd = SBX_TRY(open_at(dir, name, O_WRONLY | O_CREAT | O_EXCL, 0600));
-    node.hashed = SBX_TRY(source_.fill(fd.get(), task.item, source_dir, meter_));
+    node.hashed = SBX_TRY(source_.fill(fd.get(), task.item, opener, meter_));
     if (touch_) wanted.mtime.nanoseconds = UTIME_NOW;
+    SBX_TRY(set_attributes(fd.get(), node, wanted.attributes));
   } else {
     SBX_TRY(wanted.type == Type::Symlink
                 ? check(::symlinkat(wanted.target.c_str(), dir, name.c_str()), "symlink")
@@ -209,19 +220,38 @@ Status Restorer::create(const Task& task, int dir, const std::string& name, Fd& 
     }
   }
   SBX_TRY(set_metadata(fd.get(), wanted, true, !regular));
-  node.take_status(SBX_TRY(stat_of(fd.get())));
+  node.take_status(SBX_TRY(stat_of(fd.get())), model_.access.ids);
   node.trusted =
       !model_.access.host && task.action == Action::Create && model_.is_past(node.entry.mtime);
+  return {};
+}
+
+// Even a new entry may have attributes to remove: it inherits its directory's default access list.
+Status Restorer::set_attributes(int fd, Node& node, const Attributes& wanted) const {
+  const auto& ids = model_.access.ids;
+  if (!ids) return {};
+  const Attributes present = SBX_TRY(read_attributes(fd, *ids));
+  for (const auto& [name, value] : present) {
+    if (wanted.contains(name)) continue;
+    SBX_TRY(check(::fremovexattr(fd, name.c_str()), "remove attribute", name));
+  }
+  if (present != wanted) SBX_TRY(write_attributes(fd, wanted, *ids));
+  node.entry.attributes = wanted;
   return {};
 }
 
 // With `by_path`, `fd` is an O_PATH one. Its name in /proc leads to that very inode, even a link's.
 Status Restorer::set_metadata(int fd, const Entry& entry, bool created, bool by_path) const {
   const Access& access = model_.access;
-  // A killed restore may have left an entry before it had its owner.
-  if (access.owner && (created || !access.host)) {
-    SBX_TRY(
-        check(::fchownat(fd, "", access.owner->user, access.owner->group, AT_EMPTY_PATH), "chown"));
+  std::optional<Owner> owner = access.owner;
+  if (const auto& ids = access.ids) {
+    owner = {ids->outside(entry.uid), ids->outside(entry.gid)};
+    if (!ids->has_others() && ids->root == ::geteuid()) owner.reset();
+  }
+  // A killed restore may have left an entry before it had its owner. The mode comes after, since
+  // chown clears set-id bits.
+  if (owner && (created || !access.host)) {
+    SBX_TRY(check(::fchownat(fd, "", owner->user, owner->group, AT_EMPTY_PATH), "chown"));
   }
   mode_t mode = entry.mode;
   if (access.host && entry.type != Type::Directory) mode &= ~mode_t{S_ISUID | S_ISGID};

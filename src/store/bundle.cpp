@@ -39,6 +39,21 @@ Result<std::size_t> decode_bundle_header(std::string_view bytes, BundleHeader& h
   return again.size();
 }
 
+// An image is looked up, and perhaps pulled, by what the manifest says of it.
+Status check_image(const Manifest& manifest) {
+  const auto& [id, name] = manifest.image;
+  const SavedTree* root = manifest.find(kRoot);
+  if (id.empty() && root == nullptr) return {};
+  constexpr std::string_view kPrefix = "sha256:";
+  const bool digest = id.starts_with(kPrefix) && id.size() == kPrefix.size() + 2 * Digest::kSize &&
+                      id.find_first_not_of("0123456789abcdef", kPrefix.size()) == std::string::npos;
+  if (!digest || !std::ranges::all_of(name, [](char c) { return c > ' ' && c <= '~'; })) {
+    return corrupt("it does not name its image by a digest and a plain name");
+  }
+  if (root == nullptr || root->path != "/") return corrupt("it has an image, but no root");
+  return {};
+}
+
 }  // namespace
 
 std::string encode_bundle_header(const BundleHeader& header) {
@@ -84,17 +99,23 @@ Result<Totals> BundleChecker::add_extents(std::string_view bytes) const {
   return totals;
 }
 
-Result<Totals> BundleChecker::add_listing(const Object& object, std::uint64_t& targets) {
+Status BundleChecker::add_listing(const Object& object, Known& known) {
   std::vector<Entry> entries = SBX_TRY(decode_listing(object.bytes));
   listed_ += entries.size();
-  Totals totals;
   for (const Entry& entry : entries) {
-    const bool directory = entry.type == Type::Directory;
-    totals.add(entry, directory ? SBX_TRY(totals_of(Kind::Listing, entry.address)) : Totals{});
-    targets += directory ? known_.at(entry.address).targets : entry.target.size();
-    if (targets > kFreeDescription + kDescriptionPerByte * bundle_size_) {
-      return invalid("its links expand to more than a bundle of " + format_size(bundle_size_) +
-                     " may");
+    Known below{};
+    if (entry.type == Type::Directory) {
+      SBX_TRY(totals_of(Kind::Listing, entry.address));
+      below = known_.at(entry.address);
+    }
+    known.totals.add(entry, below.totals);
+    known.deletes = known.deletes || below.deletes || entry.type == Type::Deleted;
+    known.text_bytes += entry.text_bytes() + below.text_bytes;
+    text_bytes_ += entry.text_bytes();
+    if (std::max(known.text_bytes, text_bytes_) >
+        kFreeDescription + kDescriptionPerByte * bundle_size_) {
+      return invalid("its attributes and its links expand to more than a bundle of " +
+                     format_size(bundle_size_) + " may");
     }
     if (entry.data == 0) continue;
     const Totals content = SBX_TRY(totals_of(entry.content, entry.address));
@@ -105,7 +126,7 @@ Result<Totals> BundleChecker::add_listing(const Object& object, std::uint64_t& t
   if (std::ranges::any_of(manifest_->trees, [](const auto& tree) { return !tree.links.empty(); })) {
     listings_[object.address] = std::move(entries);
   }
-  return totals;
+  return {};
 }
 
 Status BundleChecker::add(const Object& object) {
@@ -113,24 +134,24 @@ Status BundleChecker::add(const Object& object) {
     return corrupt("its objects are out of order");
   }
   (object.kind == Kind::Chunk ? unpacked_ : described_) += object.bytes.size();
-  Totals totals;
-  std::uint64_t targets = 0;
+  Known known{object.kind};
   switch (object.kind) {
     case Kind::Manifest:
       manifest_ = SBX_TRY(decode_manifest(object.bytes));
+      SBX_TRY(check_image(*manifest_));
       return check_expansion(manifest_->totals);
     case Kind::Chunk:
-      totals.size = totals.data = object.bytes.size();
+      known.totals.size = known.totals.data = object.bytes.size();
       break;
     case Kind::Extents:
-      totals = SBX_TRY(add_extents(object.bytes));
+      known.totals = SBX_TRY(add_extents(object.bytes));
       break;
     case Kind::Listing:
-      totals = SBX_TRY(add_listing(object, targets));
+      SBX_TRY(add_listing(object, known));
       break;
   }
-  SBX_TRY(check_expansion(totals));
-  known_.emplace(object.address, Known{object.kind, totals, targets});
+  SBX_TRY(check_expansion(known.totals));
+  known_.emplace(object.address, known);
   if (unpacked_ > manifest_->totals.data || listed_ > manifest_->totals.entries) {
     return corrupt("it holds more than its manifest states");
   }
@@ -147,13 +168,13 @@ Status BundleChecker::check_links(const SavedTree& tree) const {
       if (found == entries.end() || found->name != name) return nullptr;
       entry = &*found;
     }
-    return entry->type == Type::Directory ? nullptr : entry;
+    return entry->type == Type::Directory || entry->type == Type::Deleted ? nullptr : entry;
   };
   for (const auto& group : tree.links) {
     const Entry* first = find(group.front());
     for (const std::string& path : group) {
       const Entry* entry = find(path);
-      if (entry == nullptr || !entry->same_content(*first) || entry->mode != first->mode ||
+      if (entry == nullptr || !entry->same_content(*first) || !entry->same_access(*first) ||
           entry->mtime != first->mtime) {
         return corrupt("the hard link " + quote(path) + " does not match its file");
       }
@@ -167,6 +188,9 @@ Result<Manifest> BundleChecker::finish() {
   Totals totals;
   for (const SavedTree& tree : manifest_->trees) {
     totals.merge(SBX_TRY(totals_of(Kind::Listing, tree.top.address)));
+    if (known_.at(tree.top.address).deletes && tree.name != kRoot) {
+      return corrupt("it holds deletions outside the root");
+    }
     SBX_TRY(check_links(tree));
     SBX_TRY(Filter::make(tree.exclude, {}));
     // Excluded paths outlive a restore, and only the workspace may have any.

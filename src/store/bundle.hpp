@@ -27,19 +27,21 @@ class BundleChecker {
   struct Known {
     Kind kind;
     Totals totals;  // for a file's content, `size` is where it ends
-    // Bytes of link targets at any depth, which a restore holds in memory.
-    std::uint64_t targets = 0;
+    // Of link targets and attributes at any depth, which a restore holds in memory.
+    std::uint64_t text_bytes = 0;
+    bool deletes = false;  // at any depth
   };
   Status check_expansion(const Totals& totals) const;
   Result<Totals> totals_of(Kind kind, const Digest& address) const;
   Result<Totals> add_extents(std::string_view bytes) const;
-  Result<Totals> add_listing(const Object& object, std::uint64_t& targets);
+  Status add_listing(const Object& object, Known& known);
   Status check_links(const SavedTree& tree) const;
 
   std::uint64_t bundle_size_;
   std::uint64_t unpacked_ = 0;
   std::uint64_t listed_ = 0;
   std::uint64_t described_ = 0;
+  std::uint64_t text_bytes_ = 0;  // of each listing once
   std::optional<Manifest> manifest_;
   std::unordered_map<Digest, Known, DigestHash> known_;
   std::unordered_map<Digest, std::vector<Entry>, DigestHash> listings_;  // if there are hard links

@@ -26,6 +26,19 @@ Error no_checkpoint(const std::string& id) {
   return {Code::NotFound, "there is no checkpoint " + quote(id)};
 }
 
+// The table is made with the first checkpoint that has an image, so that the catalogue keeps its
+// version. The trigger serves releases that know nothing of it, too.
+Status record_image(Database& db, const std::string& checkpoint, const std::string& image) {
+  SBX_TRY(
+      db.run("CREATE TABLE IF NOT EXISTS images (checkpoint TEXT PRIMARY KEY, image TEXT NOT NULL)"
+             " WITHOUT ROWID"));
+  SBX_TRY(
+      db.run("CREATE TRIGGER IF NOT EXISTS forget_image AFTER DELETE ON checkpoints"
+             " BEGIN DELETE FROM images WHERE checkpoint = old.id; END"));
+  SBX_TRY(db.run("INSERT INTO images VALUES (?, ?)", {checkpoint, image}));
+  return {};
+}
+
 struct OpenListing {
   Digest address;
   std::string name;
@@ -68,6 +81,29 @@ Status Store::remove(const std::string& id) {
   return {};
 }
 
+Result<std::vector<std::string>> Store::image_ids() {
+  const std::lock_guard lock(catalogue_->mutex);
+  Database& db = catalogue_->db;
+  std::vector<std::string> ids;
+  Rows table = SBX_TRY(db.query("SELECT 1 FROM sqlite_master WHERE name = 'images'"));
+  if (!SBX_TRY(table.next())) return ids;
+  Rows rows = SBX_TRY(db.query("SELECT DISTINCT image FROM images ORDER BY image"));
+  while (SBX_TRY(rows.next())) ids.emplace_back(rows.text(0));
+  return ids;
+}
+
+std::string describe(const ImageRef& image) {
+  constexpr std::size_t kShortId = 19;
+  if (image.id.empty()) return "no image";
+  return "the image " + quote(image.name) + " (" + image.id.substr(0, kShortId) + ")";
+}
+
+Status check_same_image(const ImageRef& checkpoints, const ImageRef& other) {
+  if (checkpoints.id == other.id) return {};
+  return invalid("the checkpoint was made with " + describe(checkpoints) +
+                 ", so it does not go with files that have " + describe(other));
+}
+
 Result<Loaded> load_manifest(Reader& reader, const std::string& id) {
   Digest address;
   {
@@ -97,7 +133,7 @@ Result<Checkpoint> publish(Writer& writer, const Manifest& manifest,
     SBX_TRY(db.run("INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                    {made.id, Blob{address.view()}, made.digest, label, created, made.files,
                     made.size, made.bytes_added}));
-    return {};
+    return manifest.image.id.empty() ? Status() : record_image(db, made.id, manifest.image.id);
   }));
   return made;
 }
@@ -108,7 +144,7 @@ Status reach_objects(Reader& reader, const Loaded& checkpoint, Addresses& seen,
   const auto judge = [&](const Status& outcome, const std::string& name) -> Status {
     if (outcome || outcome.error().code != Code::Corrupt) return outcome;
     std::string path;
-    for (const OpenListing& above : stack) path += above.name + "/";
+    for (const OpenListing& above : stack) path += above.name == "/" ? "/" : above.name + "/";
     const Error error = outcome.error().within(quote(path + name));
     return failed ? failed(error) : error;
   };

@@ -7,19 +7,8 @@ namespace {
 
 bool lacks_address(const Node& node) { return !node.hashed; }
 
-}  // namespace
-
-Status Model::digest(Writer* writer, Meter& meter) {
-  if (writer != nullptr) SBX_TRY(unhash_unstored(writer->reader()));
-  std::vector<Node*> files = gather(*top_, lacks_address);
-  std::erase_if(files, [](const Node* node) { return node->entry.type != Type::File; });
-  SBX_TRY(hash_files(files, writer, meter));
-  return hash_directories(writer);
-}
-
 // A node can have an address that the store lacks: a diff worked it out, or gc took the object.
-Status Model::unhash_unstored(Reader& reader) {
-  std::vector<Node*> pending{top_.get()};
+Status unhash_unstored(std::vector<Node*> pending, Reader& reader) {
   while (!pending.empty()) {
     Node& node = *pending.back();
     pending.pop_back();
@@ -36,6 +25,16 @@ Status Model::unhash_unstored(Reader& reader) {
     for (const auto& child : node.children) pending.push_back(child.get());
   }
   return {};
+}
+
+}  // namespace
+
+Status Model::digest(const std::vector<Node*>& tops, Writer* writer, Meter& meter) {
+  if (writer != nullptr) SBX_TRY(unhash_unstored(tops, writer->reader()));
+  std::vector<Node*> files = gather(tops, lacks_address);
+  std::erase_if(files, [](const Node* node) { return node->entry.type != Type::File; });
+  SBX_TRY(hash_files(files, writer, meter));
+  return hash_directories(tops, writer);
 }
 
 Status Model::hash_files(const std::vector<Node*>& files, Writer* writer, Meter& meter) {
@@ -75,8 +74,12 @@ Status Model::hash_file(Node& file, int dir, Writer* writer, Meter& meter) {
   }
   const struct stat status = SBX_TRY(stat_of(fd.get()));
   if (!S_ISREG(status.st_mode)) return system_error("open", file.entry.name, ENOENT);
-  if (!file.matches(status)) unwatch(file);
+  const bool changed = !file.matches(status);
+  if (changed) unwatch(file);
+  // If the survey's stamp was too young to trust, the attributes may have changed behind it.
+  const bool reread = access.ids && (changed || !file.trusted);
   stamp(file, status);
+  if (reread) file.entry.attributes = SBX_TRY(read_attributes(fd.get(), *access.ids));
   note_attributes(fd.get());
   SBX_TRY(hash_content(fd.get(), file.entry, writer, meter));
   file.hashed = true;
@@ -84,8 +87,8 @@ Status Model::hash_file(Node& file, int dir, Writer* writer, Meter& meter) {
   return {};
 }
 
-Status Model::hash_directories(Writer* writer) {
-  const std::vector<Node*> nodes = gather(*top_, lacks_address);
+Status Model::hash_directories(const std::vector<Node*>& tops, Writer* writer) {
+  const std::vector<Node*> nodes = gather(tops, lacks_address);
   std::string listing;
   for (auto next = nodes.rbegin(); next != nodes.rend(); ++next) {
     Node& node = **next;

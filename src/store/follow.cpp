@@ -19,7 +19,8 @@ void Model::stop_tracking() {
 }
 
 void Model::follow() {
-  if (access.host || !local_ || out_of_watches_ || writers_.any_mapped || writers_.any_open) return;
+  if (access.host || access.immutable || access.walked) return;
+  if (!local_ || out_of_watches_ || writers_.any_mapped || writers_.any_open) return;
   if (!tracker_ && top_->totals.entries >= kSmallTree) {
     tracker_ = Tracker::open(top_->totals.entries);
   }

@@ -1,5 +1,7 @@
 #include "store/format.hpp"
 
+#include <linux/limits.h>
+
 #include <algorithm>
 #include <climits>
 #include <set>
@@ -9,8 +11,10 @@
 namespace sbx::store {
 namespace {
 
-constexpr std::uint64_t kManifestVersion = 1;
+constexpr std::uint64_t kManifestVersion = 2;
 constexpr std::size_t kMostTrees = 1024;
+// An entry that has an owner or attributes spells its type as a capital, which lacks this bit.
+constexpr std::uint64_t kSmallLetter = 0x20;
 
 bool is_name(std::string_view name) {
   return !name.empty() && name.size() <= NAME_MAX && name != "." && name != ".." &&
@@ -42,6 +46,43 @@ void take_metadata(Decoder& in, Entry& entry) {
   entry.mode = static_cast<std::uint32_t>(in.number(07777));
   entry.mtime.seconds = static_cast<std::int64_t>(in.fixed(8));
   entry.mtime.nanoseconds = static_cast<std::uint32_t>(in.number(999'999'999));
+}
+
+bool has_ownership(const Entry& entry) {
+  return entry.uid != 0 || entry.gid != 0 || !entry.attributes.empty();
+}
+
+void put_ownership(std::string& out, const Entry& entry) {
+  put_number(out, entry.uid);
+  put_number(out, entry.gid);
+  put_number(out, entry.attributes.size());
+  for (const auto& [name, value] : entry.attributes) {
+    put_text(out, name);
+    put_text(out, value);
+  }
+}
+
+void take_ownership(Decoder& in, Entry& entry) {
+  entry.uid = static_cast<std::uint32_t>(in.number(IdMap::kCount - 1));
+  entry.gid = static_cast<std::uint32_t>(in.number(IdMap::kCount - 1));
+  const bool may_have_any = entry.type == Type::File || entry.type == Type::Directory;
+  std::string_view last;
+  std::size_t listed = 0;
+  for (std::uint64_t left = in.number(may_have_any ? XATTR_LIST_MAX : 0); left > 0; --left) {
+    const std::string_view name = in.text(XATTR_NAME_MAX);
+    listed += name.size() + 1;
+    in.require(is_kept_attribute(name) && last < name && listed <= XATTR_LIST_MAX);
+    if (!in.more()) return in.require(false);
+    entry.attributes.emplace(name, in.text(XATTR_SIZE_MAX));
+    last = name;
+  }
+}
+
+std::uint64_t version_of(const Manifest& manifest) {
+  const bool extended =
+      !manifest.image.id.empty() || manifest.totals.extended > 0 ||
+      std::ranges::any_of(manifest.trees, [](const auto& tree) { return tree.top.extended(); });
+  return extended ? 2 : 1;
 }
 
 void take_file_content(Decoder& in, Entry& file) {
@@ -96,10 +137,27 @@ bool Entry::same_content(const Entry& other) const {
          target == other.target;
 }
 
+bool Entry::same_access(const Entry& other) const {
+  return mode == other.mode && uid == other.uid && gid == other.gid &&
+         attributes == other.attributes;
+}
+
+bool Entry::extended() const { return type == Type::Deleted || has_ownership(*this); }
+
+std::uint64_t Entry::text_bytes() const {
+  constexpr std::uint64_t kMapNode = 112;
+  std::uint64_t bytes = target.size();
+  for (const auto& [key, value] : attributes) bytes += kMapNode + key.size() + value.size();
+  return bytes;
+}
+
 void append_entry(std::string& listing, const Entry& entry) {
   put_text(listing, entry.name);
-  listing += static_cast<char>(entry.type);
+  const bool owned = has_ownership(entry);
+  put_fixed(listing, static_cast<std::uint64_t>(entry.type) & ~(owned ? kSmallLetter : 0), 1);
+  if (entry.type == Type::Deleted) return;
   put_metadata(listing, entry);
+  if (owned) put_ownership(listing, entry);
   if (entry.type == Type::Symlink) put_text(listing, entry.target);
   if (entry.type == Type::Directory) listing += entry.address.view();
   if (entry.type != Type::File) return;
@@ -113,13 +171,19 @@ void append_entry(std::string& listing, const Entry& entry) {
 Result<std::vector<Entry>> decode_listing(std::string_view bytes) {
   std::vector<Entry> entries;
   Decoder in(bytes);
-  while (in.more()) {
+  for (std::uint64_t text_bytes = 0; in.more();) {
     Entry entry;
     entry.name = in.text();
     in.require(is_name(entry.name) && (entries.empty() || entries.back().name < entry.name) &&
                entries.size() < kMostEntries);
-    entry.type = static_cast<Type>(in.fixed(1));
-    take_metadata(in, entry);
+    const std::uint64_t letter = in.fixed(1);
+    const bool owned = (letter & kSmallLetter) == 0;
+    entry.type = static_cast<Type>(letter | kSmallLetter);
+    if (entry.type != Type::Deleted) {
+      take_metadata(in, entry);
+      if (owned) take_ownership(in, entry);
+    }
+    in.require(owned == has_ownership(entry));
     switch (entry.type) {
       case Type::File:
         take_file_content(in, entry);
@@ -131,10 +195,13 @@ Result<std::vector<Entry>> decode_listing(std::string_view bytes) {
         entry.target = take_c_string(in);
         break;
       case Type::Fifo:
+      case Type::Deleted:
         break;
       default:
         in.require(false);
     }
+    text_bytes += entry.text_bytes();
+    in.require(text_bytes <= kMostText);
     entries.push_back(std::move(entry));
   }
   if (!in.finished()) return corrupt("a directory's listing is malformed");
@@ -167,7 +234,8 @@ Result<std::vector<Extent>> decode_extents(std::string_view bytes) {
 }
 
 void Totals::add(const Entry& entry, const Totals& below) {
-  merge({1, entry.type == Type::Directory ? 0U : 1U, entry.size, entry.data, below.depth + 1});
+  const bool file = entry.type != Type::Directory && entry.type != Type::Deleted;
+  merge({1, file ? 1U : 0U, entry.size, entry.data, below.depth + 1, entry.extended() ? 1U : 0U});
   merge(below);
 }
 
@@ -176,6 +244,7 @@ void Totals::merge(const Totals& other) {
   add_saturating(files, other.files);
   add_saturating(size, other.size);
   add_saturating(data, other.data);
+  add_saturating(extended, other.extended);
   depth = std::max(depth, other.depth);
 }
 
@@ -190,10 +259,19 @@ Status check_limits(const Totals& totals) {
   return {};
 }
 
+Digest SavedTree::digest() const {
+  std::string contents;
+  put_contents(contents, *this);
+  put_metadata(contents, top);
+  put_ownership(contents, top);
+  return sha256("s", contents);
+}
+
 Digest Manifest::digest() const {
   std::string contents;
+  if (!image.id.empty()) put_text(contents, image.id);
   for (const SavedTree& tree : trees) put_contents(contents, tree);
-  return sha256("d", contents);
+  return sha256(image.id.empty() ? "d" : "i", contents);
 }
 
 const SavedTree* Manifest::find(std::string_view name) const {
@@ -204,14 +282,21 @@ const SavedTree* Manifest::find(std::string_view name) const {
 std::string encode_manifest(const Manifest& manifest) {
   std::string out;
   const Totals& totals = manifest.totals;
+  const std::uint64_t version = version_of(manifest);
   for (const std::uint64_t number :
-       {kManifestVersion, totals.entries, totals.files, totals.size, totals.data, totals.depth}) {
+       {version, totals.entries, totals.files, totals.size, totals.data, totals.depth}) {
     put_number(out, number);
+  }
+  if (version > 1) {
+    put_number(out, totals.extended);
+    put_text(out, manifest.image.id);
+    if (!manifest.image.id.empty()) put_text(out, manifest.image.name);
   }
   for (const SavedTree& tree : manifest.trees) {
     put_contents(out, tree);
     put_text(out, tree.path);
     put_metadata(out, tree.top);
+    if (version > 1) put_ownership(out, tree.top);
     put_number(out, tree.exclude.size());
     for (const std::string& pattern : tree.exclude) put_text(out, pattern);
   }
@@ -222,9 +307,13 @@ Result<Manifest> decode_manifest(std::string_view bytes) {
   Decoder in(bytes);
   const std::uint64_t version = in.number();
   if (version > kManifestVersion) return too_new("the checkpoint", version, kManifestVersion);
-  in.require(version == kManifestVersion);
   Manifest manifest{{}, {in.number(), in.number(), in.number(), in.number(), in.number()}};
-  while (in.more()) {
+  if (version > 1) {
+    manifest.totals.extended = in.number();
+    manifest.image.id = in.text(PATH_MAX);
+    if (!manifest.image.id.empty()) manifest.image.name = in.text(PATH_MAX);
+  }
+  for (std::uint64_t text_bytes = 0; in.more();) {
     SavedTree tree;
     tree.name = take_c_string(in);
     in.require(manifest.trees.empty() || manifest.trees.back().name < tree.name);
@@ -233,10 +322,14 @@ Result<Manifest> decode_manifest(std::string_view bytes) {
     tree.links = take_links(in);
     tree.path = take_c_string(in);
     take_metadata(in, tree.top);
+    if (version > 1) take_ownership(in, tree.top);
+    text_bytes += tree.top.text_bytes();
+    in.require(text_bytes <= kMostText);
     const std::uint64_t patterns = in.number(UINT16_MAX);
     while (tree.exclude.size() < patterns) tree.exclude.emplace_back(in.text());
     manifest.trees.push_back(std::move(tree));
   }
+  in.require(version == version_of(manifest));
   if (!in.finished()) return corrupt("the checkpoint's manifest is malformed");
   return manifest;
 }

@@ -18,6 +18,9 @@ constexpr std::size_t kLargestObject = 128 << 20;
 constexpr std::uint64_t kMostDepth = 8192;
 constexpr std::uint64_t kMostEntries = 5'000'000;
 constexpr std::size_t kLongestLabel = 4096;
+// Links and attributes cost a sandbox far less than their text costs the host, which holds all of
+// it in memory.
+constexpr std::uint64_t kMostText = 256 << 20;
 
 enum class Kind : char { Chunk = 'c', Extents = 'e', Listing = 't', Manifest = 'm' };
 
@@ -65,6 +68,12 @@ struct Entry {
   bool operator==(const Entry&) const = default;
   // Whatever the name, mode, mtime, owner and attributes.
   [[nodiscard]] bool same_content(const Entry& other) const;
+  // Whether the mode, owner and attributes are equal.
+  [[nodiscard]] bool same_access(const Entry& other) const;
+  // Whether version 1 of the format cannot hold it.
+  [[nodiscard]] bool extended() const;
+  // The memory that its link target and attributes take.
+  [[nodiscard]] std::uint64_t text_bytes() const;
 };
 
 // A listing is a directory's entries, in the order of their names' bytes.
@@ -82,10 +91,11 @@ Result<std::vector<Extent>> decode_extents(std::string_view bytes);
 // Of all that lies below a directory. The sums saturate.
 struct Totals {
   std::uint64_t entries = 0;
-  std::uint64_t files = 0;  // entries that are not directories
+  std::uint64_t files = 0;  // entries that are neither directories nor deletions
   std::uint64_t size = 0;
   std::uint64_t data = 0;
   std::uint64_t depth = 0;
+  std::uint64_t extended = 0;  // entries that need version 2
 
   void add(const Entry& entry, const Totals& below);
   void merge(const Totals& other);
@@ -110,6 +120,9 @@ struct SavedTree {
   Entry top;
   LinkGroups links;
   std::vector<std::string> exclude;
+
+  // Of its name, its contents and its top's metadata.
+  [[nodiscard]] Digest digest() const;
 };
 
 struct Manifest {
@@ -117,7 +130,7 @@ struct Manifest {
   Totals totals;
   ImageRef image;
 
-  // Of the trees' names and contents alone.
+  // Of the image's id, and the trees' names and contents alone.
   [[nodiscard]] Digest digest() const;
   [[nodiscard]] const SavedTree* find(std::string_view name) const;
 };

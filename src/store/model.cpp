@@ -39,6 +39,8 @@ void Model::forget() {
   top_->stored = 0;
   top_->hashed = top_->trusted = top_->quiet = false;
   top_->totals = {};
+  top_->entry.attributes.clear();
+  surveyed_ = false;
 }
 
 void Model::unwatch(Node& node) {
@@ -71,10 +73,13 @@ Result<struct stat> Model::stat_entry(int dir, const std::string& name) const {
   return stat_of(SBX_TRY(open_entry(dir, name, O_PATH)).get());
 }
 
-// By path from the top, so that a tree of any depth takes a few descriptors.
 Result<Fd> Model::open_directory(const Node& directory) const {
+  return open_directory(directory.names());
+}
+
+// By path from the top, so that a tree of any depth takes a few descriptors.
+Result<Fd> Model::open_directory(std::span<const std::string_view> names) const {
   constexpr int kFlags = O_RDONLY | O_DIRECTORY;
-  const std::vector<std::string_view> names = directory.names();
   if (names.empty()) return open_entry(fd_.get(), ".", kFlags);
   Fd current;
   for (std::size_t next = 0; next < names.size();) {
@@ -117,6 +122,11 @@ void Model::note_attributes(int fd) {
   }
 }
 
+std::string mark_name(Access::Marks marks, std::string_view mark) {
+  return (marks == Access::Marks::Trusted ? "trusted.overlay." : "user.overlay.") +
+         std::string(mark);
+}
+
 bool has_vanished(const Error& error) {
   const int number = error.number;
   return number == ENOENT || number == ENOTDIR || number == ELOOP || number == ENXIO;
@@ -134,6 +144,7 @@ Tree::~Tree() = default;
 
 void Tree::set_access(Access access) {
   const std::lock_guard lock(mutex_);
+  if (access.ids != model_->access.ids || access.marks != model_->access.marks) model_->forget();
   model_->access = std::move(access);
 }
 

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <atomic>
+#include <set>
+#include <span>
 
 #include "store/filter.hpp"
 #include "store/job.hpp"
@@ -23,26 +25,31 @@ class Model {
   Status survey(const std::vector<std::string>& exclude, const Writers& writers, Meter& meter);
   // After a survey, gives every node its address, and `writer` all that the store lacks
   // (digest.cpp).
-  Status digest(Writer* writer, Meter& meter);
+  Status digest(Writer* writer, Meter& meter) { return digest({top_.get()}, writer, meter); }
+  // The same for `tops`, among which siblings are adjacent, and all below them.
+  Status digest(const std::vector<Node*>& tops, Writer* writer, Meter& meter);
   // Gives addresses to these files alone, among which siblings are adjacent.
   Status hash_files(const std::vector<Node*>& files, Writer* writer, Meter& meter);
-  // Gives addresses to the directories whose entries all have theirs.
-  Status hash_directories(Writer* writer);
+  // Gives addresses to the directories, from `tops` down, whose entries all have theirs.
+  Status hash_directories(const std::vector<Node*>& tops, Writer* writer);
   // See Tree::follow (follow.cpp).
   void follow();
   [[nodiscard]] bool followed() const { return tracker_ != nullptr; }
   // Drops all that is known.
   void forget();
+  // Has the next survey look at the tree, even an immutable one.
+  void expect_writes() { surveyed_ = false; }
 
   Node& top() { return *top_; }
   [[nodiscard]] const Filter& filter() const { return filter_; }
-  // Whether extended attributes were ever seen, which checkpoints do not hold.
+  // Whether extended attributes were ever seen, which a restore without Access::ids leaves.
   [[nodiscard]] bool saw_attributes() const { return saw_attributes_; }
   void unwatch(Node& node);
   void discard(std::unique_ptr<Node> node);
 
   // None of these follows a link.
   [[nodiscard]] Result<Fd> open_directory(const Node& directory) const;
+  [[nodiscard]] Result<Fd> open_directory(std::span<const std::string_view> names) const;
   [[nodiscard]] Result<Fd> open_entry(int dir, const std::string& name, int flags) const;
   [[nodiscard]] Result<Fd> open_file(int dir, const std::string& name) const;
   [[nodiscard]] Result<struct stat> stat_entry(int dir, const std::string& name) const;
@@ -50,6 +57,8 @@ class Model {
   [[nodiscard]] bool is_past(Time time) const;
 
   Access access;
+  // Of an overlay's upper layer: the entries of its index whose every name has been copied up.
+  std::set<std::string> settled_links;
 
  private:
   Status walk(Meter& meter);
@@ -59,7 +68,9 @@ class Model {
   void stamp(Node& node, const struct stat& status);
   void mark_vanished(Node& node);
   Status hash_file(Node& file, int dir, Writer* writer, Meter& meter);
-  Status unhash_unstored(Reader& reader);
+  Status take_attributes(Node& node, int fd);
+  Status take_marks(Node& directory, int fd) const;
+  Status count_text(const Entry& entry);
   void note_attributes(int fd);
   void hear();
   void stop_tracking();
@@ -70,10 +81,12 @@ class Model {
   dev_t device_ = 0;
   std::unique_ptr<Node> top_;
   std::unique_ptr<Tracker> tracker_;
+  bool surveyed_ = false;
   bool out_of_watches_ = false;
   Filter filter_;
   Writers writers_;
-  std::atomic<std::uint64_t> target_bytes_ = 0;  // of the links that this survey has read
+  std::atomic<std::uint64_t> text_bytes_ =
+      0;  // of the links and attributes that this survey has read
   std::atomic<bool> saw_attributes_ = false;
 };
 
@@ -95,6 +108,8 @@ class Turn {
   bool succeeded_ = false;
 };
 
+// The name of one of overlayfs's attributes, such as "opaque".
+std::string mark_name(Access::Marks marks, std::string_view mark);
 // Whether an error means that a name no longer leads to what was seen there.
 bool has_vanished(const Error& error);
 // The error, as `"a/b": ...`.

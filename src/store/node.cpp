@@ -20,9 +20,11 @@ std::uint64_t size_of(const struct stat& status) {
   return S_ISREG(status.st_mode) ? static_cast<std::uint64_t>(status.st_size) : 0;
 }
 
-// Whether its inode has another name.
+// Whether its inode has another name. All the deletions in a layer may share one.
 bool is_linked(const Node& node) {
-  return !node.is_directory() && node.entry.type != Type::Stray && node.stamp.links > 1;
+  const Type type = node.entry.type;
+  return type != Type::Directory && type != Type::Stray && type != Type::Deleted &&
+         node.stamp.links > 1;
 }
 
 }  // namespace
@@ -62,13 +64,17 @@ Node::~Node() {
 }
 
 bool Node::matches(const struct stat& status) const {
+  if (entry.type == Type::Deleted) return is_whiteout(status);
   return stamp == stamp_of(status) && entry.mtime == time_of(status.st_mtim) &&
          entry.size == size_of(status) && entry.mode == (status.st_mode & 07777) &&
          entry.type == type_of(status);
 }
 
-void Node::take_status(const struct stat& status) {
+void Node::take_status(const struct stat& status, const std::optional<IdMap>& ids) {
   stamp = stamp_of(status);
+  if (entry.type == Type::Deleted) return;
+  entry.uid = ids ? ids->inside(status.st_uid) : 0;
+  entry.gid = ids ? ids->inside(status.st_gid) : 0;
   entry.mode = status.st_mode & 07777;
   entry.mtime = time_of(status.st_mtim);
   entry.size = size_of(status);
@@ -76,17 +82,19 @@ void Node::take_status(const struct stat& status) {
 
 void Node::summarize() {
   totals = {};
-  target_bytes = 0;
+  text_bytes = 0;
   holds_hidden = hides;
-  holds_links = holds_strays = false;
+  holds_links = holds_strays = holds_marks = false;
   for (const auto& child : children) {
     const bool stray = child->entry.type == Type::Stray;
     if (!stray) totals.add(child->entry, child->totals);
-    target_bytes += child->entry.target.size() + child->target_bytes;
+    text_bytes += child->entry.text_bytes() + child->text_bytes;
     hashed = hashed && child->hashed;
     holds_hidden = holds_hidden || child->holds_hidden;
     holds_links = holds_links || child->holds_links || is_linked(*child);
     holds_strays = holds_strays || child->holds_strays || stray;
+    holds_marks =
+        holds_marks || child->holds_marks || child->opaque || child->entry.type == Type::Deleted;
   }
 }
 
@@ -121,20 +129,26 @@ Node* Node::find(std::string_view path) {
   return node;
 }
 
-Error too_much_link_text() {
+Error too_much_text() {
   return invalid(
-      "the paths of its hard links, or the targets of its links, take more than 256 MiB");
+      "the paths of its hard links, or its extended attributes and the targets of its links, take "
+      "more than 256 MiB");
 }
 
-Result<LinkGroups> link_groups(Node& top) {
+std::vector<Node*> linked_nodes(const std::vector<Node*>& tops) {
+  std::vector<Node*> nodes =
+      gather(tops, [](const Node& node) { return node.holds_links || is_linked(node); });
+  std::erase_if(nodes, [](const Node* node) { return !is_linked(*node); });
+  return nodes;
+}
+
+Result<LinkGroups> link_groups(const std::vector<Node*>& tops) {
   std::map<std::pair<dev_t, ino_t>, std::vector<const Node*>> inodes;
   std::uint64_t path_bytes = 0;
-  for (const Node* node :
-       gather(top, [](const Node& n) { return n.holds_links || is_linked(n); })) {
-    if (!is_linked(*node)) continue;
+  for (const Node* node : linked_nodes(tops)) {
     for (const Node* at = node; at != nullptr; at = at->parent)
       path_bytes += at->entry.name.size() + 1;
-    if (path_bytes > kMostLinkText) return too_much_link_text();
+    if (path_bytes > kMostText) return too_much_text();
     inodes[{node->stamp.device, node->stamp.inode}].push_back(node);
   }
   LinkGroups groups;

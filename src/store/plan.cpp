@@ -71,7 +71,7 @@ bool Restorer::must_enter(const Node& directory) const {
 
 bool Restorer::needs_adjusting(const Node& node, const Entry& wanted) const {
   const bool any_time = touch_ && wanted.type == Type::File;
-  return node.entry.mode != wanted.mode || (node.entry.mtime != wanted.mtime && !any_time);
+  return !node.entry.same_access(wanted) || (node.entry.mtime != wanted.mtime && !any_time);
 }
 
 Status Restorer::plan_directory(Step& step) {
@@ -160,7 +160,8 @@ Status Restorer::settle_comparisons() {
     for (Task& task : step.tasks) {
       if (task.action != Action::Compare) continue;
       const Node& node = *task.node;
-      if (!node.entry.same_content(task.item.entry)) {
+      if (!node.entry.same_content(task.item.entry) ||
+          node.entry.attributes != task.item.entry.attributes) {
         task.action = Action::Replace;
       } else if (needs_adjusting(node, task.item.entry)) {
         // Another name of the inode may lie outside the tree, and must not change with it.

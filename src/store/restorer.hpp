@@ -12,7 +12,9 @@ class Restorer {
  public:
   // With `touch`, rewritten files get the present time, and the others keep theirs.
   Restorer(Model& model, Source source, bool touch, Meter& meter)
-      : model_(model), source_(std::move(source)), touch_(touch), meter_(meter) {}
+      : model_(model), source_(std::move(source)), touch_(touch), meter_(meter) {
+    source_.fit_to(model.access);
+  }
 
   // Works out every change, and gives the nodes their final shape. Writes nothing (plan.cpp).
   Status plan();
@@ -51,9 +53,10 @@ class Restorer {
   Status shape_directory(Step& step);
   Status finish_directory(Step& step);
   Status run_tasks();
-  Status run_task(const Task& task, int dir, Fd& source_dir);
-  Status create(const Task& task, int dir, const std::string& name, Fd& source_dir);
+  Status run_task(const Task& task, int dir, FileOpener& opener);
+  Status create(const Task& task, int dir, const std::string& name, FileOpener& opener);
   Status set_metadata(int fd, const Entry& entry, bool created, bool by_path) const;
+  Status set_attributes(int fd, Node& node, const Attributes& wanted) const;
 
   Model& model_;
   Source source_;

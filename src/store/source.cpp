@@ -58,19 +58,54 @@ Result<std::vector<Extent>> extents_of(Reader& reader, const Entry& file) {
   return decode_extents(SBX_TRY(reader.get(Kind::Extents, file.address)));
 }
 
+Result<Fd> FileOpener::open(const Item& file) {
+  const Node& node = *file.node;
+  if (directory_ != node.parent) {
+    fd_ = SBX_TRY(file.model->open_directory(*node.parent));
+    directory_ = node.parent;
+  }
+  Fd opened = SBX_TRY(file.model->open_file(fd_.get(), node.entry.name));
+  if (!S_ISREG(SBX_TRY(stat_of(opened.get())).st_mode)) {
+    return system_error("open", node.entry.name, ENOENT);
+  }
+  return opened;
+}
+
+void Source::fit_to(const Access& access) {
+  keeps_owners_ = access.ids && access.ids->has_others();
+  keeps_attributes_ = access.ids.has_value();
+  keeps_deletions_ = access.marks != Access::Marks::None;
+  fit(top_.entry);
+}
+
+void Source::fit(Entry& entry) const {
+  if (!keeps_owners_) entry.uid = entry.gid = 0;
+  if (!keeps_attributes_) entry.attributes.clear();
+}
+
 Result<std::vector<Item>> Source::list(const Item& directory) const {
   std::vector<Item> items;
-  if (model_ != nullptr) {
+  if (directory.merged != nullptr) {
+    items = directory.merged->items;
+  } else if (directory.node != nullptr) {
     items.reserve(directory.node->children.size());
     for (const auto& child : directory.node->children) {
-      if (child->entry.type != Type::Stray) items.push_back({child->entry, child.get()});
+      items.push_back({child->entry, child.get(), directory.model});
     }
-    return items;
+  } else {
+    const std::string listing = SBX_TRY(reader_->get(Kind::Listing, directory.entry.address));
+    std::vector<Entry> entries = SBX_TRY(decode_listing(listing));
+    items.reserve(entries.size());
+    for (Entry& entry : entries) items.push_back({std::move(entry)});
   }
-  const std::string listing = SBX_TRY(reader_->get(Kind::Listing, directory.entry.address));
-  std::vector<Entry> entries = SBX_TRY(decode_listing(listing));
-  items.reserve(entries.size());
-  for (Entry& entry : entries) items.push_back({std::move(entry)});
+  std::erase_if(items, [&](const Item& item) {
+    const Type type = item.entry.type;
+    return type == Type::Stray || (type == Type::Deleted && !keeps_deletions_);
+  });
+  for (Item& item : items) {
+    fit(item.entry);
+    item.opaque = marked_ && item.node != nullptr && item.node->opaque;
+  }
   return items;
 }
 
@@ -85,17 +120,14 @@ Status Source::fill_from_store(int fd, const Entry& file, Meter& meter) const {
   return check(::ftruncate(fd, static_cast<off_t>(file.size)), "truncate");
 }
 
-Result<bool> Source::fill(int fd, const Item& file, Fd& dir, Meter& meter) const {
-  if (model_ == nullptr) {
+Result<bool> Source::fill(int fd, const Item& file, FileOpener& opener, Meter& meter) const {
+  if (file.node == nullptr) {
     SBX_TRY(fill_from_store(fd, file.entry, meter));
     return true;
   }
   const Node& node = *file.node;
-  if (!dir) dir = SBX_TRY(model_->open_directory(*node.parent));
-  const Fd from = SBX_TRY(model_->open_file(dir.get(), node.entry.name));
-  const struct stat status = SBX_TRY(stat_of(from.get()));
-  if (!S_ISREG(status.st_mode)) return system_error("open", node.entry.name, ENOENT);
-  SBX_TRY(copy_content(from.get(), fd, status, meter));
+  const Fd from = SBX_TRY(opener.open(file));
+  SBX_TRY(copy_content(from.get(), fd, SBX_TRY(stat_of(from.get())), meter));
   return node.hashed && node.trusted && node.matches(SBX_TRY(stat_of(from.get())));
 }
 

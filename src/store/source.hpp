@@ -5,38 +5,70 @@
 
 namespace sbx::store {
 
+struct MergedDirectory;
+
+// An entry of a source.
 struct Item {
   Entry entry;
-  const Node* node = nullptr;  // in a live tree
+  // In a live tree, unless it is a deletion: its node, in the highest layer that has it.
+  Node* node = nullptr;
+  Model* model = nullptr;
+  MergedDirectory* merged = nullptr;  // if the node's children are not its entries
+  bool opaque = false;                // to be written with that mark
 
-  [[nodiscard]] bool hashed() const { return node == nullptr || node->hashed; }
+  [[nodiscard]] bool hashed() const { return node == nullptr || merged != nullptr || node->hashed; }
+};
+
+// A directory as several layers, or one with marks, make it up. See merge.hpp.
+struct MergedDirectory {
+  std::vector<Item> items;  // by name
+  Digest address;
+  Totals totals;
+  std::uint64_t text_bytes = 0;
+};
+
+// Opens the files of a live tree, and keeps the last one's directory open for the next.
+class FileOpener {
+ public:
+  Result<Fd> open(const Item& file);
+
+ private:
+  const Node* directory_ = nullptr;
+  Fd fd_;
 };
 
 class Source {
  public:
   Source(Reader& reader, const SavedTree& tree)
       : reader_(&reader), top_{tree.top}, links_(tree.links) {}
+  // With `marked`, opaque directories are listed as such.
+  Source(Item top, LinkGroups links, bool marked = false)
+      : top_(std::move(top)), links_(std::move(links)), marked_(marked) {}
   // Of a tree that has been surveyed.
   static Result<Source> of(Model& model) {
-    return Source(model, SBX_TRY(link_groups(model.top())));
+    return Source({model.top().entry, &model.top(), &model}, SBX_TRY(link_groups(model.top())));
   }
+
+  // From now on it gives its entries as a tree with this access would hold them.
+  void fit_to(const Access& access);
 
   [[nodiscard]] const Item& top() const { return top_; }
   [[nodiscard]] const LinkGroups& links() const { return links_; }
   [[nodiscard]] Result<std::vector<Item>> list(const Item& directory) const;
-  // Fills an empty file, and says whether its bytes are surely those of the item's address. `dir`
-  // starts empty, and is kept between calls for the files of one directory.
-  Result<bool> fill(int fd, const Item& file, Fd& dir, Meter& meter) const;
+  // Fills an empty file, and says whether its bytes are surely those of the item's address.
+  Result<bool> fill(int fd, const Item& file, FileOpener& opener, Meter& meter) const;
 
  private:
-  Source(Model& model, LinkGroups links)
-      : model_(&model), top_{model.top().entry, &model.top()}, links_(std::move(links)) {}
+  void fit(Entry& entry) const;
   Status fill_from_store(int fd, const Entry& file, Meter& meter) const;
 
   Reader* reader_ = nullptr;
-  Model* model_ = nullptr;
   Item top_;
   LinkGroups links_;
+  bool marked_ = false;
+  bool keeps_owners_ = true;
+  bool keeps_attributes_ = true;
+  bool keeps_deletions_ = true;
 };
 
 // The chunks of a stored file.

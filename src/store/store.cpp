@@ -6,6 +6,7 @@
 #include "base/clock.hpp"
 #include "base/text.hpp"
 #include "store/checkpoints.hpp"
+#include "store/merge.hpp"
 #include "store/restorer.hpp"
 
 namespace sbx::store {
@@ -29,12 +30,6 @@ const Place* find_place(const Files& files, const std::string& name) {
   return found == files.places.end() ? nullptr : &*found;
 }
 
-template <class T>
-Result<T> within_place(const Place& place, Result<T> outcome) {
-  if (outcome || outcome.error().code == Code::Cancelled) return outcome;
-  return outcome.error().within(place.path);
-}
-
 Status check_room(std::uint64_t data, std::optional<std::uint64_t> room) {
   if (!room || data <= *room) return {};
   return Error{Code::QuotaExceeded, "the files take " + format_size(data) +
@@ -42,9 +37,10 @@ Status check_room(std::uint64_t data, std::optional<std::uint64_t> room) {
 }
 
 Outline outline_of(const Manifest& manifest) {
-  Outline outline{.data = manifest.totals.data};
+  Outline outline{.data = manifest.totals.data, .image = manifest.image};
   for (const SavedTree& tree : manifest.trees) {
     outline.trees.push_back(tree.name);
+    outline.contents[tree.name] = tree.digest();
     if (tree.name == kWorkspace) outline.exclude = tree.exclude;
   }
   return outline;
@@ -54,11 +50,18 @@ Outline outline_of(const Manifest& manifest) {
 
 Status Outline::check_fit(const std::vector<std::string>& places,
                           std::optional<std::uint64_t> room) const {
+  const bool has_root = std::ranges::count(places, kRoot) > 0;
+  if (has_root != (std::ranges::count(trees, kRoot) > 0)) {
+    return invalid(has_root ? "the checkpoint was made without an image, and this sandbox has one"
+                            : "the checkpoint was made with " + describe(image) +
+                                  ", and this sandbox has no image");
+  }
   for (const std::string& tree : trees) {
-    if (std::ranges::count(places, tree) == 0) {
-      return invalid("the checkpoint holds " + quote(tree) +
-                     ", which is not among the writable paths of this sandbox's pool");
-    }
+    if (std::ranges::count(places, tree) > 0) continue;
+    return invalid("the checkpoint holds " + quote(tree) +
+                   (has_root && tree == kWorkspace
+                        ? " apart from its root: give this sandbox a directory or a workspace too"
+                        : ", which is not among the writable paths of this sandbox's pool"));
   }
   return check_room(data, room);
 }
@@ -80,23 +83,21 @@ Result<Checkpoint> Store::save(const Files& files, const SaveOptions& options, c
   Meter meter(job);
   const auto reader = SBX_TRY(Reader::open(*catalogue_, Reader::Hold::Shared, meter));
   const auto writer = SBX_TRY(Writer::open(*reader, options.quota));
-  std::list<Turn> turns;
-  Manifest manifest;
+  std::list<Merge> merges;
+  Manifest manifest{.image = files.image};
   for (const Place& place : by_name(files.places)) {
-    Model& model = *turns.emplace_back(*place.tree);
-    SavedTree tree{place.name, place.path};
-    if (place.name == kWorkspace) tree.exclude = options.exclude;
-    SBX_TRY(within_place(place, model.survey(tree.exclude, files.writers, meter)));
-    SBX_TRY(within_place(place, model.digest(writer.get(), meter)));
-    tree.top = model.top().entry;
-    tree.links = SBX_TRY(within_place(place, link_groups(model.top())));
-    manifest.totals.merge(model.top().totals);
-    manifest.trees.push_back(std::move(tree));
+    Merge& merge = merges.emplace_back(place, meter);
+    const auto exclude = place.name == kWorkspace ? options.exclude : std::vector<std::string>();
+    SBX_TRY(merge.survey(exclude, files.writers));
+    SBX_TRY(merge.digest(writer.get()));
+    manifest.trees.push_back(
+        {place.name, place.path, merge.top().entry, SBX_TRY(merge.links()), exclude});
+    manifest.totals.merge(merge.totals());
   }
   SBX_TRY(check_limits(manifest.totals));
   SBX_TRY(meter.proceed());
   Checkpoint made = SBX_TRY(publish(*writer, manifest, options.label, wall_now()));
-  for (Turn& turn : turns) turn.succeed();
+  for (Merge& merge : merges) merge.succeed();
   return made;
 }
 
@@ -109,8 +110,15 @@ Status Store::restore(const std::string& id, const Files& files, const RestoreOp
                       const Job& job) {
   Meter meter(job);
   const auto reader = SBX_TRY(Reader::open(*catalogue_, Reader::Hold::Shared, meter));
-  const Manifest manifest = SBX_TRY(load_manifest(*reader, id)).manifest;
-  SBX_TRY(outline_of(manifest).check_fit(names_of(files), options.room));
+  Manifest manifest = SBX_TRY(load_manifest(*reader, id)).manifest;
+  std::vector<std::string> places = names_of(files);
+  if (!options.only.empty()) {
+    const auto left = [&](const auto& name) { return std::ranges::count(options.only, name) == 0; };
+    std::erase_if(manifest.trees, [&](const SavedTree& tree) { return left(tree.name); });
+    std::erase_if(places, left);
+  }
+  SBX_TRY(outline_of(manifest).check_fit(places, options.room));
+  if (!files.image.id.empty()) SBX_TRY(check_same_image(manifest.image, files.image));
 
   std::list<Turn> turns;
   std::list<std::pair<const Place*, Restorer>> plans;
@@ -119,6 +127,7 @@ Status Store::restore(const std::string& id, const Files& files, const RestoreOp
     Model& model = *turns.emplace_back(*place.tree);
     const auto exclude = options.fresh ? std::vector<std::string>() : tree.exclude;
     SBX_TRY(within_place(place, model.survey(exclude, files.writers, meter)));
+    if (tree.name == kRoot) SBX_TRY(check_new_layer(model));
     plans.emplace_back(&place, Restorer(model, Source(*reader, tree), options.touch, meter));
     SBX_TRY(within_place(place, plans.back().second.plan()));
   }

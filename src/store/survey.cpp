@@ -1,4 +1,6 @@
 // The walk: finds what has changed in a tree by each entry's status.
+#include <sys/xattr.h>
+
 #include <algorithm>
 
 #include "store/model.hpp"
@@ -8,6 +10,7 @@ namespace sbx::store {
 Status Model::survey(const std::vector<std::string>& exclude, const Writers& writers,
                      Meter& meter) {
   Filter filter = SBX_TRY(Filter::make(exclude, access.untouched));
+  if (access.immutable && surveyed_ && filter == filter_) return {};
   if (filter != filter_) {
     filter_ = std::move(filter);
     for (Node* directory : gather(*top_, [](const Node& node) { return node.is_directory(); })) {
@@ -16,14 +19,16 @@ Status Model::survey(const std::vector<std::string>& exclude, const Writers& wri
     }
   }
   hear();
-  if (writers.any_mapped || writers.any_open) stop_tracking();
-  writers_ = writers;
+  if (access.walked || writers.any_mapped || writers.any_open) stop_tracking();
+  writers_ = access.immutable ? Writers() : writers;
   if (tracker_) {
     for (const ino_t inode : writers.mapped) tracker_->remove_inode(inode);
     for (const ino_t inode : writers.open) tracker_->remove_inode(inode);
   }
-  target_bytes_ = 0;
-  return walk(meter);
+  text_bytes_ = 0;
+  SBX_TRY(walk(meter));
+  surveyed_ = true;
+  return {};
 }
 
 Status Model::walk(Meter& meter) {
@@ -53,14 +58,41 @@ Status Model::walk(Meter& meter) {
     directory.hashed = true;
     directory.parent->unhash();
   }
-  // `look` has counted only the links that are new since the last survey.
-  if (top_->target_bytes > kMostLinkText) return too_much_link_text();
+  // The walk has counted only the text that is new since the last survey.
+  if (top_->text_bytes > kMostText) return too_much_text();
   return check_limits(top_->totals);
 }
 
 void Model::stamp(Node& node, const struct stat& status) {
-  node.take_status(status);
-  node.trusted = is_past(node.stamp.ctime) && !writers_.maps(status.st_ino);
+  node.take_status(status, access.ids);
+  node.trusted = access.immutable || (is_past(node.stamp.ctime) && !writers_.maps(status.st_ino));
+}
+
+Status Model::count_text(const Entry& entry) {
+  if ((text_bytes_ += entry.text_bytes()) > kMostText) return too_much_text();
+  return {};
+}
+
+// After the node is stamped, so that a change in between shows in its ctime.
+Status Model::take_attributes(Node& node, int fd) {
+  node.entry.attributes = SBX_TRY(read_attributes(fd, *access.ids));
+  return count_text(node.entry);
+}
+
+Status Model::take_marks(Node& directory, int fd) const {
+  const auto read = [&](std::string_view mark, char* value, std::size_t room) -> Result<bool> {
+    const std::string name = mark_name(access.marks, mark);
+    if (::fgetxattr(fd, name.c_str(), value, room) >= 0) return true;
+    if (errno == ENODATA || errno == ENOTSUP || errno == ERANGE) return false;
+    return system_error("read attribute", name);
+  };
+  char value = 0;
+  const bool opaque = SBX_TRY(read("opaque", &value, 1)) && value == 'y';
+  // An overlay with user.overlay.* follows no redirect.
+  directory.renamed =
+      !opaque && access.marks == Access::Marks::Trusted && SBX_TRY(read("redirect", nullptr, 0));
+  directory.opaque = opaque || directory.renamed;
+  return {};
 }
 
 // Another program removed it after its directory was listed. It is left out until the next survey.
@@ -91,6 +123,10 @@ Status Model::visit(Node& directory) {
     stamp(directory, status);
     directory.hashed = false;
     note_attributes(fd);
+    if (access.ids) SBX_TRY(take_attributes(directory, fd));
+    if (access.marks != Access::Marks::None && directory.parent != nullptr) {
+      SBX_TRY(take_marks(directory, fd));
+    }
     return relist(directory, fd);
   }
   for (auto& child : directory.children) {
@@ -150,7 +186,13 @@ Result<bool> Model::look(std::unique_ptr<Node>& node, int dir) {
   if (!status) return status.error();
   if (node->trusted && node->matches(*status) && !writers_.maps(status->st_ino)) return true;
 
-  const Type type = type_of(*status);
+  const bool deleted = access.marks != Access::Marks::None && is_whiteout(*status);
+  const Type type = deleted ? Type::Deleted : type_of(*status);
+  // The restore that wrote the layer has left the file's address.
+  if (access.immutable && type == Type::File && node->entry.type == type && node->hashed) {
+    stamp(*node, *status);
+    return true;
+  }
   if (type != node->entry.type || status->st_ino != node->stamp.inode ||
       status->st_dev != node->stamp.device) {
     discard(std::exchange(node, std::make_unique<Node>(node->parent, node->entry.name, type)));
@@ -161,6 +203,12 @@ Result<bool> Model::look(std::unique_ptr<Node>& node, int dir) {
   node->hashed = type != Type::File && type != Type::Directory;
   if (type == Type::File) node->entry.data = node->entry.size;  // until its holes are known
   if (type == Type::Directory) node->trusted = false;           // until it is listed
+  if (type == Type::File && access.ids) {
+    const auto file = open_file(dir, node->entry.name);
+    if (!file && has_vanished(file.error())) return false;
+    if (!file) return file.error();
+    SBX_TRY(take_attributes(*node, file->get()));
+  }
   if (type != Type::Symlink) return true;
   auto target = read_link(dir, node->entry.name);
   if (!target && target.error().number == EACCES) {
@@ -168,8 +216,7 @@ Result<bool> Model::look(std::unique_ptr<Node>& node, int dir) {
   }
   if (!target && (has_vanished(target.error()) || target.error().number == EINVAL)) return false;
   node->entry.target = SBX_TRY(std::move(target));
-  target_bytes_ += node->entry.target.size();
-  if (target_bytes_ > kMostLinkText) return too_much_link_text();
+  SBX_TRY(count_text(node->entry));
   return true;
 }
 

@@ -1,6 +1,6 @@
 #include "store/bundle.hpp"
 
-#include "store/rig.hpp"
+#include "store/root_rig.hpp"
 
 namespace sbx::test {
 namespace {
@@ -31,10 +31,12 @@ struct Forger {
   }
   Result<store::Checkpoint> import(const Rig& rig, const Digest& top, store::Totals totals,
                                    store::LinkGroups links = {}) {
+    return import(
+        rig, {{{store::kWorkspace, "/workspace", {.address = top}, std::move(links)}}, totals});
+  }
+  Result<store::Checkpoint> import(const Rig& rig, const store::Manifest& manifest) {
     const std::string rest = std::exchange(records, {});
-    add(store::Kind::Manifest,
-        store::encode_manifest(
-            {{{store::kWorkspace, "/workspace", {.address = top}, std::move(links)}}, totals}));
+    add(store::Kind::Manifest, store::encode_manifest(manifest));
     const Fd file =
         must(make_memory_file("bundle", store::encode_bundle_header({}) + records + rest));
     records.clear();
@@ -142,6 +144,64 @@ TEST_CASE_FIXTURE(Rig, "a bundle whose links' targets multiply past the bound is
   };
   CHECK(doubled(16));  // 250 MiB
   CHECK(contains(failure(doubled(17)).message, "its links expand"));
+}
+
+TEST_CASE_FIXTURE(Rig, "a bundle whose attributes multiply past the bound is refused") {
+  Forger forger;
+  const store::Entry file{
+      .name = "f", .type = store::Type::File, .attributes = {{"user.a", std::string(60'000, 'x')}}};
+  const auto doubled = [&](int times) {
+    const std::uint64_t count = std::uint64_t{1} << times;
+    return forger.import(*this, forger.tower(times, {"a", "b"}, {file}),
+                         {3 * count - 2, count, 0, 0, times + 1U, count});
+  };
+  CHECK(doubled(12));  // 235 MiB
+  CHECK(contains(failure(doubled(13)).message, "its attributes"));
+}
+
+TEST_CASE_FIXTURE(Rig, "a bundle's manifest of version 1 cannot reach entries of version 2") {
+  Forger forger;
+  const store::Entry owned{.name = "f", .type = store::Type::File, .uid = 33};
+  CHECK(forger.import(*this, forger.tower(1, {"d"}, {owned}), {2, 1, 0, 0, 2, 1}));
+  CHECK(failure(forger.import(*this, forger.tower(1, {"d"}, {owned}), {2, 1, 0, 0, 2})).code ==
+        Code::Corrupt);
+}
+
+TEST_CASE_FIXTURE(Rig, "only a bundle's root holds deletions, and it names its image soundly") {
+  Forger forger;
+  const auto import = [&](const char* tree, const char* path, const store::ImageRef& image,
+                          const store::LinkGroups& links = {}) {
+    const Digest top =
+        forger.tower(1, {"d"}, {{"x", store::Type::Deleted}, {"y", store::Type::Deleted}});
+    return forger.import(*this,
+                         {{{tree, path, {.address = top}, links}}, {3, 0, 0, 0, 2, 2}, image});
+  };
+  CHECK(import(store::kRoot, "/", image_ref()));
+  CHECK(contains(failure(import(store::kWorkspace, "/w", {})).message, "deletions outside"));
+  CHECK(contains(failure(import(store::kWorkspace, "/", image_ref())).message, "no root"));
+  CHECK(contains(failure(import(store::kRoot, "/etc", image_ref())).message, "no root"));
+  CHECK(contains(failure(import(store::kRoot, "/", image_ref(), {{"d/x", "d/y"}})).message,
+                 "hard link"));
+  for (const store::ImageRef& image :
+       {store::ImageRef(), {"../../x", "name"}, image_ref('/'), {image_ref().id, "two\nlines"}}) {
+    CHECK(contains(failure(import(store::kRoot, "/", image)).message, "name its image"));
+  }
+}
+
+TEST_CASE_FIXTURE(Rig,
+                  "the names of a bundle's hard link have one owner, and the same attributes") {
+  Forger forger;
+  const store::Entry first{.name = "a", .type = store::Type::File, .uid = 33};
+  std::vector<store::Entry> seconds(4, first);
+  seconds[1].uid = 34;
+  seconds[2].gid = 34;
+  seconds[3].attributes = {{"user.a", ""}};
+  for (store::Entry& second : seconds) {
+    second.name = "b";
+    const auto outcome =
+        forger.import(*this, forger.listing({first, second}), {2, 2, 0, 0, 1, 2}, {{"a", "b"}});
+    CHECK(static_cast<bool>(outcome) == (&second == seconds.data()));
+  }
 }
 
 TEST_CASE_FIXTURE(Rig, "a diff whose answer would pass the bound is refused") {
