@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 import click
 
@@ -54,7 +55,7 @@ def _holding(
 ) -> Iterator[ss.Sandbox]:
     """A sandbox that has the files, and runs nothing."""
     places = {"workspace": workspace, "directory": directory}
-    options = {name: place for name, place in places.items() if place is not None}
+    options: dict[str, Any] = {name: place for name, place in places.items() if place is not None}
     if not options:
         raise click.UsageError("give --workspace or --directory")
     with runtime.sandbox(disk=None, **options) as sandbox:
