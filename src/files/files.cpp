@@ -45,6 +45,10 @@ Status Files::may_continue(const std::string& path, int depth) const {
   return invalid(quote(path) + " is more than " + std::to_string(kDeepest) + " directories deep");
 }
 
+Status Files::as_owner(const std::function<Status()>& work) const {
+  return user_.empty() ? work() : launcher_.as_owner(work);
+}
+
 Result<Fd> Files::open(wire::OpenFile request, link::Daemon::Until until) {
   request.user = user_;
   SBX_TRY(may_continue(request.path));
@@ -110,16 +114,20 @@ Result<std::vector<FileInfo>> Files::entries_of(int dir, const std::string& show
   auto names = list_directory(dir, kLongestListing);
   if (!names) return file_error("list", shown, names.error());
   std::vector<FileInfo> entries;
-  for (DirectoryEntry& entry : *names) {
-    SBX_TRY(may_continue(shown));
-    struct stat status{};
-    if (::fstatat(dir, entry.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
-      if (errno == ENOENT) continue;
-      status.st_mode = static_cast<mode_t>(entry.type) << 12;  // readable, but not searchable
+  const auto describe = [&]() -> Status {
+    for (DirectoryEntry& entry : *names) {
+      SBX_TRY(may_continue(shown));
+      struct stat status{};
+      if (::fstatat(dir, entry.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
+        if (errno == ENOENT) continue;
+        status.st_mode = static_cast<mode_t>(entry.type) << 12;  // readable, but not searchable
+      }
+      entries.push_back({std::move(entry.name), status.st_mode, status.st_size,
+                         seconds_of(status.st_mtim.tv_sec, status.st_mtim.tv_nsec)});
     }
-    entries.push_back({std::move(entry.name), status.st_mode, status.st_size,
-                       seconds_of(status.st_mtim.tv_sec, status.st_mtim.tv_nsec)});
-  }
+    return {};
+  };
+  SBX_TRY(as_owner(describe));
   std::ranges::sort(entries, {}, &FileInfo::name);
   return entries;
 }

@@ -5,10 +5,12 @@
 // the host reads and writes the descriptors that it hands back. Each call blocks, on a worker.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "base/fd.hpp"
 #include "link/daemon.hpp"
+#include "link/launcher.hpp"
 #include "loop/operation.hpp"
 
 namespace sbx::files {
@@ -29,8 +31,13 @@ class Files {
   static constexpr int kDeepest = 200;  // levels that remove, upload and download descend
 
   // Every call acts as `user`, which is empty unless the sandbox has an image.
-  Files(loop::Loop& loop, std::shared_ptr<link::Daemon> daemon, loop::Reply reply, std::string user)
-      : loop_(loop), daemon_(std::move(daemon)), reply_(std::move(reply)), user_(std::move(user)) {}
+  Files(loop::Loop& loop, const link::Launcher& launcher, std::shared_ptr<link::Daemon> daemon,
+        loop::Reply reply, std::string user)
+      : loop_(loop),
+        launcher_(launcher),
+        daemon_(std::move(daemon)),
+        reply_(std::move(reply)),
+        user_(std::move(user)) {}
 
   Result<std::string> read(const std::string& path, std::uint64_t offset,
                            std::optional<std::uint64_t> size);
@@ -50,6 +57,9 @@ class Files {
   void discard(const std::string& path);
   // The entries of an open directory, by name.
   Result<std::vector<FileInfo>> entries_of(int dir, const std::string& shown);
+  // For the host's own calls on a descriptor that the daemon opened. In an image its file may
+  // belong to a user over whom the host has no rights; `work` gets them, as in Launcher::as_owner.
+  Status as_owner(const std::function<Status()>& work) const;
   // Fails once the caller has cancelled, or `depth` is too great.
   [[nodiscard]] Status may_continue(const std::string& path, int depth = 0) const;
   [[nodiscard]] const loop::Reply& reply() const { return reply_; }
@@ -58,6 +68,7 @@ class Files {
   Status remove_recursively(const std::string& path, int depth);
 
   loop::Loop& loop_;
+  const link::Launcher& launcher_;
   std::shared_ptr<link::Daemon> daemon_;
   loop::Reply reply_;
   std::string user_;

@@ -63,7 +63,7 @@ class Transfer {
         continue;
       }
       SBX_TRY(begin_entry(path, depth));
-      const std::string link = SBX_TRY(read_link(source.get(), child.name));
+      const std::string link = SBX_TRY(read_sandbox_link(source.get(), child.name));
       SBX_TRY(replace(target.get(), child.name, [&](const std::string& temporary) {
         return check(::symlinkat(link.c_str(), target.get(), temporary.c_str()), "link");
       }));
@@ -75,6 +75,16 @@ class Transfer {
   static Status not_a_file(const std::string& path) {
     return Error{Code::System, quote(path) + " is not a regular file or a directory", ENXIO,
                  "open"};
+  }
+
+  Result<std::string> read_sandbox_link(int dir, const std::string& name) const {
+    std::string target;
+    const auto read = [&]() -> Status {
+      target = SBX_TRY(read_link(dir, name));
+      return {};
+    };
+    SBX_TRY(files_.as_owner(read));
+    return target;
   }
 
   // Through a `directory` or a mount, the copy may lie inside its source. It is not copied again.
@@ -119,7 +129,8 @@ class Transfer {
     }
     SBX_TRY(check(::ftruncate(to, status.st_size), "write", path));
     const std::array times{status.st_atim, status.st_mtim};
-    ::futimens(to, times.data());
+    const auto set_times = [&] { return check(::futimens(to, times.data()), "touch", path); };
+    if (!set_times()) (void)files_.as_owner(set_times);
     return {};
   }
 

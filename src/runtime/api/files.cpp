@@ -26,7 +26,8 @@ Json entry_json(const files::FileInfo& info) {
 Result<loop::Event> perform(const Call& call, const FileRequest& request) {
   using enum FileRequest::Action;
   const Sandbox& sandbox = *call.sandbox;
-  files::Files files(call.runtime.loop(), sandbox.daemon(), call.reply, request.user);
+  files::Files files(call.runtime.loop(), call.runtime.launcher(), sandbox.daemon(), call.reply,
+                     request.user);
   const std::string& path = request.path;
   const std::uint64_t most = sandbox.options().settings.limits.disk.value_or(UINT64_MAX);
   switch (request.action) {
