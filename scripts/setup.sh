@@ -63,14 +63,15 @@ install_requirements() {
   fi
 }
 
-# Unpacked and not installed, since its package would also start a Prometheus server.
-unpack_promtool() (
-  if command -v promtool >/dev/null || ! command -v apt-get >/dev/null; then return; fi
+# unpack_program NAME 'a|b': puts the package's /usr/bin/NAME in .venv. It is not installed, since
+# that would also start a server.
+unpack_program() (
+  if command -v "$1" >/dev/null || ! command -v apt-get >/dev/null; then return; fi
   update_apt
-  package=$(first_available 'promtool|prometheus')
+  package=$(first_available "$2")
   cd .venv || exit
   apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$package"
-  dpkg --fsys-tarfile "$package"_*.deb | tar -x --strip-components=2 ./usr/bin/promtool
+  dpkg --fsys-tarfile "$package"_*.deb | tar -x --strip-components=2 "./usr/bin/$1"
   rm "$package"_*.deb
 )
 
@@ -144,7 +145,8 @@ setup() {
   install_requirements run "$(grep '^pybind11' requirements-dev.txt)"
   if [[ $purposes == *" test "* ]]; then
     install_requirements test "$(<requirements-dev.txt)"
-    unpack_promtool
+    unpack_program promtool 'promtool|prometheus'
+    unpack_program docker-registry docker-registry
     install_node_modules
   fi
   if [[ $purposes == *" projects "* ]]; then install_conda_packages; fi

@@ -86,6 +86,7 @@ void read_top(Fields& top, Config& config) {
     config.pools[name].read(fields);
   });
   top.object("network", [&](Fields& fields) { config.network.read(fields); });
+  top.object("images", [&](Fields& fields) { config.images.read(fields); });
   config.control.read(top);
   read_switches(top, config);
 }
@@ -123,6 +124,8 @@ std::string where_key_belongs(const std::string& key) {
   }
   if (is_read_by([&](Fields& fields) { config.network.read(fields); }))
     return "that is a key under [network] in the runtime's configuration";
+  if (is_read_by([&](Fields& fields) { config.images.read(fields); }))
+    return "that is a key under [images] in the runtime's configuration";
   return {};
 }
 

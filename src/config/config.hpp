@@ -8,6 +8,7 @@
 
 #include "base/fields.hpp"
 #include "control/control.hpp"
+#include "image/settings.hpp"
 #include "isolation/recipe.hpp"
 #include "limits/limits.hpp"
 #include "net/settings.hpp"
@@ -52,6 +53,7 @@ struct Config {
   std::optional<std::uint64_t> disk_floor = 256 << 20;
   std::map<std::string, PoolConfig> pools;
   net::Settings network;
+  image::Settings images;
   control::Config control;
   // Only a build with SBX_TEST_SWITCHES reads these.
   std::uint8_t switches = 0;

@@ -9,8 +9,8 @@
 namespace sbx::control {
 namespace {
 
-constexpr std::array<std::string_view, 8> kScopeNames = {"any",     "run",  "files", "checkpoints",
-                                                         "network", "host", "audit", "operator"};
+constexpr std::array<std::string_view, 9> kScopeNames = {
+    "any", "run", "files", "checkpoints", "network", "host", "audit", "images", "operator"};
 
 }  // namespace
 

@@ -20,6 +20,7 @@ enum class Scope : std::uint8_t {
   Network,
   Host,
   Audit,
+  Images,
   Operator,  // no token can have it
 };
 std::string_view name_of(Scope scope);

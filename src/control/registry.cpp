@@ -88,6 +88,7 @@ Json to_json(const TenantSettings& settings) {
           {"storage", or_null(settings.storage)},
           {"allow", settings.allow},
           {"pools", settings.pools},
+          {"images", settings.images},
           {"tier", settings.tier}};
 }
 
@@ -96,7 +97,8 @@ Registry::Registry(std::string path, std::function<void()> on_revoked)
       on_revoked_(std::move(on_revoked)),
       default_(std::make_shared<Tenant>(
           std::string(kDefaultTenant), 0,
-          TenantSettings{.sandboxes = {}, .commands = {}, .allow = {"*"}, .pools = {"*"}})),
+          TenantSettings{
+              .sandboxes = {}, .commands = {}, .allow = {"*"}, .pools = {"*"}, .images = {"*"}})),
       operator_(std::make_shared<Principal>(default_, Scopes::all())) {}
 
 void Registry::stop() {

@@ -24,6 +24,7 @@ void TenantSettings::read(Fields& fields) {
   fields.size("storage", storage);
   fields.texts("allow", allow);
   fields.texts("pools", pools);
+  fields.texts("images", images);
   if (fields.text("tier", tier) && !is_plain_name(tier)) {
     fields.fail("tier", "must be 1 to 64 letters, digits, dots, hyphens or underscores");
   }

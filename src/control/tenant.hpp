@@ -33,6 +33,7 @@ struct TenantSettings {
   std::optional<std::uint64_t> storage;
   std::vector<std::string> allow;
   std::vector<std::string> pools = {"default"};  // "*" is any
+  std::vector<std::string> images;               // patterns of the operator's that it may use
   std::string tier = "standard";
 
   // Absent keys keep their values.

@@ -5,14 +5,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "control/principal.hpp"
-#include "image/image.hpp"
-#include "store/job.hpp"
-
-namespace sbx::store {
-struct ChangedEntry;
-}
+#include "control/control.hpp"
+#include "image/store.hpp"
 
 namespace sbx::instance {
 
@@ -27,14 +23,13 @@ struct WantedImage {
 };
 
 // For any thread. All of these block. A null caller is the operator, as for a pool's image. An
-// image is Forbidden unless it is the caller's tenant's own, or matches that tenant's `images`.
+// image is Forbidden unless it is the caller's tenant's own, or matches that tenant's `images`;
+// such a refusal has been logged.
 class Images {
  public:
-  // Calls its argument, a store::ChangeVisitor, for each change.
-  using Changes = std::function<Status(const std::function<Status(const store::ChangedEntry&)>&)>;
+  using Changes = std::function<Status(const store::ChangeVisitor&)>;
 
-  explicit Images(Services& services);
-  ~Images();
+  Images(Services& services, control::Control& control);
 
   // Quick: it uses no network and unpacks nothing. Null if `obtain` is needed.
   Result<std::shared_ptr<const image::Unpacked>> find(const control::Principal* caller,
@@ -50,8 +45,34 @@ class Images {
   // What is left of the tenant's `storage` for checkpoints, after its own images.
   Result<std::optional<std::uint64_t>> checkpoint_quota(const control::Tenant& tenant);
 
+  // The calls on the runtime. Of these only `pull` logs its own outcome.
+  Result<image::Image> pull(const control::Principal& caller, const image::Reference& name,
+                            std::optional<image::Credentials> credentials, const store::Job& job);
+  Result<image::Image> import_from(const control::Tenant& tenant, const image::Reference& name,
+                                   const std::string& path, const store::Job& job);
+  // Sorted by name.
+  Result<std::vector<image::Image>> list(const control::Tenant& tenant);
+  Result<image::Record> get(const control::Attempt& attempt, const image::Reference& name);
+  // Returns the bytes freed. A token's call drops only its own tenant's deleted images.
+  Result<std::uint64_t> collect(const control::Principal& caller, const store::Job& job);
+  image::Store& store() { return store_; }
+
  private:
+  using Found = Result<std::optional<image::Record>>;
+  [[nodiscard]] control::Attempt claim_by(const control::Principal* caller) const;
+  Status admit(const control::Attempt& attempt, const image::Reference& name);
+  Found find_by_name(const control::Attempt& attempt, const image::Reference& name, bool pulling);
+  Found find_by_id(const control::Tenant& tenant, const WantedImage& wanted);
+  Found find_record(const control::Attempt& attempt, const WantedImage& wanted);
+  Result<image::Record> pull_record(const control::Principal& caller, const image::Reference& name,
+                                    const std::string& id,
+                                    std::optional<image::Credentials> credentials,
+                                    const store::Job& job);
+  Result<image::Owner> owner_for(const control::Tenant& tenant);
+
   Services& services_;
+  control::Control& control_;
+  image::Store store_;
 };
 
 }  // namespace sbx::instance

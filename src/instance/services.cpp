@@ -1,6 +1,7 @@
 #include "instance/services.hpp"
 
 #include "instance/checkpoints.hpp"
+#include "instance/images.hpp"
 #include "net/network.hpp"
 
 namespace sbx::instance {

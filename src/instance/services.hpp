@@ -19,6 +19,7 @@ class Service;
 namespace sbx::instance {
 
 class Checkpoints;
+class Images;
 class Sandbox;
 
 // Hears of each sandbox, on the loop, in this order. One that is never claimed does not open.
@@ -52,12 +53,14 @@ struct Services {
   std::unique_ptr<link::Launcher> launcher;
   std::unique_ptr<limits::Watcher> watcher;
   std::unique_ptr<Checkpoints> checkpoints;
+  std::unique_ptr<Images> images;
   std::unique_ptr<volumes::SharedEtc> etc;
   std::unique_ptr<net::Service> network;
   Filters filters;
   // Apart, so that neither a long checkpoint nor a burst of claims can hold up a small read.
   loop::Workers workers{"sbx-work", 3};
   loop::Workers long_workers{"sbx-long", 3};
+  loop::Workers image_workers{"sbx-image", 4};
   loop::Workers starters{"sbx-start", 2};
   loop::Workers cleaners{"sbx-clean", 2};
 

@@ -78,6 +78,7 @@ void Settings::read(Fields& section) {
       section.fail("upstream_proxy", R"(expected "http://[user:password@]host[:port]")");
     }
   }
+  section.text("ca_file", ca_file);
   std::map<std::string, std::string> pins;
   section.text_map("hosts", pins);
   for (const auto& [key, value] : pins) {

@@ -36,6 +36,7 @@ struct Settings {
   Range range;
   std::map<std::string, Address> hosts;
   std::optional<Proxy> upstream_proxy;
+  std::string ca_file;  // more roots, for checking registries
 
   // `section` is the `[network]` table.
   void read(Fields& section);

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "instance/checkpoints.hpp"
+#include "instance/images.hpp"
 #include "net/network.hpp"
 #include "runtime/doctor.hpp"
 #include "runtime/gate.hpp"
@@ -32,6 +33,7 @@ Status Runtime::start(const char* state_dir) {
   services_.network = std::make_unique<net::Service>(services_.config.network);
   services_.checkpoints = std::make_unique<instance::Checkpoints>(services_);
   gate_ = SBX_TRY(Gate::open(*this));
+  services_.images = std::make_unique<instance::Images>(services_, gate_->control());
   for (const auto& [name, pool] : services_.config.pools) SBX_TRY(add_pool(pool));
   return {};
 }
@@ -55,13 +57,14 @@ void Runtime::close() {
       std::unique_lock lock(mutex_);
       emptied_.wait(lock, [this] { return all_.empty(); });
     }
-    for (loop::Workers* workers :
-         {&services_.long_workers, &services_.workers, &services_.starters, &services_.cleaners})
+    for (loop::Workers* workers : {&services_.image_workers, &services_.long_workers,
+                                   &services_.workers, &services_.starters, &services_.cleaners})
       workers->stop();
     services_.watcher.reset();
     if (services_.network) services_.network->stop();
     if (gate_) gate_->stop();
     services_.loop->stop();
+    services_.images.reset();
     gate_.reset();
     services_.checkpoints.reset();
     services_.launcher.reset();

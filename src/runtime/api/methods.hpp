@@ -41,6 +41,15 @@ Status import_checkpoint(const Call& call, Fields& arguments);
 Status verify_checkpoints(const Call& call, Fields& arguments);
 Status collect_checkpoints(const Call& call, Fields& arguments);
 
+// images.cpp
+Status pull_image(const Call& call, Fields& arguments);
+Status import_image(const Call& call, Fields& arguments);
+Status list_images(const Call& call, Fields& arguments);
+Status get_image(const Call& call, Fields& arguments);
+Status export_image(const Call& call, Fields& arguments);
+Status delete_image(const Call& call, Fields& arguments);
+Status collect_images(const Call& call, Fields& arguments);
+
 // workspaces.cpp
 Status list_workspaces(const Call& call, Fields& arguments);
 Status delete_workspace(const Call& call, Fields& arguments);

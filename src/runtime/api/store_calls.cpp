@@ -1,7 +1,11 @@
 #include "runtime/api/store_calls.hpp"
 
+#include <cstdio>
+
+#include "base/text.hpp"
 #include "runtime/gate.hpp"
 #include "runtime/runtime.hpp"
+#include "volumes/host_paths.hpp"
 
 namespace sbx::runtime {
 namespace {
@@ -53,6 +57,29 @@ Status quick_call(const Call& call, Fields& arguments, StoreWork work) {
 
 Status long_call(const Call& call, Fields& arguments, StoreWork work) {
   return with_store(call.runtime.long_workers(), call, arguments, std::move(work));
+}
+
+Status write_host_file(std::string path, const std::function<Status(int fd)>& write) {
+  if (auto real = volumes::real_path("path", path)) path = real.take();
+  if (path.starts_with("~/")) path = SBX_TRY(volumes::real_path("home", "~")) + path.substr(1);
+  if (struct stat status{}; ::stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
+    return invalid("path " + quote(path) + " is not a regular file");
+  }
+  const std::string draft = path.substr(0, path.rfind('/') + 1) + ".sbx-" + SBX_TRY(random_hex(8));
+  const auto file = open_at(AT_FDCWD, draft, O_WRONLY | O_CREAT | O_EXCL, 0600);
+  if (!file) return volumes::host_path_error("path", path, file.error().number);
+  Status written = write(file->get());
+  if (written) written = check(::fsync(file->get()), "sync", path);
+  if (written) written = check(::rename(draft.c_str(), path.c_str()), "write", path);
+  if (!written) ::unlink(draft.c_str());
+  return written;
+}
+
+Json describe_image(const image::Image& image) {
+  return {{"name", image.name},       {"id", image.id},           {"digest", image.digest},
+          {"size", image.size},       {"created", image.created}, {"env", image.env},
+          {"workdir", image.workdir}, {"user", image.user},       {"entrypoint", image.entrypoint},
+          {"cmd", image.cmd}};
 }
 
 Json describe_checkpoint(const store::Checkpoint& checkpoint) {

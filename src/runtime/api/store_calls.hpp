@@ -1,8 +1,9 @@
-// What the handlers of checkpoints and workspaces share.
+// What the handlers of checkpoints, images and workspaces share.
 #pragma once
 
 #include <functional>
 
+#include "image/image.hpp"
 #include "instance/checkpoints.hpp"
 #include "loop/workers.hpp"
 #include "runtime/call.hpp"
@@ -25,6 +26,10 @@ using StoreWork = std::function<Result<Json>(const Call&, store::Store&)>;
 Status quick_call(const Call& call, Fields& arguments, StoreWork work);
 Status long_call(const Call& call, Fields& arguments, StoreWork work);
 
+// Has `write` fill a file beside the target first, so that a failure leaves an earlier one whole.
+Status write_host_file(std::string path, const std::function<Status(int fd)>& write);
+
+Json describe_image(const image::Image& image);
 Json describe_checkpoint(const store::Checkpoint& checkpoint);
 Json describe_changes(const std::vector<store::Change>& changes);
 

@@ -5,6 +5,7 @@
 #include "base/clock.hpp"
 #include "base/text.hpp"
 #include "control/registry.hpp"
+#include "image/reference.hpp"
 #include "runtime/api/methods.hpp"
 #include "runtime/gate.hpp"
 #include "runtime/runtime.hpp"
@@ -61,6 +62,11 @@ Result<std::string> read_tenant(Fields& arguments, control::TenantSettings& sett
   settings.read(arguments);
   if (const auto parsed = net::Allowlist::parse(settings.allow); !parsed) {
     arguments.fail("allow", parsed.error().message);
+  }
+  for (const std::string& pattern : settings.images) {
+    if (const Status checked = image::check_pattern(pattern); !checked) {
+      arguments.fail("images", checked.error().message);
+    }
   }
   SBX_TRY(arguments.finish());
   return name;

@@ -1,0 +1,48 @@
+// A shared library that is loaded at first use, so that a program without images never pays for it.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <string>
+
+#include "base/result.hpp"
+
+namespace sbx::image {
+
+// The base of a table of functions, each declared with SBX_FUNCTION. It is never unloaded.
+class Library {
+ public:
+  Library(const char* file, const char* package)
+      : file_(file), package_(package), handle_(::dlopen(file, RTLD_NOW | RTLD_LOCAL)) {}
+
+  // Unsupported, unless the library and all of the table's functions were found.
+  Status check() const {
+    if (handle_ != nullptr && missing_ == nullptr) return {};
+    const std::string problem =
+        handle_ == nullptr ? "cannot be loaded" : "is too old to have " + std::string(missing_);
+    return Error{Code::Unsupported, "images need " + std::string(file_) + ", which " + problem +
+                                        ": install the package " + package_};
+  }
+
+ protected:
+  void* find(const char* name) {
+    void* function = handle_ == nullptr ? nullptr : ::dlsym(handle_, name);
+    if (function == nullptr) missing_ = name;
+    return function;
+  }
+
+ private:
+  const char* file_;
+  const char* package_;
+  void* handle_;
+  const char* missing_ = nullptr;
+};
+
+}  // namespace sbx::image
+
+// The member `name`, for the library's function `prefix_name`.
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name of a member
+#define SBX_FUNCTION(prefix, name)    \
+  decltype(&::prefix##_##name) name = \
+      reinterpret_cast<decltype(&::prefix##_##name)>(find(#prefix "_" #name))
+// NOLINTEND(bugprone-macro-parentheses)
