@@ -70,7 +70,8 @@ sbx_code sbx_doctor(const sbx_runtime_options* options, sbx_event** event, sbx_e
   return produce(event, error, [&]() -> Result<sbx_event*> {
     const auto given = SBX_TRY(read_runtime_options(options));
     const auto config = SBX_TRY(config::read_config(given.config_json, given.config_path));
-    return make_event({.json = dump_json(SBX_TRY(runtime::examine_host(config)))}, 0, nullptr);
+    return make_event({.json = dump_json(SBX_TRY(runtime::examine_host(given.state_dir, config)))},
+                      0, nullptr);
   });
 }
 

@@ -9,8 +9,8 @@ from pathlib import Path
 INCLUDE = re.compile(r'\s*#\s*include\s*["<](.+?)[">]')
 
 _LINK = {"link", "loop", "wire", "isolation", "base"}
-_VOLUMES = {"volumes", "limits", "store", *_LINK}
-_CONFIG = {"config", "pool", "net", "control", "image", *_VOLUMES}
+_VOLUMES = {"volumes", "limits", "store", "image", *_LINK}
+_CONFIG = {"config", "pool", "net", "control", *_VOLUMES}
 _INSTANCE = {"instance", "session", "exec", *_CONFIG}
 _RUNTIME = {"runtime", "files", *_INSTANCE}
 

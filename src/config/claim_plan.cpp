@@ -48,6 +48,11 @@ constexpr auto kClaimOptions = std::to_array<ClaimOption>({
      kStoredFiles | kMounts, Scope::Run, Resets},
     {"checkpoint", [](Asked asked, Pools) { return !asked.checkpoint.empty(); },
      kStoredFiles | kMounts, Scope::Checkpoints, Refuses},
+    {"copy_on_write", [](Asked asked, Pools) { return asked.copy_on_write; },
+     kStoredFiles | kMounts, Scope::Run, Resets},
+    {"image", [](Asked asked, Pools) { return !asked.image.empty(); }, kImage, Scope::Run, Refuses},
+    {"pull", [](Asked asked, Pools) { return asked.pull != "missing"; }, kImage, Scope::Run, Resets},
+    {"user", [](Asked asked, Pools pool) { return asked.settings.user != pool.user; }, kImage},
 });
 // clang-format on
 

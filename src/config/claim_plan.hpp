@@ -18,6 +18,7 @@ enum ClaimStep : std::uint8_t {
   kLimits = 16,        // sets the limits
   kNetwork = 32,       // opens the network
   kNewProcesses = 64,  // ends the interpreters that were started ahead
+  kImage = 128,        // finds the image and its user, before it takes or starts a member
 };
 
 struct ClaimOption {
@@ -44,6 +45,8 @@ struct ClaimPlan {
   [[nodiscard]] bool has(unsigned any_of) const { return (steps & any_of) != 0; }
   // It can be carried out on the loop, with no word to the member.
   [[nodiscard]] bool is_plain() const { return !has(~unsigned{kEnvironment}); }
+  // The member, once it has one, is as it should be.
+  [[nodiscard]] bool leaves_member() const { return !has(~unsigned{kEnvironment | kImage}); }
 };
 ClaimPlan plan_claim(const ClaimOptions& options, const SandboxSettings& of_pool, bool is_fork);
 

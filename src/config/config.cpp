@@ -13,28 +13,54 @@ namespace {
 constexpr std::size_t kMostMounts = 128;
 constexpr std::size_t kLargestMetadata = 16384;
 
-// A path inside that something may be mounted at, in its one spelling.
-void tidy_target(Fields& fields, const std::string& key, std::string& path) {
-  if (path == "~" || path.starts_with("~/")) path = isolation::kHome + path.substr(1);
-  if (!path.starts_with('/')) {
-    fields.fail(key, quote(path) + " is not an absolute path");
-    return;
-  }
+// A path inside, in its one spelling. Says whether it began at the home.
+bool tidy_path(Fields& fields, const std::string& key, std::string& path) {
+  const bool from_home = path == "~" || path.starts_with("~/");
+  if (from_home) path = isolation::kHome + path.substr(1);
+  if (!path.starts_with('/')) return fields.fail(key, quote(path) + " is not an absolute path");
   path = std::filesystem::path(path).lexically_normal();
   if (path.size() > 1 && path.ends_with('/')) path.pop_back();
   for (const char* reserved : {"/proc", "/dev", "/sys"}) {
-    if (path == "/" || isolation::is_beneath(path, reserved))
+    if (isolation::is_beneath(path, reserved))
       fields.fail(key, quote(path) + " is the sandbox's own");
   }
+  return from_home;
 }
 
-void read_mount(Fields& fields, isolation::Mount& mount) {
+// The same for one that something is mounted at.
+bool tidy_target(Fields& fields, const std::string& key, std::string& path) {
+  const bool from_home = tidy_path(fields, key, path);
+  if (path == "/") fields.fail(key, quote(path) + " is the sandbox's own");
+  return from_home;
+}
+
+void read_mount(Fields& fields, SandboxSettings& settings) {
+  isolation::Mount& mount = settings.mounts.emplace_back();
   fields.require("source");
   fields.require("target");
   if (fields.text("source", mount.source) && mount.source.empty())
     fields.fail("source", "is empty");
-  if (fields.text("target", mount.target)) tidy_target(fields, "target", mount.target);
+  if (fields.text("target", mount.target))
+    settings.names_home |= tidy_target(fields, "target", mount.target);
   fields.flag("writable", mount.writable);
+}
+
+// Without an image, the workspace is mounted there.
+std::optional<std::string> fault_of_plain_workdir(const std::string& workdir) {
+  if (workdir == "/") return quote(workdir) + " is the sandbox's own";
+  for (const char* needed :
+       {"/usr", "/etc", "/bin", "/lib", "/tmp", "/var/tmp", isolation::kHome}) {
+    if (isolation::is_beneath(needed, workdir)) return quote(workdir) + " would hide " + needed;
+  }
+  return std::nullopt;
+}
+
+void check_plain_workdir(Fields& fields, const SandboxSettings& settings) {
+  if (const auto fault = fault_of_plain_workdir(settings.workdir)) fields.fail("workdir", *fault);
+}
+
+void read_name(Fields& fields, const char* key, std::string& value) {
+  if (fields.text(key, value) && value.empty()) fields.fail(key, "is empty");
 }
 
 void read_tools(Fields& fields, std::vector<volumes::Tool>& tools) {
@@ -74,8 +100,8 @@ void read_top(Fields& top, Config& config) {
   top.explain_with(where_key_belongs);
   top.texts("require", config.require);
   for (const std::string& layer : config.require) {
-    if (std::ranges::find(layer_names(), layer) != layer_names().end()) continue;
-    top.fail("require", quote(layer) + " is not one of: " + join(layer_names(), ", "));
+    if (layer == "users" || std::ranges::count(layer_names(), layer) != 0) continue;
+    top.fail("require", quote(layer) + " is not one of: " + join(layer_names(), ", ") + ", users");
   }
   top.text("helper_path", config.helper_path);
   top.text("cgroup_parent", config.cgroup_parent);
@@ -136,18 +162,32 @@ void SandboxSettings::read(Fields& fields) {
       fields.fail("env", quote(name) + " cannot be the name of an environment variable");
   }
   if (fields.text("workdir", workdir)) {
-    tidy_target(fields, "workdir", workdir);
-    for (const char* needed :
-         {"/usr", "/etc", "/bin", "/lib", "/tmp", "/var/tmp", isolation::kHome}) {
-      if (isolation::is_beneath(needed, workdir))
-        fields.fail("workdir", quote(workdir) + " would hide " + needed);
-    }
+    has_workdir = true;
+    names_home |= tidy_path(fields, "workdir", workdir);
   }
-  fields.objects("mounts", [&](Fields& inner) { read_mount(inner, mounts.emplace_back()); });
+  read_name(fields, "user", user);
+  fields.objects("mounts", [&](Fields& inner) { read_mount(inner, *this); });
   read_tools(fields, tools);
   if (mounts.size() + tools.size() > kMostMounts)
     fields.fail("mounts", "more than " + std::to_string(kMostMounts) + " mounts and tools");
   limits.read(fields);
+}
+
+Status SandboxSettings::check_fit(bool has_image) const {
+  if (has_image && !tools.empty())
+    return invalid("tools: the host's programs need not run in an image: install them in it");
+  if (has_image && names_home)
+    return invalid(
+        R"("~" is not known before an image starts: give the workdir and mounts' targets in full)");
+  if (has_image) return {};
+  if (const auto fault = fault_of_plain_workdir(workdir)) return invalid("workdir: " + *fault);
+  const auto names = split(user, ':');
+  if (std::ranges::all_of(names, [](auto name) { return name == "agent" || name == "1000"; }))
+    return {};
+  return Error{
+      Code::Unsupported,
+      "user " + quote(user) +
+          ": a sandbox without an image has only the user \"agent\": claim one with `image`"};
 }
 
 void PoolConfig::read(Fields& fields) {
@@ -177,6 +217,18 @@ void PoolConfig::read(Fields& fields) {
   fields.texts("preload", preload);
   fields.choice("syscalls", syscalls, {"default", "debug"});
   settings.read(fields);
+  if (fields.texts("allow", allow)) {
+    if (const auto parsed = net::Allowlist::parse(allow); !parsed)
+      fields.fail("allow", parsed.error().message);
+  }
+  read_name(fields, "image", image);
+  read_name(fields, "checkpoint", checkpoint);
+  if (!may_have_image()) check_plain_workdir(fields, settings);
+  if (!image.empty() && (!rootfs.empty() || !writable.empty()))
+    fields.fail("image", "cannot be given with rootfs or writable, since it is the whole root");
+  // A checkpoint is looked at as the pool fills.
+  const Status fits = checkpoint.empty() ? settings.check_fit(!image.empty()) : Status();
+  if (!fits) fields.fail("", fits.error().message);
 }
 
 Result<Config> read_config(const char* json, const char* path) {
@@ -206,13 +258,21 @@ void ClaimOptions::read(Fields& fields, const PoolConfig& defaults) {
       fields.fail("metadata", "is larger than 16 KiB");
   }
   settings.workdir = defaults.settings.workdir;
+  settings.has_workdir = defaults.settings.has_workdir;
+  settings.names_home = defaults.settings.names_home;
   settings.limits = defaults.settings.limits;
+  settings.user = defaults.settings.user;
   settings.read(fields);
-  for (const auto& [key, value] : {std::pair{"workspace", &workspace},
-                                   {"checkpoint", &checkpoint},
-                                   {"directory", &directory}}) {
-    if (fields.text(key, *value) && value->empty()) fields.fail(key, "is empty");
-  }
+  read_name(fields, "workspace", workspace);
+  read_name(fields, "checkpoint", checkpoint);
+  read_name(fields, "directory", directory);
+  read_name(fields, "image", image);
+  fields.choice("pull", pull, {"missing", "always", "never"});
+  fields.flag("copy_on_write", copy_on_write);
+  if (copy_on_write && !workspace.empty())
+    fields.fail("copy_on_write", "cannot be given with workspace, which must hold its own files");
+  if (image.empty() && checkpoint.empty() && !defaults.may_have_image())
+    check_plain_workdir(fields, settings);
   if (!checkpoint.empty() && !directory.empty())
     fields.fail("checkpoint", "cannot be given with directory");
   access.read(fields);

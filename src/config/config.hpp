@@ -24,15 +24,23 @@ struct SandboxSettings {
   std::vector<isolation::Mount> mounts;
   std::vector<volumes::Tool> tools;
   limits::Limits limits;
+  std::string user;          // empty for the image's own
+  bool has_workdir = false;  // or else an image's own applies
+  bool names_home = false;   // the workdir or a mount's target began with "~"
 
-  // Overwrites `workdir` and `limits`, and adds to the rest.
+  // Overwrites `workdir`, `limits` and `user`, and adds to the rest.
   void read(Fields& fields);
+  // Whether they suit a sandbox with an image, or one without.
+  [[nodiscard]] Status check_fit(bool has_image) const;
 };
 
 struct PoolConfig {
   std::string name;
   pool::Sizes sizes;
   std::vector<std::string> labels;
+  std::string image;
+  std::string checkpoint;          // one of the operator's
+  std::vector<std::string> allow;  // for claims that give none
   std::string rootfs;
   std::vector<std::string> writable;
   std::vector<std::string> interpreters;
@@ -41,9 +49,11 @@ struct PoolConfig {
   SandboxSettings settings;
 
   void read(Fields& fields);
+  // Only the store can say whether a checkpoint has one.
+  [[nodiscard]] bool may_have_image() const { return !image.empty() || !checkpoint.empty(); }
 };
 
-// What `require` may name.
+// What `require` may name, besides "users".
 const std::vector<std::string>& layer_names();
 
 struct Config {
@@ -72,12 +82,15 @@ struct ClaimOptions {
   std::vector<std::string> pool_labels;
   std::optional<double> wait = 30;
   Json metadata = Json::object();
-  // The pool's `workdir` and `limits` unless the claim changes them; only the claim's own `env`,
-  // `mounts` and `tools`.
+  // The pool's `workdir`, `limits` and `user` unless the claim changes them; only the claim's own
+  // `env`, `mounts` and `tools`.
   SandboxSettings settings;
   std::string workspace;
   std::string checkpoint;
   std::string directory;
+  std::string image;
+  std::string pull = "missing";
+  bool copy_on_write = false;
   net::Access access;
   std::optional<double> idle_timeout;
   std::optional<double> max_lifetime;

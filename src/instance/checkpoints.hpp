@@ -14,6 +14,7 @@ namespace sbx::instance {
 // Used by one call at a time: the claim, and then whichever has the sandbox's exclusive turn.
 struct StoredFiles {
   std::map<std::string, std::shared_ptr<store::Tree>> trees;  // by name; each opened at first use
+  std::vector<std::shared_ptr<store::Tree>> image_layers;  // once one of their hard links changes
   std::unique_ptr<volumes::Workspace> workspace;
   // The checkpoint or sandbox that its files were last equal to, which a spare is matched by.
   std::string origin;
@@ -22,8 +23,13 @@ struct StoredFiles {
   std::shared_ptr<Sandbox> parent;
   Hold parents_turn;
   bool with_home = true;
+  // With an image: whether its checkpoint or its parent has a workspace, and the parent's files.
+  bool has_workspace = false;
+  volumes::SharedLayer parents_workspace;
 };
 
+// A tenant that is deleted and made again is another one.
+std::string tenant_key(const control::Tenant& tenant);
 // Reports its progress to `reply`, which must outlive it.
 store::Job job_for(const loop::Reply& reply, std::function<bool()> abandoned, const char* phase);
 
@@ -34,6 +40,8 @@ class Checkpoints {
 
   // For each new member: fills an empty tree with a copy of one of its pool's `writable` paths.
   Status copy_writable(const std::string& source, const volumes::Directory& tree);
+  // Then, if its pool has a checkpoint and no image: fills its directories from that.
+  Status prefill(Sandbox& sandbox);
   // For a claim with a workspace, a checkpoint or `files` set, before it takes a member. Sets
   // claim.files, which a failed claim drops on the loop.
   Status prepare(Claim& claim);
@@ -44,6 +52,8 @@ class Checkpoints {
   void release(Sandbox& sandbox);
 
   Result<std::shared_ptr<store::Store>> store_of(const control::Tenant& tenant);
+  // It stands for the owner of the pools' checkpoints.
+  static std::shared_ptr<control::Tenant> operators_tenant();
   [[nodiscard]] volumes::Workspaces workspaces_of(const control::Tenant& tenant) const;
   // Has the trees watched, in the background, for the next call's sake.
   void follow(const store::Files& files);

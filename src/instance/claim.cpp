@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "instance/checkpoints.hpp"
+#include "instance/roots.hpp"
 #include "isolation/filter.hpp"
 
 namespace sbx::instance {
@@ -21,8 +22,16 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
         wanted_(claim_->options.settings) {}
 
   void begin() {
-    if (!plan_.has(kHostPaths | kStoredFiles)) return acquire();
-    on_worker([this] { return prepare(); }, [this] { acquire(); });
+    // A pool's image has a workdir of its own, and a fixed bound on its processes.
+    const bool may_differ =
+        claim_->pool->config.may_have_image() &&
+        (!plan_.is_plain() || wanted_.has_workdir != claim_->pool->config.settings.has_workdir);
+    if (!plan_.has(kHostPaths | kStoredFiles | kImage) && !may_differ) return acquire();
+    if (!forks_image()) return prepare_on(usual_workers(), true);
+    // Its root cannot start before it has the parent's files.
+    claim_->take_parents_turn([self = shared_from_this()](const Status& status) {
+      status ? self->prepare_on(self->usual_workers(), false) : self->fail(status.error());
+    });
   }
 
  private:
@@ -30,11 +39,30 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
     return claim_->pool->config.settings.limits;
   }
 
+  [[nodiscard]] bool forks_image() const {
+    const Sandbox* parent = claim_->files ? claim_->files->parent.get() : nullptr;
+    return parent != nullptr && parent->volumes().image() != nullptr;
+  }
+
+  loop::Workers& usual_workers() {
+    return plan_.has(kStoredFiles) ? services_.long_workers : services_.starters;
+  }
+
   void on_worker(std::function<Status()> work, loop::Task next) {
+    loop::offload(*services_.loop, usual_workers(), std::move(work),
+                  [self = shared_from_this(), next = std::move(next)](const Status& status) {
+                    status ? next() : self->fail(status.error());
+                  });
+  }
+
+  // A pull has workers of its own, so that it holds up no other claim.
+  void prepare_on(loop::Workers& workers, bool in_a_hurry) {
     loop::offload(
-        *services_.loop, plan_.has(kStoredFiles) ? services_.long_workers : services_.starters,
-        std::move(work), [self = shared_from_this(), next = std::move(next)](const Status& status) {
-          status ? next() : self->fail(status.error());
+        *services_.loop, workers, [this, in_a_hurry] { return prepare(in_a_hurry); },
+        [self = shared_from_this()](const Status& status) {
+          if (status) return self->acquire();
+          if (status.error().step != kImageNotReady) return self->fail(status.error());
+          self->prepare_on(self->services_.image_workers, false);
         });
   }
 
@@ -44,17 +72,30 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
   }
 
   // What can fail without costing the pool a member.
-  Status prepare() {
+  Status prepare(bool in_a_hurry) {
     SBX_TRY(check_not_revoked());
-    paths_ = SBX_TRY(
-        volumes::ClaimedPaths::resolve(claim_->options.directory, wanted_.workdir, wanted_.mounts));
-    return plan_.has(kStoredFiles) ? services_.checkpoints->prepare(*claim_) : Status();
+    if (plan_.has(kStoredFiles)) SBX_TRY(services_.checkpoints->prepare(*claim_));
+    own_ = SBX_TRY(services_.roots->of_claim(*claim_, in_a_hurry));
+    const std::string& workdir = own_ ? own_->workdir : wanted_.workdir;
+    paths_ =
+        SBX_TRY(volumes::ClaimedPaths::resolve(claim_->options.directory, workdir, wanted_.mounts));
+    if (claim_->pool->found_image && own_ == claim_->pool->image) own_.reset();
+    return {};
+  }
+
+  // Empty if one of the pool's members will do.
+  pool::Pool::Provider own_provider() {
+    if (!own_) return {};
+    return [self = shared_from_this()](pool::Pool::Provided done) {
+      Sandbox::provide(self->services_, self->claim_->pool, self->own_, std::move(done));
+    };
   }
 
   void acquire() {
+    if (forks_image()) claim_->files->parents_turn.reset();
     const auto& pool = claim_->pool->pool;
-    const std::uint64_t number =
-        pool->acquire(claim_->caller->tenant().name(), claim_->options.wait, granter());
+    const std::uint64_t number = pool->acquire(claim_->caller->tenant().name(),
+                                               claim_->options.wait, granter(), own_provider());
     claim_->reply.on_cancel([weak = std::weak_ptr(pool), number] {
       if (const auto alive = weak.lock()) alive->withdraw(number);
     });
@@ -68,20 +109,23 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
 
   void bind(const pool::Grant& grant) {
     sandbox_ = std::static_pointer_cast<Sandbox>(grant.member);
+    if (const volumes::Volumes& volumes = sandbox_->volumes(); volumes.image() != nullptr)
+      claim_->options.settings.workdir = volumes.start().workdir;
     sandbox_->assign(claim_->caller, claim_->options, grant.warm);
     hold_ = sandbox_->hold();
     // One that was started for this claim has only just answered.
-    if (plan_.is_plain() && (!grant.warm || sandbox_->daemon()->known_alive())) return open();
+    if (plan_.leaves_member() && (!grant.warm || sandbox_->daemon()->known_alive())) return open();
     // The round trip proves that it lives, before anything is put into it.
     sandbox_->daemon()->call(wire::Bind{}, [self = shared_from_this()](const auto& answer) {
       if (!answer) return self->replace_or_fail(answer.error());
-      if (self->plan_.is_plain()) return self->open();
+      if (self->plan_.leaves_member()) return self->open();
       const auto proceed = [self](const Status& status) {
         if (!status) return self->fail(status.error());
         self->on_worker([raw = self.get()] { return raw->equip(); },
                         [raw = self.get()] { raw->renew_processes(); });
       };
-      self->claim_->before_fill ? self->claim_->before_fill(proceed) : proceed({});
+      const auto& take_turn = self->claim_->take_parents_turn;
+      take_turn && !self->forks_image() ? take_turn(proceed) : proceed({});
     });
   }
 
@@ -92,12 +136,14 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
       return fail(error);
     std::exchange(sandbox_, nullptr)->give_up_place();
     hold_.reset();
-    claim_->pool->pool->replace(granter());
+    claim_->pool->pool->replace(granter(), own_provider());
   }
 
   Status equip() {
     SBX_TRY(check_not_revoked());
     const Sandbox* parent = claim_->files ? claim_->files->parent.get() : nullptr;
+    if (sandbox_->volumes().image() != nullptr && claim_->covers_workdir())
+      SBX_TRY(sandbox_->volumes().add_workspace());
     sandbox_->volumes().place_workspace(wanted_.workdir, paths_,
                                         parent != nullptr ? &parent->volumes() : nullptr);
     if (plan_.has(kStoredFiles)) SBX_TRY(fill());
@@ -125,6 +171,7 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
       rules_.filter = SBX_TRY(services_.filters.get(Filters::Kind::SetId));
     if (!changes.mounts.empty() || !changes.entries.empty() || changes.shm_size != 0)
       SBX_TRY(services_.launcher->attach(sandbox_->daemon()->pidfd(), changes));
+    SBX_TRY(volumes.open_shared(sandbox_->daemon()->pidfd()));
     return volumes.write_unsaved_files();
   }
 
@@ -138,7 +185,8 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
     if (rules_.rearm || plan_.has(kNewProcesses))
       sandbox_->close_sessions({Code::Closed, "the claim needs another interpreter"});
     if (!rules_.rearm) return open();
-    rules_.writable = isolation::writable_paths(sandbox_->volumes().mounts(), false);
+    rules_.writable = isolation::writable_paths(sandbox_->volumes().mounts(),
+                                                sandbox_->volumes().image() != nullptr);
     rules_.command_filter = isolation::compile_allocation_filter(wanted_.limits.disk);
     sandbox_->runner().drop_keepers();
     sandbox_->daemon()->call(rules_, [self = shared_from_this()](const auto& answer) {
@@ -153,8 +201,9 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
     exec::Setting& setting = sandbox_->runner().setting;
     setting.workdir = wanted_.workdir;
     if (plan_.has(kEnvironment))
-      setting.env = claim_->pool->environment(wanted_, sandbox_->volumes().tools());
+      setting.env = claim_->pool->environment(wanted_, sandbox_->volumes());
     claim_->files.reset();
+    own_.reset();
     sandbox_->open(std::move(claim_->account));
     claim_->on_opened(*claim_, *sandbox_);
     hold_.reset();
@@ -169,6 +218,7 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
   void fail(const Error& error) {
     claim_->account.reset();
     claim_->files.reset();
+    own_.reset();
     hold_.reset();
     const auto tell = [reply = claim_->reply, error] { reply.fail(error); };
     sandbox_ ? sandbox_->close("requested", tell) : tell();
@@ -179,6 +229,7 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
   const config::ClaimPlan& plan_;
   const config::SandboxSettings& wanted_;
   volumes::ClaimedPaths paths_;
+  std::optional<volumes::ImageStart> own_;  // if its root is not that of the pool's members
   wire::Bind rules_;
   std::shared_ptr<Sandbox> sandbox_;
   Hold hold_;
@@ -186,6 +237,11 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
 };
 
 }  // namespace
+
+bool Claim::covers_workdir() const {
+  return !options.directory.empty() || !options.workspace.empty() ||
+         (files && files->has_workspace);
+}
 
 void carry_out(Services& services, std::shared_ptr<Claim> claim) {
   services.loop->dispatch(

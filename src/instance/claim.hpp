@@ -18,10 +18,13 @@ struct Claim {
   // These go to the sandbox, or are dropped with a claim that fails.
   std::shared_ptr<Account> account;
   std::shared_ptr<StoredFiles> files;
-  // If set, runs on the loop once the claim has its member, which waits until it calls back there.
-  std::function<void(std::function<void(Status)>)> before_fill;
+  // For a fork: runs on the loop just before the parent's files are read, and calls back there.
+  std::function<void(std::function<void(Status)>)> take_parents_turn;
   // Runs on the loop once the sandbox is open, just before the reply delivers it.
   std::function<void(const Claim&, Sandbox&)> on_opened;
+
+  // Whether an image's workdir is to have a workspace or a host directory mounted on it.
+  [[nodiscard]] bool covers_workdir() const;
 };
 
 // From any thread, for a claim that has been admitted. The reply delivers the sandbox, or the error

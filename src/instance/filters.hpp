@@ -12,7 +12,7 @@ namespace sbx::instance {
 // For any thread.
 class Filters {
  public:
-  enum class Kind : std::uint8_t { Default, Debug, SetId };
+  enum class Kind : std::uint8_t { Default, Debug, SetId, OneUser };
   Result<std::string> get(Kind kind);
 
  private:

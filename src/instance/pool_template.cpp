@@ -25,6 +25,7 @@ Result<volumes::PoolRoot> resolve_root(Services& services, const config::PoolCon
       std::move(recipe), services.host()));
   if (volumes::writes_to_host(root.mounts))
     root.recipe.filters.push_back(SBX_TRY(services.filters.get(Kind::SetId)));
+  root.image_recipe.filters = root.recipe.filters;
   return root;
 }
 
@@ -34,14 +35,26 @@ Result<std::shared_ptr<PoolTemplate>> PoolTemplate::resolve(Services& services,
                                                             config::PoolConfig config) {
   auto root = resolve_root(services, config);
   if (!root) return root.error().within("pool " + quote(config.name));
-  return std::make_shared<PoolTemplate>(PoolTemplate{std::move(config), root.take()});
+  auto resolved = std::make_shared<PoolTemplate>();
+  resolved->config = std::move(config);
+  resolved->root = root.take();
+  return resolved;
 }
 
-std::map<std::string, std::string> PoolTemplate::environment(const config::SandboxSettings& claimed,
-                                                             volumes::Toolset tools) const {
+std::map<std::string, std::string> PoolTemplate::environment(
+    const config::SandboxSettings& claimed, const volumes::Volumes& volumes) const {
   // `merge` keeps what is there, so the strongest comes first.
   auto env = claimed.env;
   env.insert(config.settings.env.begin(), config.settings.env.end());
+  if (const image::Image* running = volumes.image()) {
+    env.insert(running->env.begin(), running->env.end());
+    env.merge(claimed.limits.environment());
+    env.insert({{"PATH", isolation::kSystemPath},
+                {"HOSTNAME", isolation::kHostname},
+                {"TERM", "xterm-256color"}});
+    return env;
+  }
+  volumes::Toolset tools = volumes.tools();
   env.merge(claimed.limits.environment());
   env.merge(tools.env);
   env.insert(root.tools.env.begin(), root.tools.env.end());

@@ -1,8 +1,9 @@
 // How a sandbox is made, and unmade.
 #include "base/text.hpp"
-#include "base/tree.hpp"
 #include "instance/checkpoints.hpp"
+#include "instance/roots.hpp"
 #include "instance/sandbox.hpp"
+#include "instance/snapshots.hpp"
 
 namespace sbx::instance {
 namespace {
@@ -27,7 +28,7 @@ class LimiterHooks : public exec::LimitHooks {
 }  // namespace
 
 void Sandbox::provide(Services& services, const std::shared_ptr<PoolTemplate>& pool,
-                      pool::Pool::Provided done) {
+                      std::optional<volumes::ImageStart> own, pool::Pool::Provided done) {
   const auto name = random_hex(8);
   const auto sandbox = std::make_shared<Sandbox>(services, pool, "sb-" + (name ? *name : ""));
   services.observer.on_started(sandbox);
@@ -37,7 +38,7 @@ void Sandbox::provide(Services& services, const std::shared_ptr<PoolTemplate>& p
     done(std::shared_ptr<pool::Member>(sandbox));
   };
   // The hold keeps a runtime that closes meanwhile from tearing down what is half made.
-  const auto finish = [sandbox, offer, done = std::move(done),
+  const auto finish = [sandbox, offer, ahead = !own, done = std::move(done),
                        hold = sandbox->hold()](Status made) {
     if (made && sandbox->services_.closing) made = runtime_closed();
     if (made) made = sandbox->connect();
@@ -45,20 +46,31 @@ void Sandbox::provide(Services& services, const std::shared_ptr<PoolTemplate>& p
       sandbox->discard();
       return done(made.error());
     }
-    sandbox->pool_->config.interpreters.empty() ? offer() : sandbox->sessions().warm(offer);
+    ahead && !sandbox->pool_->config.interpreters.empty() ? sandbox->sessions().warm(offer)
+                                                          : offer();
     sandbox->runner_->prepare();
   };
+  // A pull, or the writing of a checkpoint, must not hold up other pools.
+  const bool slow = !own && pool->config.may_have_image() && !(pool->found_image && pool->image);
   loop::offload(
-      *services.loop, services.starters,
-      [sandbox, name]() -> Status {
+      *services.loop, slow ? services.image_workers : services.starters,
+      [sandbox, name, own = std::move(own)]() -> Status {
         SBX_TRY(name);
-        return sandbox->make();
+        return sandbox->make(own);
       },
       finish);
 }
 
-Status Sandbox::make() {
-  const isolation::Recipe recipe = SBX_TRY(volumes_.describe());
+Status Sandbox::make(std::optional<volumes::ImageStart> own) {
+  if (!own) {
+    const store::Job job{.cancelled = [this] { return services_.closing.load(); }};
+    if (const auto* pools = SBX_TRY(services_.roots->of_pool(*pool_, job))) own = *pools;
+  }
+  const bool has_image = own.has_value();
+  if (has_image) volumes_.use_image(std::move(*own));
+  isolation::Recipe recipe = SBX_TRY(volumes_.describe());
+  if (has_image && !services_.launcher->images().ids.has_others())
+    recipe.filters.push_back(SBX_TRY(services_.filters.get(Filters::Kind::OneUser)));
   const auto create_directories = [this] {
     return volumes_.create([this](const std::string& source, const volumes::Directory& empty) {
       return services_.checkpoints->copy_writable(source, empty);
@@ -66,25 +78,31 @@ Status Sandbox::make() {
   };
   link::Launcher& launcher = *services_.launcher;
   // Empty directories are made while the daemon starts, but copies would hold up the launcher.
-  const bool copies = !pool_->config.writable.empty();
+  const bool prefilled = !has_image && !pool_->config.checkpoint.empty();
+  const bool copies = prefilled || (!has_image && !pool_->config.writable.empty());
   if (copies) SBX_TRY(create_directories());
-  link::Started started = SBX_TRY(
-      launcher.create(recipe, id_, [&] { return copies ? Status() : create_directories(); }));
+  if (prefilled) SBX_TRY(services_.checkpoints->prefill(*this));
+  auto made =
+      launcher.create(recipe, id_, [&] { return copies ? Status() : create_directories(); });
+  if (!made && made.error().step == "user") return invalid(made.error().message);
+  link::Started started = SBX_TRY(std::move(made));
   first_keeper_ = std::move(started.keeper);
   daemon_ =
       std::make_shared<link::Daemon>(*services_.loop, std::move(started.socket),
                                      std::move(started.pidfd), services_.config.daemon_patience);
-  limiter_ = std::make_shared<limits::Limiter>(
-      limits::Limiter::Parts{*services_.loop, *services_.watcher, daemon_,
-                             limits::Cgroup(started.cgroup, launcher.abilities().controllers),
-                             [&launcher](int dir, const std::string& name, int flags) {
-                               return launcher.open_locked(dir, name, flags);
-                             },
-                             services_.config.disk_floor.value_or(0),
-                             [weak = weak_from_this()](pid_t keeper, const char* reason) {
-                               const auto self = weak.lock();
-                               return self && self->runner_->kill_command(keeper, reason);
-                             }});
+  limiter_ = std::make_shared<limits::Limiter>(limits::Limiter::Parts{
+      *services_.loop, *services_.watcher, daemon_,
+      limits::Cgroup(started.cgroup, launcher.abilities().controllers),
+      [&launcher](int dir, const std::string& name, int flags) {
+        return launcher.open_locked(dir, name, flags);
+      },
+      services_.config.disk_floor.value_or(0),
+      [weak = weak_from_this()](pid_t keeper, const char* reason) {
+        const auto self = weak.lock();
+        return self && self->runner_->kill_command(keeper, reason);
+      },
+      [&services = services_, others = has_image && launcher.images().ids.has_others()](
+          const auto& work) { return as_owner_if(services, others, work); }});
   return limiter_->apply(pool_->config.settings.limits);
 }
 
@@ -92,7 +110,12 @@ Status Sandbox::connect() {
   runner_ = std::make_shared<exec::Runner>(*services_.loop, daemon_,
                                            std::make_shared<LimiterHooks>(limiter_));
   const config::SandboxSettings& defaults = pool_->config.settings;
-  runner_->setting = {pool_->environment(defaults, {}), defaults.workdir, pool_->root.shell};
+  runner_->setting = {pool_->environment(defaults, volumes_), defaults.workdir, pool_->root.shell};
+  if (volumes_.image() != nullptr) {
+    runner_->setting.workdir = volumes_.start().workdir;
+    runner_->setting.shell = volumes_.stack().own.shell;
+    runner_->setting.user = volumes_.start().user;
+  }
   SBX_TRY(runner_->adopt_keeper(std::move(first_keeper_)));
   return daemon_->listen([this](const Error& why) {
     crash_ = why.message;
@@ -111,7 +134,8 @@ void Sandbox::tear_down() {
       self->limiter_->cgroup().remove();
     }
     if (self->stored_files_) self->services_.checkpoints->release(*self);
-    return remove_tree(AT_FDCWD, self->volumes_.scratch());
+    self->volumes_.release();
+    return self->services_.launcher->remove_tree(self->volumes_.scratch());
   };
   loop::offload(*services_.loop, services_.cleaners, remove, [self](const Status&) {
     if (self->daemon_) self->daemon_->release_pidfd();

@@ -2,6 +2,7 @@
 
 #include "base/clock.hpp"
 #include "instance/checkpoints.hpp"
+#include "instance/snapshots.hpp"
 #include "isolation/root.hpp"
 
 namespace sbx::instance {
@@ -131,6 +132,10 @@ void Sandbox::remember(std::shared_ptr<exec::Job> job) {
   auto ended = static_cast<std::size_t>(
       std::ranges::count_if(jobs_, [](const auto& kept) { return kept->gone(); }));
   jobs_.remove_if([&](const auto& kept) { return kept->gone() && ended-- > kEndedJobsKept; });
+}
+
+Status Sandbox::as_owner(const std::function<Status()>& work) const {
+  return as_owner_if(services_, volumes_.image() != nullptr, work);
 }
 
 StoredFiles& Sandbox::stored_files() {

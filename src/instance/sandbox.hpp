@@ -28,9 +28,10 @@ struct Account {
 // On the loop, except where it says otherwise.
 class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox> {
  public:
-  // Makes one on a worker, and calls back on the loop.
+  // Makes one on a worker, and calls back on the loop. It is a member of the pool, unless `own`
+  // gives it an image in place of the pool's root.
   static void provide(Services& services, const std::shared_ptr<PoolTemplate>& pool,
-                      pool::Pool::Provided done);
+                      std::optional<volumes::ImageStart> own, pool::Pool::Provided done);
   Sandbox(Services& services, std::shared_ptr<PoolTemplate> pool, std::string id);
 
   // ---- Its claim
@@ -74,6 +75,8 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   [[nodiscard]] limits::Limiter& limiter() const { return *limiter_; }
   // Its `setting` is for any thread once the sandbox is open.
   [[nodiscard]] exec::Runner& runner() const { return *runner_; }
+  // On a worker: runs `work` with power over the files and processes of all its users.
+  Status as_owner(const std::function<Status()>& work) const;
   // Null unless it is open.
   [[nodiscard]] Account* account() const { return account_.get(); }
   // Made at first use, unless the claim brings one.
@@ -95,7 +98,7 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   enum class State : std::uint8_t { Starting, Ready, Claiming, Open, Closing, Gone };
 
   // provision.cpp
-  Status make();
+  Status make(std::optional<volumes::ImageStart> own);
   Status connect();
   void tear_down();
 

@@ -2,6 +2,7 @@
 
 #include "instance/checkpoints.hpp"
 #include "instance/images.hpp"
+#include "instance/roots.hpp"
 #include "net/network.hpp"
 
 namespace sbx::instance {

@@ -10,6 +10,7 @@
 #include "link/launcher.hpp"
 #include "loop/workers.hpp"
 #include "net/event_reporter.hpp"
+#include "volumes/layers.hpp"
 #include "volumes/pool_root.hpp"
 
 namespace sbx::net {
@@ -19,6 +20,7 @@ class Service;
 namespace sbx::instance {
 
 class Checkpoints;
+class Roots;
 class Images;
 class Sandbox;
 
@@ -53,6 +55,8 @@ struct Services {
   std::unique_ptr<link::Launcher> launcher;
   std::unique_ptr<limits::Watcher> watcher;
   std::unique_ptr<Checkpoints> checkpoints;
+  std::unique_ptr<volumes::Layers> layers;
+  std::unique_ptr<Roots> roots;
   std::unique_ptr<Images> images;
   std::unique_ptr<volumes::SharedEtc> etc;
   std::unique_ptr<net::Service> network;
@@ -64,7 +68,7 @@ struct Services {
   loop::Workers starters{"sbx-start", 2};
   loop::Workers cleaners{"sbx-clean", 2};
 
-  [[nodiscard]] volumes::Host host() const { return {state, identity, *etc}; }
+  [[nodiscard]] volumes::Host host() const { return {state, identity, *etc, *launcher}; }
 };
 
 }  // namespace sbx::instance

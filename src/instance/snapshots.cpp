@@ -1,15 +1,19 @@
 #include "instance/snapshots.hpp"
 
+#include <dirent.h>
 #include <linux/magic.h>
 #include <sys/statfs.h>
+#include <sys/utsname.h>
 
 #include <algorithm>
 #include <future>
 
-#include "base/processes.hpp"
 #include "base/text.hpp"
 #include "base/tree.hpp"
 #include "instance/checkpoints.hpp"
+#include "instance/roots.hpp"
+#include "instance/writers.hpp"
+#include "isolation/filter.hpp"
 
 namespace sbx::instance {
 namespace {
@@ -40,9 +44,13 @@ Result<store::Access> access_to(Sandbox& sandbox, const volumes::Directory& tree
     access.host = true;
     access.avoided = SBX_TRY(state_directory_id(sandbox.services()));
     if (access.owner) access.owner = store::Owner{status.st_uid, status.st_gid};
+  } else if (sandbox.volumes().image() != nullptr) {
+    access.ids = sandbox.services().launcher->images().ids;
   }
+  // An overlay's inodes come and go with the kernel's cache, and their watches with them.
+  access.walked = !tree.layer.empty();
   for (const isolation::Mount& mount : sandbox.volumes().mounts()) {
-    if (mount.source != tree.path) continue;
+    if (mount.source != (tree.layer.empty() ? tree.path : tree.overlay)) continue;
     if (mount.inode != 0 && (mount.inode != status.st_ino || mount.device != status.st_dev)) {
       return Error{Code::NotFound, "directory " + quote(tree.path) + " has been replaced"};
     }
@@ -53,36 +61,79 @@ Result<store::Access> access_to(Sandbox& sandbox, const volumes::Directory& tree
   return access;
 }
 
-// Not every way of writing to an open file raises an event: cloning a range does not, nor splice
-// before Linux 6.5.
-Status find_open_files(link::Daemon& daemon, std::unordered_set<ino_t>& inodes) {
-  const auto inspected = SBX_TRY(daemon.call_blocking(wire::Inspect{}));
-  const int proc = inspected.fds.front().get();
-  const ProcessTable processes = SBX_TRY(read_processes(proc));
-  for (const auto& [pid, process] : processes) {
-    if (process.is_ours() || process.dead()) continue;
-    // Only its threads have descriptors then.
-    if (process.state == 'Z') return system_error("list", "descriptors", EACCES);
-    const Fd dir = SBX_TRY(open_at(proc, std::to_string(pid) + "/fd", O_RDONLY | O_DIRECTORY));
-    const auto descriptors = SBX_TRY(list_directory(dir.get()));
-    for (const DirectoryEntry& entry : descriptors) {
-      struct stat status{};
-      SBX_TRY(check(::fstatat(dir.get(), entry.name.c_str(), &status, 0), "stat", entry.name));
-      if (S_ISREG(status.st_mode)) inodes.insert(status.st_ino);
-    }
-  }
-  return {};
+// Before Linux 6.5, a write through an overlay raises no event on the file beneath.
+bool upper_directories_raise_events() {
+  utsname system{};
+  ::uname(&system);
+  const auto numbers = split(system.release, '.');
+  const auto number = [&](std::size_t n) {
+    return n < numbers.size() ? parse_integer<int>(numbers[n]).value_or(0) : 0;
+  };
+  return std::pair(number(0), number(1)) >= std::pair(6, 5);
 }
 
-store::Writers find_writers(Sandbox& sandbox) {
-  store::Writers writers;
-  const auto mapped = sandbox.limiter().shared_mappings();
-  writers.any_mapped = !mapped;
-  if (mapped) {
-    for (const auto& [device, inode] : *mapped) writers.mapped.insert(inode);
+Result<store::Place> place_of(Sandbox& sandbox, const std::string& name, const std::string& inside,
+                              Fd top, store::Access access) {
+  std::shared_ptr<store::Tree>& known = sandbox.stored_files().trees[name];
+  if (known) {
+    known->set_access(std::move(access));
+  } else {
+    known = std::make_shared<store::Tree>(std::move(top), std::move(access));
   }
-  writers.any_open = !find_open_files(*sandbox.daemon(), writers.open);
-  return writers;
+  return store::Place{name, inside, known};
+}
+
+Result<store::Place> root_of(Sandbox& sandbox) {
+  const volumes::Volumes& volumes = sandbox.volumes();
+  store::Access access = layer_access(sandbox.services());
+  access.walked = !upper_directories_raise_events();
+  access.untouched = mount_points_below(sandbox, "");
+  access.untouched.insert(access.untouched.end(), {"proc", "dev", "sys"});
+  Fd top = SBX_TRY(open_at(AT_FDCWD, volumes.overlay() + "/upper", O_PATH | O_DIRECTORY));
+  store::Place root =
+      SBX_TRY(place_of(sandbox, store::kRoot, "/", std::move(top), std::move(access)));
+  for (const volumes::SharedLayer& layer : volumes.stack().shared)
+    root.below.push_back(layer->tree);
+  return root;
+}
+
+// Gives the root its views of the overlay, which last as long as the result.
+Result<std::vector<Fd>> open_views(Sandbox& sandbox, store::Place& root) {
+  link::Launcher& launcher = *sandbox.services().launcher;
+  const volumes::Volumes& volumes = sandbox.volumes();
+  std::vector<Fd> views;
+  root.image = views.emplace_back(SBX_TRY(launcher.mount_layers(volumes.stack().base()))).get();
+  if (!launcher.images().trusted_marks) return views;
+  root.merged =
+      views.emplace_back(SBX_TRY(launcher.open_mount(sandbox.daemon()->pidfd(), "/"))).get();
+  // Overlayfs makes none on a file system that has no file handles.
+  auto index = open_at(AT_FDCWD, volumes.overlay() + "/work/index", O_RDONLY | O_DIRECTORY);
+  if (!index) return index.error().number == ENOENT ? Result(std::move(views)) : index.error();
+  root.index = views.emplace_back(index.take()).get();
+  auto& layers = sandbox.stored_files().image_layers;
+  // Its entry "incompat" only says that the overlay is volatile.
+  const auto linked = SBX_TRY(list_directory(root.index));
+  if (layers.empty() &&
+      std::ranges::any_of(linked, [](const auto& entry) { return entry.type != DT_DIR; })) {
+    std::vector<std::shared_ptr<store::Tree>> opened;
+    for (const std::string& layer : volumes.stack().image->layers)
+      opened.push_back(SBX_TRY(sandbox.services().roots->tree_of(layer)));
+    layers = std::move(opened);
+  }
+  root.image_layers = layers;
+  return views;
+}
+
+// They cannot be moved out of an overlay, so until the next `files_of` they are passed over.
+Status hide_shared_startup_files(Sandbox& sandbox) {
+  const volumes::Directory& home = sandbox.volumes().directories().home;
+  if (home.layer.empty()) return {};
+  store::Access access =
+      SBX_TRY(access_to(sandbox, home, SBX_TRY(open_at(AT_FDCWD, home.path, O_PATH)).get()));
+  std::ranges::move(volumes::unchanged_startup_files(home.path),
+                    std::back_inserter(access.untouched));
+  sandbox.stored_files().trees.at(home.name)->set_access(std::move(access));
+  return {};
 }
 
 // Empties the directory `name`, but for `kept` and the way to them. Anything else of that name
@@ -122,6 +173,17 @@ store::Access private_access(Services& services, std::string_view name) {
   return access;
 }
 
+store::Access layer_access(const Services& services) {
+  const link::ImageAbilities& abilities = services.launcher->images();
+  return {.ids = abilities.ids,
+          .marks =
+              abilities.trusted_marks ? store::Access::Marks::Trusted : store::Access::Marks::User};
+}
+
+Status as_owner_if(const Services& services, bool has_image, const std::function<Status()>& work) {
+  return has_image ? services.launcher->as_owner(work) : work();
+}
+
 Result<std::pair<dev_t, ino_t>> state_directory_id(const Services& services) {
   const std::string& path = services.state.path();
   struct stat status{};
@@ -131,23 +193,27 @@ Result<std::pair<dev_t, ino_t>> state_directory_id(const Services& services) {
 
 std::vector<std::string> tree_names(const Sandbox& sandbox) {
   std::vector<std::string> names;
+  if (sandbox.volumes().image() != nullptr) names.emplace_back(store::kRoot);
   std::ranges::transform(sandbox.volumes().directories().saved(), std::back_inserter(names),
                          &volumes::Directory::name);
   return names;
 }
 
-Result<store::Files> files_of(Sandbox& sandbox) {
+Result<store::Files> files_of(Sandbox& sandbox, const std::vector<std::string>& names) {
+  const auto wanted = [&](const std::string& name) {
+    return names.empty() || std::ranges::count(names, name) != 0;
+  };
   store::Files files;
+  if (const image::Image* image = sandbox.volumes().image()) {
+    files.image = {image->id, image->name};
+    if (wanted(store::kRoot)) files.places.push_back(SBX_TRY(root_of(sandbox)));
+  }
   for (const volumes::Directory& tree : sandbox.volumes().directories().saved()) {
+    if (!wanted(tree.name)) continue;
     Fd top = SBX_TRY(open_at(AT_FDCWD, tree.path, O_PATH | O_DIRECTORY | O_NOFOLLOW));
     store::Access access = SBX_TRY(access_to(sandbox, tree, top.get()));
-    std::shared_ptr<store::Tree>& known = sandbox.stored_files().trees[tree.name];
-    if (known) {
-      known->set_access(std::move(access));
-    } else {
-      known = std::make_shared<store::Tree>(std::move(top), std::move(access));
-    }
-    files.places.push_back({tree.name, tree.inside, known});
+    files.places.push_back(
+        SBX_TRY(place_of(sandbox, tree.name, tree.inside, std::move(top), std::move(access))));
   }
   return files;
 }
@@ -169,6 +235,10 @@ Status while_frozen(Sandbox& sandbox, const std::function<Status(const store::Fi
       files.writers = find_writers(sandbox);
     }
     const auto aside = sandbox.volumes().set_startup_files_aside();
+    SBX_TRY(hide_shared_startup_files(sandbox));
+    const bool has_image = sandbox.volumes().image() != nullptr;
+    const auto views =
+        has_image ? SBX_TRY(open_views(sandbox, files.places.front())) : std::vector<Fd>();
     SBX_TRY(read(files));
   }
   sandbox.services().checkpoints->follow(files);
@@ -183,6 +253,22 @@ Status end_processes(Sandbox& sandbox) {
     sandbox.runner().kill_all([ended](Status status) { ended->set_value(std::move(status)); });
   });
   return posted ? outcome.get() : runtime_closed();
+}
+
+Status replace_root(Sandbox& sandbox, volumes::SharedLayer layer) {
+  Services& services = sandbox.services();
+  auto remove_old =
+      SBX_TRY(sandbox.volumes().replace_root(sandbox.daemon()->pidfd(), {std::move(layer)}));
+  auto old_tree = sandbox.stored_files().trees.extract(store::kRoot);
+  (void)services.cleaners.post(
+      [remove_old, tree = old_tree ? std::move(old_tree.mapped()) : nullptr] { remove_old(); });
+  // The keepers' Landlock rules name the old root.
+  services.loop->call([&] { sandbox.runner().drop_keepers(); });
+  const auto disk = sandbox.options().settings.limits.disk;
+  SBX_TRY(sandbox.daemon()->call_blocking(wire::Bind{
+      true, isolation::writable_paths({}, true), {}, isolation::compile_allocation_filter(disk)}));
+  services.loop->call([&] { sandbox.runner().prepare(); });
+  return {};
 }
 
 Status empty_temporary_directories(Sandbox& sandbox) {
@@ -202,8 +288,9 @@ Status empty_temporary_directories(Sandbox& sandbox) {
     return Error{Code::Internal, "the sandbox's /dev/shm is not a tmpfs"};
   }
   if (std::ranges::count(sandbox.volumes().mounts(), "/dev/shm", &isolation::Mount::target) == 0) {
-    SBX_TRY(empty(shm, ".", "/dev/shm"));
+    SBX_TRY(sandbox.as_owner([&] { return empty(shm, ".", "/dev/shm"); }));
   }
+  if (!directories.has_home) return {};
 
   const volumes::Directory& home = directories.home;
   const Fd top = SBX_TRY(open_at(AT_FDCWD, home.path, O_PATH | O_DIRECTORY));

@@ -12,15 +12,24 @@ inline constexpr const char* kHomeCache = ".cache";
 
 // For a tree in the state directory, with nothing mounted in it.
 store::Access private_access(Services& services, std::string_view name = {});
+// For a layer of an image's root.
+store::Access layer_access(const Services& services);
+// Launcher::as_owner, where there are other users' files.
+Status as_owner_if(const Services& services, bool has_image, const std::function<Status()>& work);
 Result<std::pair<dev_t, ino_t>> state_directory_id(const Services& services);
 
 std::vector<std::string> tree_names(const Sandbox& sandbox);
-Result<store::Files> files_of(Sandbox& sandbox);
+// The trees of these names, or all. The root of an image can be read only within `while_frozen`.
+Result<store::Files> files_of(Sandbox& sandbox, const std::vector<std::string>& names = {});
 
-// Runs `read` while no process of the sandbox can.
+// Runs `read` while no process of the sandbox can. Its calls of the store need
+// Sandbox::as_owner.
 Status while_frozen(Sandbox& sandbox, const std::function<Status(const store::Files&)>& read);
 Status end_processes(Sandbox& sandbox);
-// /tmp, /var/tmp, /dev/shm and ~/.cache, once the processes have ended.
+// Once they have ended: gives a sandbox with an image a new root, with this layer on the image.
+Status replace_root(Sandbox& sandbox, volumes::SharedLayer layer);
+// /tmp, /var/tmp, /dev/shm and ~/.cache, once the processes have ended. With an image, only
+// /dev/shm, since the rest are in its root.
 Status empty_temporary_directories(Sandbox& sandbox);
 
 }  // namespace sbx::instance

@@ -38,6 +38,11 @@ void Limiter::stop() {
   keep_sampler(nullptr);
 }
 
+// With room for the keeper and the command that end a flood.
+std::uint64_t Limiter::most_processes(const Limits& limits) {
+  return limits.processes ? *limits.processes + 2 * kOwnProcesses : 0;
+}
+
 wire::ProcessLimits Limiter::process_limits(bool long_lived) const {
   wire::ProcessLimits limits{.cpus = processors_};
   if (limits_.processes) limits.processes = *limits_.processes + kOwnProcesses;
@@ -103,7 +108,7 @@ void Limiter::judge(std::uint64_t begun, loop::Ending ending,
   };
   // It may have filled the disk between two surveys, or have made room.
   const Status posted = parts_.watcher.surveyors().post([self = shared_from_this(), conclude] {
-    (void)self->disk_.survey(*self->parts_.daemon, [](const Shares&) { return false; });
+    (void)self->survey([](const Shares&) { return false; });
     self->parts_.loop.post(conclude);
   });
   if (!posted) parts_.loop.post(conclude);
@@ -174,7 +179,11 @@ std::optional<Shares> Limiter::inspect_processes() {
   if (!sampler && !inspecting_.exchange(true))
     parts_.loop.post([self = shared_from_this()] { self->request_sampler(); });
   if (!sampler || !sampler->refresh()) return std::nullopt;
-  if (limits_.memory && !killing_) check_memory(*sampler);
+  const auto check = [&] {
+    check_memory(*sampler);
+    return Status();
+  };
+  if (limits_.memory && !killing_ && !parts_.as_owner(check)) return std::nullopt;
   return sampler->cpu_ticks();
 }
 
@@ -225,11 +234,15 @@ void Limiter::check_memory(const ProcessSampler& sampler) {
       });
 }
 
+Status Limiter::survey(const std::function<bool(const Shares&)>& punish) {
+  return parts_.as_owner([&] { return disk_.survey(*parts_.daemon, punish); });
+}
+
 void Limiter::start_survey() {
   if (surveying_.exchange(true)) return;
   const Status posted = parts_.watcher.surveyors().post([self = shared_from_this()] {
     loop::contain([&] {
-      const Status seen = self->disk_.survey(*self->parts_.daemon, [&](const Shares& suspects) {
+      const Status seen = self->survey([&](const Shares& suspects) {
         bool killed = false;
         self->parts_.loop.call([&] { killed = self->kill_largest(suspects, "disk_full"); });
         return killed;
@@ -251,7 +264,7 @@ Status Limiter::set_frozen(bool frozen) {
   return {};
 }
 
-Result<std::set<FileId>> Limiter::shared_mappings() {
+Result<std::map<FileId, std::string>> Limiter::shared_mappings() {
   ProcessSampler sampler = SBX_TRY(ProcessSampler::open(*parts_.daemon));
   SBX_TRY(sampler.refresh());
   return sampler.shared_mappings();

@@ -23,6 +23,8 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
     std::uint64_t disk_floor;  // free bytes to keep for the host
     // On the loop: ends the command of this keeper, and says whether there was one.
     std::function<bool(pid_t keeper, const char* reason)> kill;
+    // Runs work that reads the files and processes of all the sandbox's users.
+    std::function<Status(const std::function<Status()>&)> as_owner;
   };
   explicit Limiter(Parts parts)
       : parts_(std::move(parts)), disk_(parts_.disk_floor, parts_.open_locked) {}
@@ -33,6 +35,9 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   void watch(const std::vector<WatchedDirectory>& directories);
   // On the loop. No more samples are taken.
   void stop();
+
+  // How many processes a sandbox with these limits may have in all, or 0 for any.
+  static std::uint64_t most_processes(const Limits& limits);
 
   // On the loop; these four serve exec::LimitHooks.
   [[nodiscard]] wire::ProcessLimits process_limits(bool long_lived) const;
@@ -47,7 +52,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
 
   // These block, so not on the loop.
   Status set_frozen(bool frozen);
-  Result<std::set<FileId>> shared_mappings();
+  Result<std::map<FileId, std::string>> shared_mappings();
   [[nodiscard]] const Cgroup& cgroup() const { return parts_.cgroup; }
 
  private:
@@ -65,6 +70,8 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   std::optional<Shares> inspect_processes();
   void check_memory(const ProcessSampler& sampler);
   void start_survey();
+  // On a surveyor.
+  Status survey(const std::function<bool(const Shares&)>& punish);
 
   Parts parts_;
   Limits limits_;

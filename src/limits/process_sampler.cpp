@@ -181,8 +181,8 @@ std::uint64_t ProcessSampler::nameless_bytes() const {
   return bytes;
 }
 
-Result<std::set<FileId>> ProcessSampler::shared_mappings() const {
-  std::set<FileId> files;
+Result<std::map<FileId, std::string>> ProcessSampler::shared_mappings() const {
+  std::map<FileId, std::string> files;
   for (const auto& [process, keeper] : commands_) {
     const auto maps = read(process, "maps");
     if (!maps && (maps.error().number == ENOENT || maps.error().number == ESRCH)) continue;
@@ -197,7 +197,8 @@ Result<std::set<FileId>> ProcessSampler::shared_mappings() const {
       const auto part = [&](std::size_t n) {
         return parse_integer<unsigned>(device.at(n), 16).value_or(0);
       };
-      files.emplace(makedev(part(0), part(1)), parse_integer<ino_t>(columns[4]).value_or(0));
+      const FileId file{makedev(part(0), part(1)), parse_integer<ino_t>(columns[4]).value_or(0)};
+      files[file] = line.substr(std::min(line.find('/'), line.size()));
     }
   }
   return files;

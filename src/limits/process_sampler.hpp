@@ -2,7 +2,7 @@
 #pragma once
 
 #include <map>
-#include <set>
+#include <string>
 
 #include "base/fd.hpp"
 #include "base/processes.hpp"
@@ -37,8 +37,9 @@ class ProcessSampler {
   [[nodiscard]] Shares bytes_written() const;
   // Of files on disk that are open, and have no name any more.
   [[nodiscard]] std::uint64_t nameless_bytes() const;
-  // The files that a write could change without a trace in their times. Fails if it cannot tell.
-  [[nodiscard]] Result<std::set<FileId>> shared_mappings() const;
+  // The files that a write could change without a trace in their times, each with its path in the
+  // sandbox. Fails if it cannot tell.
+  [[nodiscard]] Result<std::map<FileId, std::string>> shared_mappings() const;
 
  private:
   struct Nameless {

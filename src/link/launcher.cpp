@@ -8,6 +8,7 @@
 #include <cstdlib>
 
 #include "base/text.hpp"
+#include "base/tree.hpp"
 #include "isolation/cgroups.hpp"
 #include "link/borrowed_rights.hpp"
 #include "link/spawn.hpp"
@@ -152,6 +153,8 @@ Result<wire::Hello::Reply> Launcher::connect() {
 
 Status Launcher::ensure_running() {
   if (socket_ && !wait_readable(socket_.get(), 0)) return {};
+  // A task of `as_owner` must not be the parent of the next.
+  if (::getpid() != host_) return Error{Code::Closed, "the launcher ended", 0, "launcher"};
   const auto found = SBX_TRY(connect());
   if (found.first_id != abilities_.first_id) {
     disconnect();
@@ -243,6 +246,12 @@ Result<Fd> Launcher::open_mount(int daemon, const std::string& path) {
 
 Status Launcher::as_owner(const std::function<Status()>& work) const {
   return users_ ? run_in_user_namespace(users_.get(), work) : work();
+}
+
+Status Launcher::remove_tree(const std::string& path) const {
+  const auto remove = [&] { return sbx::remove_tree(AT_FDCWD, path); };
+  const Status removed = remove();
+  return removed || !users_ ? removed : as_owner(remove);
 }
 
 }  // namespace sbx::link

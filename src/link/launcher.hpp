@@ -74,6 +74,8 @@ class Launcher {
   // Runs `work` with power over the files and processes of all the sandboxes' users. Without root,
   // that is in the launcher's user namespace: see link/borrowed_rights.hpp for what `work` may do.
   Status as_owner(const std::function<Status()>& work) const;
+  // sbx::remove_tree, whichever of those users own what it holds.
+  Status remove_tree(const std::string& path) const;
 
  private:
   explicit Launcher(Options options) : options_(std::move(options)) {}
@@ -92,6 +94,7 @@ class Launcher {
   wire::Hello::Reply abilities_;
   ImageAbilities images_;
   Fd users_;  // the first launcher's namespace, unless the host is root
+  const pid_t host_ = ::getpid();
   std::mutex mutex_;
   Fd socket_;
   Fd process_;

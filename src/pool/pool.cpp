@@ -22,8 +22,8 @@ Pool::Pool(loop::Loop& loop, std::string name, Sizes sizes, Provider provider)
   stats_.target = sizes.min;
 }
 
-std::uint64_t Pool::acquire(const std::string& tenant, std::optional<double> wait,
-                            Granted granted) {
+std::uint64_t Pool::acquire(const std::string& tenant, std::optional<double> wait, Granted granted,
+                            Provider own) {
   const std::uint64_t number = ++claims_;
   if (closed_) {
     granted(*closed_);
@@ -31,7 +31,7 @@ std::uint64_t Pool::acquire(const std::string& tenant, std::optional<double> wai
   }
   auto line = std::ranges::find(lines_, tenant, &Line::tenant);
   if (line == lines_.end()) line = lines_.insert(line, Line{tenant, {}});
-  Claim& claim = line->claims.emplace_back(Claim{number, std::move(granted), {}});
+  Claim& claim = line->claims.emplace_back(Claim{number, std::move(granted), {}, std::move(own)});
   if (stats_.live < sizes_.limit.value_or(UINT64_MAX)) {
     admit_waiting();
   } else if (wait) {
@@ -80,6 +80,14 @@ void Pool::admit_waiting() {
 }
 
 void Pool::serve(Claim claim) {
+  if (claim.own) {
+    return claim.own([self = shared_from_this(),
+                      granted = std::move(claim.granted)](Result<std::shared_ptr<Member>> member) {
+      if (member) return granted(Grant{member.take(), false});
+      granted(member.error());
+      self->release();
+    });
+  }
   if (ready_.empty()) {
     ++stats_.misses;
     grow();
@@ -99,10 +107,10 @@ void Pool::serve(Claim claim) {
                       [this] { refill(); });
 }
 
-void Pool::replace(Granted granted) {
+void Pool::replace(Granted granted, Provider own) {
   ++stats_.recycles["dead"];
   if (closed_) return granted(*closed_);
-  serve({++claims_, std::move(granted), {}});
+  serve({++claims_, std::move(granted), {}, std::move(own)});
 }
 
 void Pool::release() {

@@ -59,12 +59,14 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Pool(loop::Loop& loop, std::string name, Sizes sizes, Provider provider);
 
   // A grant takes one place under the limit, until `release`. At the limit, tenants take turns, and
-  // a claim waits that long. Returns a number for `withdraw`.
-  std::uint64_t acquire(const std::string& tenant, std::optional<double> wait, Granted granted);
+  // a claim waits that long. Returns a number for `withdraw`. With `own`, the member is
+  // not one of the pool's, but is started by that once the claim has its place.
+  std::uint64_t acquire(const std::string& tenant, std::optional<double> wait, Granted granted,
+                        Provider own = {});
   // A claim that has not been granted fails as cancelled.
   void withdraw(std::uint64_t claim);
   // The granted member was dead: grants another, in the same place.
-  void replace(Granted granted);
+  void replace(Granted granted, Provider own = {});
   void release();
 
   // Starts what is missing. A claim puts this off for a moment, to leave the processors to its
@@ -90,6 +92,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
     std::uint64_t number;
     Granted granted;
     loop::Timer patience;
+    Provider own;
   };
   // One tenant's claims at the limit.
   struct Line {

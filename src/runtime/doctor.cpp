@@ -1,11 +1,14 @@
 #include "runtime/doctor.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/text.hpp"
 #include "isolation/filter.hpp"
+#include "runtime/image_trial.hpp"
 #include "volumes/host_etc.hpp"
 #include "volumes/own_files.hpp"
+#include "volumes/state.hpp"
 
 namespace sbx::runtime {
 namespace {
@@ -100,6 +103,17 @@ Error with_cure(Error error, const std::string& cure) {
   return error;
 }
 
+// The state directory, or the nearest one above it that exists.
+std::string nearest_to_state(const char* given) {
+  const auto located = volumes::State::locate(given);
+  std::error_code ignored;
+  auto path = std::filesystem::weakly_canonical(
+      std::filesystem::absolute(located ? *located : "/tmp", ignored), ignored);
+  while (path.has_relative_path() && !std::filesystem::is_directory(path, ignored))
+    path = path.parent_path();
+  return path;
+}
+
 Json layer(const char* state, const std::string& detail, const std::string& cure = {}) {
   return {{"state", state}, {"detail", detail}, {"cure", cure.empty() ? Json() : Json(cure)}};
 }
@@ -147,10 +161,19 @@ Result<Json> report_etc() {
               {"withheld", withheld}};
 }
 
-Status require_layers(const wire::Hello::Reply& abilities,
+Status require_layers(const wire::Hello::Reply& abilities, const link::Identity& identity,
                       const std::vector<std::string>& required) {
   const Json layers = required.empty() ? Json() : report_layers(abilities).at("layers");
   for (const std::string& name : required) {
+    if (name == "users") {
+      const auto [detail, cure] = problem_with_users(identity, abilities.first_id);
+      if (cure.empty()) continue;
+      return with_cure(
+          {Code::Unsupported,
+           "the configuration requires users to be real, and they are emulated: " + detail, 0,
+           name},
+          cure);
+    }
     const auto text = [&](const char* key) { return layers.at(name).at(key).get<std::string>(); };
     if (text("state") == "hard") continue;
     const std::string problem = "the configuration requires " + name + " to be hard, and it is " +
@@ -160,13 +183,15 @@ Status require_layers(const wire::Hello::Reply& abilities,
   return {};
 }
 
-Result<Json> examine_host(const config::Config& config) {
+Result<Json> examine_host(const char* state_dir, const config::Config& config) {
   const auto identity = link::choose_identity();
   const auto [launcher, cure] =
       identity ? try_launcher(config, *identity) : Trial{identity.error()};
   if (launcher) {
     Json report = report_layers((*launcher)->abilities());
-    report["ok"] = static_cast<bool>(require_layers((*launcher)->abilities(), config.require));
+    report["ok"] =
+        static_cast<bool>(require_layers((*launcher)->abilities(), *identity, config.require));
+    report["images"] = report_images(**launcher, *identity, nearest_to_state(state_dir));
     report["etc"] = SBX_TRY(report_etc());
     return report;
   }
@@ -177,7 +202,11 @@ Result<Json> examine_host(const config::Config& config) {
   layers[step == "seccomp"  ? "seccomp"
          : step == "cgroup" ? "memory"
                             : "namespaces"] = layer("off", launcher.error().message, cure);
-  return Json{{"ok", false}, {"layers", layers}};
+  const Json images{{"ok", false},
+                    {"users", "emulated"},
+                    {"detail", "not tried, since no sandbox could be made"},
+                    {"cure", nullptr}};
+  return Json{{"ok", false}, {"layers", layers}, {"images", images}};
 }
 
 }  // namespace sbx::runtime

@@ -18,10 +18,10 @@ Result<std::unique_ptr<link::Launcher>> start_launcher(const config::Config& con
 Json report_layers(const wire::Hello::Reply& abilities);
 // Which package database vouches for /etc, and which of its files were changed. Blocks.
 Result<Json> report_etc();
-// Unsupported unless each of these layers is hard.
-Status require_layers(const wire::Hello::Reply& abilities,
+// Unsupported unless each of these layers is hard, and for "users", unless those are real.
+Status require_layers(const wire::Hello::Reply& abilities, const link::Identity& identity,
                       const std::vector<std::string>& required);
-// The report, without a runtime.
-Result<Json> examine_host(const config::Config& config);
+// The report, without a runtime. `state_dir` may be null.
+Result<Json> examine_host(const char* state_dir, const config::Config& config);
 
 }  // namespace sbx::runtime

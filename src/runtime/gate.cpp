@@ -51,7 +51,8 @@ Status check_tenant_bounds(const instance::Claim& claim) {
   return outside ? forbidden("allow", *outside) : Status();
 }
 
-control::Detail claim_detail(const Call& call, const instance::Claim& claim) {
+control::Detail claim_detail(const Call& call, const instance::Claim& claim,
+                             const Sandbox& sandbox) {
   const config::ClaimOptions& options = claim.options;
   control::Detail detail = attempt_of(call).detail();
   detail.text("pool", claim.pool->config.name);
@@ -61,6 +62,10 @@ control::Detail claim_detail(const Call& call, const instance::Claim& claim) {
   optional("workspace", options.workspace);
   optional("checkpoint", options.checkpoint);
   optional("directory", options.directory);
+  if (const image::Image* image = sandbox.volumes().image())
+    detail.text("image", image->name)
+        .text("image_digest", image->digest)
+        .text("user", sandbox.volumes().start().user);
   if (call.sandbox) optional("parent", call.sandbox->id());
   const auto text_of = [](const Json& value) {
     return value.is_string() ? value.get<std::string>() : dump_json(value);
@@ -75,6 +80,7 @@ control::Detail claim_detail(const Call& call, const instance::Claim& claim) {
   std::map<std::string, std::string> metadata;
   for (const auto& [key, value] : options.metadata.items()) metadata[key] = text_of(value);
   if (!metadata.empty()) detail.text_map("metadata", metadata);
+  detail.flag("warm", sandbox.warm());
   return detail;
 }
 
@@ -171,7 +177,7 @@ void Gate::opened(const Call& call, const instance::Claim& claim, Sandbox& sandb
       Metric::Allocation, {sandbox.pool().config.name, sandbox.warm() ? "warm" : "cold"}, seconds);
   control_->audit().record(
       {sandbox.owner()->tenant().name(), sandbox.id(), operations::kClaim.name},
-      claim_detail(call, claim).flag("warm", sandbox.warm()));
+      claim_detail(call, claim, sandbox));
   // The token went while the claim waited, when there was no sandbox to close.
   if (!sandbox.owner()->revoked()) return;
   sandbox.close("revoked");

@@ -29,6 +29,7 @@ constexpr auto kMethods = std::to_array<Method>({
      checkpoint_sandbox},
     {On::Sandbox, {"restore", Scope::Checkpoints, Outcome, kTime}, restore_sandbox},
     {On::Sandbox, {"diff", Scope::Checkpoints}, diff_sandbox},
+    {On::Sandbox, {"commit", Scope::Images, Outcome}, commit_sandbox},
     {On::Runtime, {"checkpoints.list", Scope::Checkpoints}, list_checkpoints},
     {On::Runtime, {"checkpoints.get", Scope::Checkpoints}, get_checkpoint},
     {On::Runtime, {"checkpoints.delete", Scope::Checkpoints, Outcome}, delete_checkpoint},

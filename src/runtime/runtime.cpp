@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "instance/checkpoints.hpp"
 #include "instance/images.hpp"
+#include "instance/roots.hpp"
 #include "net/network.hpp"
 #include "runtime/doctor.hpp"
 #include "runtime/gate.hpp"
@@ -25,13 +26,18 @@ Status Runtime::start(const char* state_dir) {
   services_.identity = SBX_TRY(link::choose_identity());
   services_.loop = SBX_TRY(loop::Loop::start());
   services_.launcher = SBX_TRY(start_launcher(services_.config, services_.identity));
-  SBX_TRY(require_layers(services_.launcher->abilities(), services_.config.require));
-  services_.state = SBX_TRY(volumes::State::open(state_dir));
+  SBX_TRY(require_layers(services_.launcher->abilities(), services_.identity,
+                         services_.config.require));
+  services_.state = SBX_TRY(volumes::State::open(state_dir, *services_.launcher));
   services_.etc = std::make_unique<volumes::SharedEtc>(
       services_.state.scratch() + "/etc", services_.config.network.range.resolver().number());
   services_.watcher = SBX_TRY(limits::Watcher::start());
   services_.network = std::make_unique<net::Service>(services_.config.network);
   services_.checkpoints = std::make_unique<instance::Checkpoints>(services_);
+  services_.layers = std::make_unique<volumes::Layers>(services_.state.scratch(),
+                                                       services_.config.disk_floor.value_or(0),
+                                                       *services_.launcher, services_.cleaners);
+  services_.roots = std::make_unique<instance::Roots>(services_);
   gate_ = SBX_TRY(Gate::open(*this));
   services_.images = std::make_unique<instance::Images>(services_, gate_->control());
   for (const auto& [name, pool] : services_.config.pools) SBX_TRY(add_pool(pool));
@@ -67,8 +73,9 @@ void Runtime::close() {
     services_.images.reset();
     gate_.reset();
     services_.checkpoints.reset();
+    services_.layers.reset();
+    if (services_.launcher) services_.state.close(*services_.launcher);
     services_.launcher.reset();
-    services_.state.close();
   });
 }
 
@@ -137,7 +144,7 @@ Status Runtime::add_pool(config::PoolConfig config) {
   resolved->pool = std::make_shared<pool::Pool>(
       *services_.loop, name, resolved->config.sizes,
       [this, weak = std::weak_ptr(resolved)](pool::Pool::Provided done) {
-        Sandbox::provide(services_, weak.lock(), std::move(done));
+        Sandbox::provide(services_, weak.lock(), std::nullopt, std::move(done));
       });
   Status added = runtime_closed();
   services_.loop->call([&] {

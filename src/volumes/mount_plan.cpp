@@ -11,7 +11,7 @@ Directories Directories::in(const std::string& scratch, const std::string& workd
   Directories all{
       .workspace = {"workspace", workdir, scratch + "/workspace"},
       .home = {"home", isolation::kHome, scratch + "/home"},
-      .temporary = {{{"", "/tmp", scratch + "/tmp"}, {"", "/var/tmp", scratch + "/var-tmp"}}}};
+      .temporary = {{"", "/tmp", scratch + "/tmp"}, {"", "/var/tmp", scratch + "/var-tmp"}}};
   for (const std::string& path : writable) {
     if (path != workdir)
       all.writable.push_back(
@@ -20,8 +20,17 @@ Directories Directories::in(const std::string& scratch, const std::string& workd
   return all;
 }
 
+Directories Directories::beside_image(const std::string& scratch, const std::string& workdir) {
+  Directories all = in(scratch, workdir, {});
+  all.temporary.clear();
+  all.has_home = all.has_workspace = false;
+  return all;
+}
+
 std::vector<Directory> Directories::saved() const {
-  std::vector<Directory> all{workspace, home};
+  std::vector<Directory> all;
+  if (has_workspace) all.push_back(workspace);
+  if (has_home) all.push_back(home);
   all.insert(all.end(), writable.begin(), writable.end());
   return all;
 }
@@ -30,7 +39,11 @@ Mounts arrange_mounts(const Directories& directories, Mounts further, const Hidd
   using Kind = isolation::Mount::Kind;
   Mounts mounts;
   const auto add = [&](const Directory& own) {
-    if (!own.borrowed) mounts.push_back({Kind::Private, own.path, own.inside, true});
+    if (!own.layer.empty()) {
+      mounts.push_back({Kind::Layered, own.overlay, own.inside, true, 0, 0, {own.layer}});
+    } else if (!own.borrowed) {
+      mounts.push_back({Kind::Private, own.path, own.inside, true});
+    }
   };
   std::ranges::for_each(directories.temporary, add);
   std::ranges::for_each(directories.saved(), add);

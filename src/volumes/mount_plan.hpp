@@ -1,7 +1,6 @@
 // Decides what is mounted where. Nothing here touches a file.
 #pragma once
 
-#include <array>
 #include <string>
 #include <vector>
 
@@ -17,17 +16,24 @@ struct Directory {
   std::string inside;     // where it is mounted
   std::string path;       // on the host
   bool borrowed = false;  // the caller's `directory`, and not in the state directory
+  // Of one that shares its files: the layer that has them, and the directory of its overlay.
+  std::string layer;
+  std::string overlay;
 };
 
 struct Directories {
   // Each of them in `scratch`. A writable path that is also the workdir is the workspace.
   static Directories in(const std::string& scratch, const std::string& workdir,
                         const std::vector<std::string>& writable);
+  static Directories beside_image(const std::string& scratch, const std::string& workdir);
 
   Directory workspace;
   Directory home;
   std::vector<Directory> writable;
-  std::array<Directory, 2> temporary;  // /tmp and /var/tmp
+  std::vector<Directory> temporary;  // /tmp and /var/tmp
+  // An image's root holds all of these, but for a workspace that covers its workdir.
+  bool has_home = true;
+  bool has_workspace = true;
 
   // Those that checkpoints hold: all but the temporary ones.
   [[nodiscard]] std::vector<Directory> saved() const;

@@ -135,11 +135,23 @@ std::string git_config(const std::string& rootfs) {
 
 }  // namespace
 
-std::vector<isolation::Entry> own_etc_files(const std::string& rootfs, std::uint32_t resolver) {
+std::vector<isolation::Entry> machine_files(std::uint32_t resolver) {
   std::array<char, INET_ADDRSTRLEN> address{};
   const in_addr inet{htonl(resolver)};
   ::inet_ntop(AF_INET, &inet, address.data(), address.size());
   const std::string hostname = isolation::kHostname;
+  using enum isolation::Entry::Kind;
+  return {
+      {Link, "/etc/mtab", "/proc/self/mounts"},
+      {File, "/etc/hostname", hostname + "\n"},
+      {File, "/etc/hosts",
+       "127.0.0.1 localhost\n127.0.0.1 " + hostname +
+           "\n::1 localhost ip6-localhost ip6-loopback\n"},
+      {File, "/etc/resolv.conf", "nameserver " + std::string(address.data()) + "\n"},
+  };
+}
+
+std::vector<isolation::Entry> own_etc_files(const std::string& rootfs, std::uint32_t resolver) {
   const auto shell = isolation::find_shell(rootfs);
   // The accounts that programs expect. Of the host's, only those that every Debian system has.
   const auto accounts = [&](const std::string& name) {
@@ -150,7 +162,6 @@ std::vector<isolation::Entry> own_etc_files(const std::string& rootfs, std::uint
   using enum isolation::Entry::Kind;
   std::vector<isolation::Entry> files{
       {Directory, "/etc"},
-      {Link, "/etc/mtab", "/proc/self/mounts"},
       {Link, "/etc/machine-id", kMachineId},
       {File, "/etc/passwd",
        with_accounts("root:x:0:0:root:/root:/bin/sh\n"
@@ -160,14 +171,10 @@ std::vector<isolation::Entry> own_etc_files(const std::string& rootfs, std::uint
                      accounts("passwd"))},
       {File, "/etc/group",
        with_accounts("root:x:0:\nagent:x:1000:\nnogroup:x:65534:\n", accounts("group"))},
-      {File, "/etc/hostname", hostname + "\n"},
-      {File, "/etc/hosts",
-       "127.0.0.1 localhost\n127.0.0.1 " + hostname +
-           "\n::1 localhost ip6-localhost ip6-loopback\n"},
       {File, "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"},
-      {File, "/etc/resolv.conf", "nameserver " + std::string(address.data()) + "\n"},
       {File, "/etc/gitconfig", git_config(rootfs)},
   };
+  std::ranges::move(machine_files(resolver), std::back_inserter(files));
   if (rootfs.empty()) {
     files.push_back({File, "/etc/profile", kProfile});
     files.push_back({File, "/etc/shells", "/bin/sh\n/bin/bash\n/usr/bin/sh\n/usr/bin/bash\n"});

@@ -16,6 +16,8 @@ inline constexpr const char* kLfsFilter =
     "[filter \"lfs\"]\n\tclean = git-lfs clean -- %f\n\tsmudge = git-lfs smudge -- %f\n"
     "\tprocess = git-lfs filter-process\n\trequired = true\n";
 
+// The files of /etc that name the machine and its name server, which an image gets too.
+std::vector<isolation::Entry> machine_files(std::uint32_t resolver);
 // Those in /etc, parents first, for a root made from `rootfs`, or from the host's system
 // directories if that is empty. `resolver` is the address of the sandbox's name server. Blocks.
 std::vector<isolation::Entry> own_etc_files(const std::string& rootfs, std::uint32_t resolver);

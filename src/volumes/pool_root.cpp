@@ -36,6 +36,8 @@ Result<PoolRoot> PoolRoot::resolve(RootSettings settings, isolation::Recipe reci
   }
   SBX_TRY(resolve_pool_mounts(root, host));
 
+  root.image_recipe = recipe;
+  root.image_recipe.sections = isolation::image_sections();
   root.own_entries =
       isolation::own_entries(rootfs, root.has_rootfs() ? own_etc_files(rootfs, recipe.address)
                                                        : std::vector{host.etc.entry()});

@@ -14,6 +14,7 @@ struct Host {
   const State& state;
   const link::Identity& user;
   SharedEtc& etc;
+  link::Launcher& launcher;
 
   [[nodiscard]] HiddenState hidden() const { return {state.path(), state.blank()}; }
 };
@@ -34,9 +35,10 @@ struct PoolRoot {
 
   RootSettings settings;  // with a real `rootfs`
   std::string shell;
-  isolation::Recipe recipe;                   // with the system's mounts only
+  isolation::Recipe recipe;        // with the system's mounts only
+  isolation::Recipe image_recipe;  // in its place for a sandbox with an image, which it lacks
   std::vector<isolation::Entry> own_entries;  // those of the recipe that are not a rootfs's
-  Mounts mounts;                              // the pool's own and its tools'
+  Mounts mounts;                              // the pool's own, and then its tools'
   Toolset tools;
 
   [[nodiscard]] bool has_rootfs() const { return !settings.rootfs.empty(); }

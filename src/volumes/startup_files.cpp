@@ -62,6 +62,14 @@ void remove_startup_files(const std::string& home, const std::vector<isolation::
   }
 }
 
+std::vector<std::string> unchanged_startup_files(const std::string& home) {
+  std::vector<std::string> names;
+  for (const auto& [name, text] : kStartupFiles) {
+    if (is_unchanged(home + "/" + name, text)) names.emplace_back(name);
+  }
+  return names;
+}
+
 StartupFilesAside::StartupFilesAside(const std::string& home, std::string elsewhere,
                                      const std::vector<isolation::Mount>& mounts) {
   elsewhere += "/";

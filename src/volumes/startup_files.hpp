@@ -32,4 +32,7 @@ class StartupFilesAside {
   std::vector<std::pair<std::string, std::string>> moved_;  // from, and to
 };
 
+// The names of those that it would move, for a home on another file system than `elsewhere`.
+std::vector<std::string> unchanged_startup_files(const std::string& home);
+
 }  // namespace sbx::volumes

@@ -3,7 +3,6 @@
 #include <sys/file.h>
 
 #include "base/text.hpp"
-#include "base/tree.hpp"
 #include "volumes/host_paths.hpp"
 
 namespace sbx::volumes {
@@ -24,10 +23,15 @@ bool lock_now(int fd) { return ::flock(fd, LOCK_EX | LOCK_NB) == 0; }
 
 }  // namespace
 
-Result<State> State::open(const char* given) {
+Result<std::string> State::locate(const char* given) {
   std::string path = given != nullptr ? given : SBX_TRY(default_state_path());
   if (path.empty()) return invalid("state_dir is empty");
   if (path.starts_with("~/")) path = SBX_TRY(real_path("home", "~")) + path.substr(1);
+  return path;
+}
+
+Result<State> State::open(const char* given, const link::Launcher& launcher) {
+  const std::string path = SBX_TRY(locate(given));
   // Private, because what sandboxes write may be set-id, or anyone's to change.
   if (const Status made = make_directories(AT_FDCWD, path + "/scratch", 0700); !made) {
     return host_path_error("state directory", path, made.error().number);
@@ -58,12 +62,13 @@ Result<State> State::open(const char* given) {
   const Status claimed = claim();
   ::flock(all.get(), LOCK_UN);
   if (!claimed) return claimed.error();
-  for (const auto& [name, lock] : abandoned) (void)remove_tree(all.get(), name);
+  for (const auto& [name, lock] : abandoned)
+    (void)launcher.remove_tree(state.path_ + "/scratch/" + name);
   return state;
 }
 
-void State::close() {
-  if (lock_) (void)remove_tree(AT_FDCWD, scratch_);
+void State::close(const link::Launcher& launcher) {
+  if (lock_) (void)launcher.remove_tree(scratch_);
   lock_.reset();
 }
 

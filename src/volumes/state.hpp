@@ -4,15 +4,18 @@
 #include <string>
 
 #include "base/fd.hpp"
+#include "link/launcher.hpp"
 
 namespace sbx::volumes {
 
 class State {
  public:
   // `given` may be null. Sweeps up the scratch directories of runtimes that were killed.
-  static Result<State> open(const char* given);
+  static Result<State> open(const char* given, const link::Launcher& launcher);
+  // Where `open` would put it, which need not exist.
+  static Result<std::string> locate(const char* given);
   // Removes the scratch directory.
-  void close();
+  void close(const link::Launcher& launcher);
 
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] const std::string& scratch() const { return scratch_; }

@@ -6,6 +6,7 @@
 #include "volumes/entries.hpp"
 #include "volumes/host_paths.hpp"
 #include "volumes/java.hpp"
+#include "volumes/overlay_directory.hpp"
 #include "volumes/own_files.hpp"
 #include "volumes/project.hpp"
 
@@ -47,11 +48,19 @@ Volumes::Volumes(const Host& host, const PoolRoot& root, std::string scratch)
 
 Mounts Volumes::arrange(Mounts further) const {
   Mounts mounts = arrange_mounts(directories_, std::move(further), host_.hidden());
-  if (!root_.has_rootfs()) isolation::add_package_data(mounts);
+  if (!root_.has_rootfs() && !image_) isolation::add_package_data(mounts);
+  return mounts;
+}
+
+// An image takes the place of the pool's tools.
+Mounts Volumes::pool_mounts() const {
+  Mounts mounts = root_.mounts;
+  if (image_) mounts.resize(root_.settings.mounts.size());
   return mounts;
 }
 
 Result<isolation::Recipe> Volumes::describe() {
+  if (image_) return describe_image();
   if (!root_.has_rootfs()) SBX_TRY(host_.etc.refresh());
   mounts_ = arrange(root_.mounts);
   machine_id_ = SBX_TRY(new_machine_id());
@@ -86,6 +95,7 @@ Status Volumes::fill_writable(const Directory& directory, const Copier& copy) co
 
 Status Volumes::create(const Copier& copy) {
   SBX_TRY(check(::mkdir(scratch_.c_str(), 0700), "mkdir", scratch_));
+  if (image_) return make_overlay_directory(overlay(), stack().lowers().front(), host_.launcher);
   for (const Directory& directory : directories_.saved())
     SBX_TRY(make_own_directory(directory.path, 0755));
   for (const Directory& directory : directories_.temporary)
@@ -95,6 +105,13 @@ Status Volumes::create(const Copier& copy) {
   for (const Directory& directory : directories_.writable) SBX_TRY(fill_writable(directory, copy));
   add_startup_files(directories_.home.path, host_.user);
   return {};
+}
+
+Status Volumes::add_workspace() {
+  directories_.has_workspace = true;
+  SBX_TRY(make_own_directory(directories_.workspace.path, 0755));
+  // A named workspace always has one, though no image mounts it.
+  return make_own_directory(directories_.home.path, 0755);
 }
 
 void Volumes::place_workspace(const std::string& workdir, const ClaimedPaths& paths,
@@ -119,13 +136,37 @@ Status Volumes::refill(const std::function<Status()>& fill) {
   return {};
 }
 
+Directory& Volumes::directory_named(const std::string& name) {
+  if (name == directories_.workspace.name) return directories_.workspace;
+  if (name == directories_.home.name) return directories_.home;
+  return *std::ranges::find(directories_.writable, name, &Directory::name);
+}
+
 void Volumes::relocate(const std::string& name, const std::string& path) {
-  const auto move_if_named = [&](Directory& directory) {
-    if (directory.name == name) directory.path = path;
-  };
-  move_if_named(directories_.workspace);
-  move_if_named(directories_.home);
-  std::ranges::for_each(directories_.writable, move_if_named);
+  directory_named(name).path = path;
+}
+
+Status Volumes::share(const std::string& name, SharedLayer layer) {
+  Directory& directory = directory_named(name);
+  directory.layer = layer->path;
+  directory.overlay = directory.path + "-overlay";
+  layers_.push_back(std::move(layer));
+  return make_overlay_directory(directory.overlay, directory.layer, host_.launcher);
+}
+
+Status Volumes::open_shared(int daemon) {
+  for (const Directory& directory : directories_.saved()) {
+    if (directory.layer.empty()) continue;
+    overlays_.push_back(SBX_TRY(host_.launcher.open_mount(daemon, directory.inside)));
+    relocate(directory.name, path_of_fd(overlays_.back().get()) + "/.");
+  }
+  return {};
+}
+
+void Volumes::release() {
+  overlays_.clear();
+  layers_.clear();
+  start_.stack = {};
 }
 
 // Adds to `further` what the workspace's files need, and notes what they will lack.
@@ -137,9 +178,9 @@ void Volumes::support_workspace(Mounts& further) {
   const Mounts mounts = arrange_mounts(directories_, further, host_.hidden());
   const bool has_git_lfs = isolation::has_program(root_.settings.rootfs, "git-lfs") ||
                            is_covered(mounts, kToolsGitConfig);
-  ProjectSupport support =
-      support_project({workspace.path, workspace.inside, host_path_},
-                      {root_.recipe, mounts, host_.state.blank(), has_git_lfs, workspace.borrowed});
+  ProjectSupport support = support_project(
+      {workspace.layer.empty() ? workspace.path : workspace.layer, workspace.inside, host_path_},
+      {root_.recipe, mounts, host_.state.blank(), has_git_lfs, workspace.borrowed});
   append_all(further, support.mounts);
   append_all(project_mounts_, support.mounts);
   append_all(warnings_, support.warnings);
@@ -148,16 +189,18 @@ void Volumes::support_workspace(Mounts& further) {
 
 Result<isolation::Changes> Volumes::rearrange(const ClaimedPaths& paths,
                                               const std::vector<Tool>& tools) {
-  Mounts further = root_.mounts;
+  Mounts further = pool_mounts();
   append_all(further, paths.mounts);
   tools_ = SBX_TRY(resolve_tools(tools, {scratch_, root_.has_rootfs(), root_.shell, further}));
   append_all(further, tools_.mounts);
   append_all(warnings_, tools_.warnings);
-  if (refilled_ || directories_.workspace.borrowed) support_workspace(further);
+  if (!image_ && (refilled_ || directories_.workspace.borrowed)) support_workspace(further);
 
   Mounts mounts = arrange(std::move(further));
   isolation::Changes changes = changes_between(mounts_, mounts);
   mounts_ = std::move(mounts);
+  changes.has_image = image_.has_value();
+  if (image_) return changes;
   isolation::unshare_sections(root_.recipe, changes);
   append_all(changes.entries, tools_.entries);
   for (const isolation::Entry& link : links_) {
@@ -170,6 +213,7 @@ Result<isolation::Changes> Volumes::rearrange(const ClaimedPaths& paths,
 }
 
 Status Volumes::write_unsaved_files() const {
+  if (image_) return {};
   add_startup_files(directories_.home.path, host_.user);
   for (const Directory& directory : directories_.temporary) {
     if (!links_.empty())

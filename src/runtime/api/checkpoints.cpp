@@ -1,6 +1,7 @@
 // The checkpoints that a tenant has stored.
 #include "base/text.hpp"
 #include "instance/images.hpp"
+#include "instance/roots.hpp"
 #include "runtime/api/methods.hpp"
 #include "runtime/api/store_calls.hpp"
 #include "runtime/gate.hpp"
@@ -8,6 +9,24 @@
 #include "volumes/host_paths.hpp"
 
 namespace sbx::runtime {
+namespace {
+
+Result<std::vector<store::Change>> changes_between(const Call& call, store::Store& store,
+                                                   const std::string& a, const std::string& b) {
+  const store::Job job = job_for(call, "diff");
+  const store::ImageRef image = SBX_TRY(store.outline(a, job)).image;
+  if (image.id.empty()) return store.diff(a, b, job);
+  const auto view = SBX_TRY(call.runtime.services().roots->view(*call.caller, image, job));
+  const link::Launcher& launcher = call.runtime.launcher();
+  std::vector<store::Change> changes;
+  SBX_TRY(launcher.as_owner([&]() -> Status {
+    changes = SBX_TRY(store.diff(a, b, job, view.first.get(), launcher.images().ids));
+    return {};
+  }));
+  return changes;
+}
+
+}  // namespace
 
 Status list_checkpoints(const Call& call, Fields& arguments) {
   return quick_call(call, arguments, [](const Call&, store::Store& store) -> Result<Json> {
@@ -38,7 +57,7 @@ Status diff_checkpoints(const Call& call, Fields& arguments) {
   const std::string b = required_text(arguments, "b");
   return long_call(call, arguments,
                    [a, b](const Call& running, store::Store& store) -> Result<Json> {
-                     return describe_changes(SBX_TRY(store.diff(a, b, job_for(running, "diff"))));
+                     return describe_changes(SBX_TRY(changes_between(running, store, a, b)));
                    });
 }
 
@@ -78,6 +97,7 @@ Status verify_checkpoints(const Call& call, Fields& arguments) {
 
 Status collect_checkpoints(const Call& call, Fields& arguments) {
   return long_call(call, arguments, [](const Call& running, store::Store& store) -> Result<Json> {
+    running.runtime.services().layers->drop_recent();
     return Json(SBX_TRY(store.collect(job_for(running, "gc"))));
   });
 }

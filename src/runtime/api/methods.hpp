@@ -30,6 +30,7 @@ Status unexpose_port(const Call& call, Fields& arguments);
 Status checkpoint_sandbox(const Call& call, Fields& arguments);
 Status restore_sandbox(const Call& call, Fields& arguments);
 Status diff_sandbox(const Call& call, Fields& arguments);
+Status commit_sandbox(const Call& call, Fields& arguments);
 
 // checkpoints.cpp
 Status list_checkpoints(const Call& call, Fields& arguments);

@@ -4,6 +4,7 @@
 #include "runtime/api/methods.hpp"
 #include "runtime/doctor.hpp"
 #include "runtime/gate.hpp"
+#include "runtime/image_trial.hpp"
 #include "runtime/runtime.hpp"
 #include "runtime/scrape.hpp"
 
@@ -83,6 +84,8 @@ Status report_host(const Call& call, Fields& arguments) {
   return work_on(call, call.runtime.workers(), [call]() -> Status {
     Json report = report_layers(call.runtime.launcher().abilities());
     report["etc"] = SBX_TRY(report_etc());
+    report["images"] = report_images(call.runtime.launcher(), call.runtime.services().identity,
+                                     call.runtime.state().scratch());
     call.answer(report);
     return {};
   });

@@ -26,7 +26,10 @@ Json describe_options(const Sandbox& sandbox) {
       targets.push_back({{"target", to_utf8(mount.target)}, {"writable", mount.writable}});
   }
   const limits::Limits& limits = options.settings.limits;
+  const image::Image* image = sandbox.volumes().image();
   return {{"workdir", to_utf8(options.settings.workdir)},
+          {"image", image != nullptr ? Json(image->name) : Json()},
+          {"user", image != nullptr ? to_utf8(sandbox.volumes().start().user) : "agent"},
           {"in_host_directory", !options.directory.empty()},
           {"mounts", targets},
           {"allow", given("allow")},
@@ -85,6 +88,10 @@ Result<std::shared_ptr<instance::Claim>> read_claim(
   Fields first(read.given);
   read.read_pool(first);
   claim->pool = SBX_TRY(choose_pool(call, read));
+  if (const auto& allow = claim->pool->config.allow;
+      !allow.empty() && (read.given.is_null() ||
+                         (read.given.is_object() && read.given.value("allow", Json()).is_null())))
+    read.given["allow"] = allow;
   Fields fields(read.given);
   read.read(fields, claim->pool->config);
   SBX_TRY(fields.finish());
@@ -115,6 +122,7 @@ Json options_of_fork(const Sandbox& parent, Fields& arguments) {
     if (option.fork == Refuses && !given->is_null())
       arguments.fail(option.key, "cannot be given to a fork");
   }
+  if (const image::Image* image = parent.volumes().image()) options["image"] = image->name;
   if (!options.contains("pool_labels")) options.emplace("pool", parent.options().pool);
   return options;
 }
@@ -149,7 +157,8 @@ Status fork_sandbox(const Call& call, Fields& arguments) {
   const auto claim = SBX_TRY(read_claim(claiming, std::move(options), files));
   // The parent runs on while the claim waits for a member. The claim in turn must not wait for the
   // parent on a worker, which the call that has the parent's turn may need.
-  claim->before_fill = [call, weak = std::weak_ptr(files)](std::function<void(Status)> proceed) {
+  claim->take_parents_turn = [call,
+                              weak = std::weak_ptr(files)](std::function<void(Status)> proceed) {
     const auto waiting = std::make_shared<ForkInWaiting>(call.runtime.loop(), std::move(proceed));
     call.sandbox->submit(call.reply, Turn::Exclusive, [waiting, weak](Hold turn) {
       weak.lock()->parents_turn = std::move(turn);

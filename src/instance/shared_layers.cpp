@@ -1,0 +1,119 @@
+#include "instance/shared_layers.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "instance/checkpoints.hpp"
+#include "instance/snapshots.hpp"
+#include "store/layers.hpp"
+
+namespace sbx::instance {
+namespace {
+
+// Each slows every look-up of a name, so a fork of a deeper root gets one layer for them all.
+constexpr std::size_t kMostSharedLayers = 12;
+
+bool is_too_deep(const volumes::ImageStack& stack) {
+  return stack.shared.size() >= kMostSharedLayers;
+}
+
+// `beneath` tells apart the layers that give the same files only on top of certain others.
+volumes::Layers::Wanted wanted_layer(Services& services, const control::Tenant& tenant,
+                                     const std::string& tree, bool has_image, const Digest& content,
+                                     const std::string& beneath = {}) {
+  store::Access access =
+      tree == store::kRoot ? layer_access(services) : private_access(services, tree);
+  if (has_image) access.ids = services.launcher->images().ids;
+  return {
+      .key = join({tenant_key(tenant), content.hex(), has_image ? "image" : "plain", beneath, tree},
+                  "\n"),
+      .access = std::move(access)};
+}
+
+}  // namespace
+
+Status check_same_image(const store::ImageRef& saved, const image::Image* image) {
+  if (saved.id == (image != nullptr ? image->id : "")) return {};
+  const auto described = [](const std::string& name, const std::string& id) {
+    return id.empty() ? "no image" : "the image " + quote(name) + " (" + id.substr(0, 19) + ")";
+  };
+  return invalid("the checkpoint was made with " + described(saved.name, saved.id) +
+                 ", and the sandbox has " +
+                 (image != nullptr ? described(image->name, image->id) : "none") +
+                 ": claim a sandbox with only the checkpoint, from a pool that has no image");
+}
+
+Result<volumes::SharedLayer> layer_of_checkpoint(Services& services, const control::Tenant& tenant,
+                                                 const std::string& id,
+                                                 const store::Outline& outline,
+                                                 const std::string& tree, const store::Job& job) {
+  const auto store = SBX_TRY(services.checkpoints->store_of(tenant));
+  const auto content = outline.contents.find(tree);
+  if (content == outline.contents.end()) return store::corrupt("the checkpoint lacks its " + tree);
+  auto wanted = wanted_layer(services, tenant, tree, !outline.image.id.empty(), content->second,
+                             outline.image.id);
+  wanted.bytes = outline.data;
+  return services.layers->get(std::move(wanted), [&](const std::shared_ptr<store::Tree>& empty) {
+    const store::Files files{.places = {{tree, tree == store::kRoot ? "/" : tree, empty}},
+                             .image = outline.image};
+    return as_owner_if(services, !outline.image.id.empty(), [&] {
+      return store->restore(id, files, {.fresh = true, .only = {tree}}, job);
+    });
+  });
+}
+
+Result<std::map<std::string, volumes::SharedLayer>> layers_of_parent(
+    const Claim& claim, const std::vector<std::string>& trees) {
+  Sandbox& parent = *claim.files->parent;
+  Services& services = parent.services();
+  const store::Job job = job_for(claim.reply, claim.abandoned, "fork");
+  const image::Image* image = parent.volumes().image();
+  std::map<std::string, volumes::SharedLayer> layers;
+  std::uint64_t data = 0;
+  const auto copy = [&](const store::Files& files, const store::Place& place) -> Status {
+    store::LayerOutline outline;
+    SBX_TRY(parent.as_owner([&]() -> Status {
+      outline = SBX_TRY(store::outline_layer(files, place, job));
+      return {};
+    }));
+    data += outline.data;
+    SBX_TRY(store::Outline{.data = data}.check_fit({}, claim.options.settings.limits.disk));
+    const bool flatten = place.name == store::kRoot && is_too_deep(parent.volumes().stack());
+    const std::string beneath = place.name == store::kRoot && !flatten
+                                    ? parent.volumes().stack().lowers().front()
+                                : image != nullptr ? image->id
+                                                   : "";
+    auto wanted = wanted_layer(services, claim.caller->tenant(), place.name, image != nullptr,
+                               outline.content, beneath);
+    wanted.bytes = flatten ? outline.data : outline.own.data;
+    layers[place.name] = SBX_TRY(
+        services.layers->get(std::move(wanted), [&](const std::shared_ptr<store::Tree>& empty) {
+          return parent.as_owner(
+              [&] { return store::copy_layer(files, place, *empty, flatten, job); });
+        }));
+    return {};
+  };
+  const Status copied = while_frozen(parent, [&](const store::Files& files) -> Status {
+    for (const store::Place& place : files.places) {
+      if (std::ranges::count(trees, place.name) != 0) SBX_TRY(copy(files, place));
+    }
+    return {};
+  });
+  if (copied) return layers;
+  return parent.close_reason() != nullptr ? parent.closed_error() : copied.error();
+}
+
+Result<volumes::ImageStack> stack_for_fork(Claim& claim) {
+  StoredFiles& files = *claim.files;
+  if (!files.with_home)
+    return invalid("home: an image's home is part of its root, which a fork takes whole");
+  auto layers = SBX_TRY(layers_of_parent(claim, tree_names(*files.parent)));
+  volumes::ImageStack stack = files.parent->volumes().stack();
+  if (is_too_deep(stack)) stack.shared.clear();
+  stack.shared.push_back(layers.at(store::kRoot));
+  files.parents_workspace = layers[store::kWorkspace];
+  files.has_workspace = files.parents_workspace != nullptr;
+  return stack;
+}
+
+}  // namespace sbx::instance

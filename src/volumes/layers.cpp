@@ -1,0 +1,78 @@
+#include "volumes/layers.hpp"
+
+#include "base/text.hpp"
+#include "limits/disk.hpp"
+
+namespace sbx::volumes {
+namespace {
+
+constexpr std::size_t kMostRecentLayers = 16;
+constexpr std::uint64_t kMostRecentBytes = std::uint64_t{8} << 30;
+
+}  // namespace
+
+std::shared_ptr<Layers::Slot> Layers::slot_for(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  if (const auto known = slots_.find(key); known != slots_.end()) return known->second;
+  std::erase_if(slots_, [](const auto& slot) {
+    const std::unique_lock idle(slot.second->making, std::try_to_lock);
+    return idle && slot.second.use_count() == 1 && slot.second->layer.expired();
+  });
+  return slots_[key] = std::make_shared<Slot>();
+}
+
+Result<SharedLayer> Layers::make_empty(Wanted wanted) {
+  if (limits::free_space(scratch_).bytes < floor_ + wanted.bytes) {
+    drop_recent();
+    return Error{Code::System,
+                 "sharing " + format_size(wanted.bytes) +
+                     " of files would leave the host less than " + format_size(floor_) + " of disk",
+                 ENOSPC, "write"};
+  }
+  const std::string path = scratch_ + "/layer-" + SBX_TRY(random_hex(8));
+  SBX_TRY(check(::mkdir(path.c_str(), 0700), "mkdir", path));
+  const auto remove = [&launcher = launcher_, &cleaners = cleaners_](const Layer* layer) {
+    // Once they have stopped, the whole scratch directory is about to go.
+    (void)cleaners.post(
+        [&launcher, owned = SharedLayer(layer)] { (void)launcher.remove_tree(owned->path); });
+  };
+  const std::shared_ptr<Layer> layer(new Layer{path}, remove);
+  wanted.access.immutable = true;
+  layer->tree = std::make_shared<store::Tree>(
+      SBX_TRY(open_at(AT_FDCWD, path, O_PATH | O_DIRECTORY)), std::move(wanted.access));
+  return SharedLayer(layer);
+}
+
+void Layers::keep_recent(const SharedLayer& layer, std::uint64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(recent_, [&](const auto& kept) { return kept.first == layer; });
+  recent_.emplace_front(layer, bytes);
+  std::size_t count = 0;
+  std::uint64_t total = 0;
+  std::erase_if(recent_, [&](const auto& kept) {
+    total += kept.second;
+    return ++count > kMostRecentLayers || (count > 1 && total > kMostRecentBytes);
+  });
+}
+
+void Layers::drop_recent() {
+  const std::lock_guard lock(mutex_);
+  recent_.clear();
+}
+
+Result<SharedLayer> Layers::get(
+    Wanted wanted, const std::function<Status(const std::shared_ptr<store::Tree>&)>& fill) {
+  const auto slot = slot_for(wanted.key);
+  const std::lock_guard making(slot->making);
+  const std::uint64_t bytes = wanted.bytes;
+  SharedLayer layer = slot->layer.lock();
+  if (!layer) {
+    layer = SBX_TRY(make_empty(std::move(wanted)));
+    SBX_TRY(fill(layer->tree));
+    slot->layer = layer;
+  }
+  keep_recent(layer, bytes);
+  return layer;
+}
+
+}  // namespace sbx::volumes

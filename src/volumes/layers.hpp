@@ -1,0 +1,63 @@
+// Directories that sandboxes share as the lower layers of their overlays: a checkpoint that has
+// been written out, or a copy of the files of a fork's parent. Nothing ever changes one.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+
+#include "link/launcher.hpp"
+#include "loop/workers.hpp"
+#include "store/tree.hpp"
+
+namespace sbx::volumes {
+
+// Its directory is removed once its last owner has gone.
+struct Layer {
+  std::string path;
+  std::shared_ptr<store::Tree> tree;
+};
+using SharedLayer = std::shared_ptr<const Layer>;
+
+// For any thread, but not within Launcher::as_owner. Its calls block.
+class Layers {
+ public:
+  struct Wanted {
+    std::string key;  // equal keys mean equal files, of one tenant
+    std::uint64_t bytes = 0;
+    store::Access access;
+  };
+
+  // The last two must outlive every layer. `floor` is the free bytes to keep for the host.
+  Layers(std::string scratch, std::uint64_t floor, const link::Launcher& launcher,
+         loop::Workers& cleaners)
+      : scratch_(std::move(scratch)), floor_(floor), launcher_(launcher), cleaners_(cleaners) {}
+
+  // Unless that layer exists, or another thread is making it, has `fill` write it into an empty
+  // tree. The last few stay for a later call even when no sandbox has them.
+  Result<SharedLayer> get(Wanted wanted,
+                          const std::function<Status(const std::shared_ptr<store::Tree>&)>& fill);
+  // Lets those go.
+  void drop_recent();
+
+ private:
+  struct Slot {
+    std::mutex making;
+    std::weak_ptr<const Layer> layer;
+  };
+  std::shared_ptr<Slot> slot_for(const std::string& key);
+  Result<SharedLayer> make_empty(Wanted wanted);
+  void keep_recent(const SharedLayer& layer, std::uint64_t bytes);
+
+  const std::string scratch_;
+  const std::uint64_t floor_;
+  const link::Launcher& launcher_;
+  loop::Workers& cleaners_;
+  std::mutex mutex_;
+  std::map<std::string, std::shared_ptr<Slot>> slots_;
+  std::list<std::pair<SharedLayer, std::uint64_t>> recent_;  // newest first, with their bytes
+};
+
+}  // namespace sbx::volumes
