@@ -21,6 +21,7 @@ configure() {
   test) options+=("${bindings[@]}") ;;
   asan) options+=("${quick[@]}" "-DSBX_SANITIZE=address,undefined") ;;
   tsan) options+=("${quick[@]}" -DSBX_SANITIZE=thread) ;;
+  files) options=(-DCMAKE_BUILD_TYPE=Debug -DCMAKE_{C,CXX}_FLAGS_DEBUG= -DSBX_UNITY=OFF) ;;
   fuzz)
     options+=("${quick[@]}" "-DSBX_SANITIZE=address,undefined" -DSBX_FUZZ=ON)
     options+=(-DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++)

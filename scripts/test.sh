@@ -81,6 +81,12 @@ test_fuzz() {
   run_ctest fuzz -L fuzz
 }
 
+# One unit for each folder would hide a file's missing include.
+test_files() {
+  setup run
+  build files sandbox
+}
+
 test_parity() {
   setup run test parity
   build test statesandbox_python
