@@ -108,9 +108,8 @@ Result<Record> Store::commit(const Owner& owner, const Reference& name, const Un
 
   std::string config = SBX_TRY(extended_config(*below, added.digest));
   Manifest manifest = SBX_TRY(Manifest::make({{}, digest_of(config), config.size()}, layers));
-  return draft->publish(owner, name,
-                        SBX_TRY(Contents::parse(std::move(manifest), std::move(config))),
-                        std::move(charges));
+  const Contents made = SBX_TRY(Contents::parse(std::move(manifest), std::move(config)));
+  return draft->publish(owner, made, {.name = name, .charges = std::move(charges)});
 }
 
 }  // namespace sbx::image

@@ -189,13 +189,13 @@ Status Draft::move_into_store() {
   });
 }
 
-Result<Record> Draft::publish(const Owner& owner, const Reference& name, const Contents& contents,
-                              Charges charges) {
+Result<Record> Draft::publish(const Owner& owner, const Contents& contents, Record record) {
   for (const std::string* document : {&contents.config, &contents.manifest.bytes}) {
     const Descriptor written = SBX_TRY(write_blob(*document));
-    charges[written.digest] = written.size;
+    record.charges[written.digest] = written.size;
   }
-  const Record record{name, contents.image.id, contents.image.digest, std::move(charges)};
+  record.id = contents.image.id;
+  record.digest = contents.image.digest;
   const std::string file = path_ + "/record";
   SBX_TRY(write_file(AT_FDCWD, file, record.encode(), 0600));
 

@@ -38,9 +38,9 @@ class Draft {
   Status unpack(const Contents& contents, const std::function<Status(std::size_t)>& await = {});
 
   Status move_into_store();
-  // Moves it into the store, and then names it. `charges` need not hold its manifest and config.
-  Result<Record> publish(const Owner& owner, const Reference& name, const Contents& contents,
-                         Charges charges);
+  // Moves it into the store, and then names it. The record needs only its name, its layers'
+  // charges and `pulled`.
+  Result<Record> publish(const Owner& owner, const Contents& contents, Record record);
 
  private:
   Draft(Store& store, const store::Job& job) : store_(store), host_(store.host_), meter_(job) {}

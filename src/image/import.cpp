@@ -190,7 +190,7 @@ Result<Record> Store::import_from(const Owner& owner, const Reference& name,
   SBX_TRY(draft->take_turn(imported.image.digest));
   draft->expect_unpacking(imported);
   SBX_TRY(draft->unpack(imported));
-  return draft->publish(owner, name, imported, std::move(charges));
+  return draft->publish(owner, imported, {.name = name, .charges = std::move(charges)});
 }
 
 }  // namespace sbx::image

@@ -129,6 +129,11 @@ Result<std::string> ImportSource::read(const std::string& path, std::uint64_t mo
 
 Result<Slice> ImportSource::whole() const {
   const auto size = static_cast<std::uint64_t>(SBX_TRY(stat_of(fd_.get())).st_size);
+  std::string last(kTarBlock, '?');
+  if (::pread(fd_.get(), last.data(), kTarBlock, static_cast<off_t>(size - kTarBlock)) < 0 ||
+      last != std::string(kTarBlock, '\0') || size % kTarBlock != 0) {
+    return store::corrupt("the tar archive is cut short");
+  }
   return Slice{SBX_TRY(duplicate(fd_.get())), 0, size};
 }
 

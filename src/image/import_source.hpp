@@ -29,8 +29,9 @@ class ImportSource {
   // It is cut just past `most` bytes.
   [[nodiscard]] Result<std::string> read(const std::string& path, std::uint64_t most) const;
 
-  // Of an archive: all of it, and the latest time of the entries that were looked at.
+  // All of an archive. No digest vouches for it, so it is Corrupt without a tar's closing block.
   [[nodiscard]] Result<Slice> whole() const;
+  // The latest time of the entries that were looked at.
   [[nodiscard]] double newest() const { return newest_; }
 
  private:

@@ -147,7 +147,7 @@ Result<Record> Store::pull(const Owner& owner, const Reference& name, const std:
   // A download that failed has cancelled the unpacking.
   SBX_TRY(downloads.outcome());
   SBX_TRY(unpacked);
-  return draft->publish(owner, name, pulled, {});
+  return draft->publish(owner, pulled, {.name = name, .pulled = true});
 }
 
 }  // namespace sbx::image

@@ -29,8 +29,8 @@ Result<std::optional<Record>> read_record(const std::string& path) {
   }
   const auto name = Reference::parse(text_member(*json, "name"));
   if (!name) return damaged();
-  Record record{
-      *name, text_member(*json, "id"), text_member(*json, "digest"), {}, path.ends_with(kListed)};
+  Record record{*name, text_member(*json, "id"),        text_member(*json, "digest"),
+                {},    member(*json, "pulled") == true, path.ends_with(kListed)};
   if (!is_digest(record.id) || !is_digest(record.digest)) return damaged();
   for (const auto& [digest, size] : member(*json, "charges").items()) {
     if (!size.is_number_unsigned()) return damaged();
@@ -52,7 +52,8 @@ std::string Record::encode() const {
                     {"name", name.full()},
                     {"id", id},
                     {"digest", digest},
-                    {"charges", charges}}) +
+                    {"charges", charges},
+                    {"pulled", pulled}}) +
          "\n";
 }
 

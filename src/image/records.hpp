@@ -18,7 +18,8 @@ struct Record {
   Reference name;
   std::string id;
   std::string digest;
-  Charges charges;  // the blobs that count against the tenant's `storage`
+  Charges charges;      // the blobs that count against the tenant's `storage`
+  bool pulled = false;  // as against imported or committed
   // Once its name is deleted or replaced, it is found only by its id, until gc.
   bool listed = true;
 

@@ -178,6 +178,14 @@ Result<image::Record> Images::pull_record(const control::Principal& caller,
                                           const image::Reference& name, const std::string& id,
                                           std::optional<image::Credentials> credentials,
                                           const store::Job& job) {
+  // Anyone may take a name on a public registry, so a tenant's pull replaces only what was pulled.
+  if (caller.tenant().name() != control::kDefaultTenant) {
+    if (auto made = SBX_TRY(store_.records_of(operators_tenant()).find(name));
+        made && !made->pulled) {
+      if (id.empty()) return std::move(*made);
+      return Error{Code::NotFound, "the operator has given that name to another image"};
+    }
+  }
   auto record = about("pull " + quote(name.familiar()),
                       store_.pull({operators_tenant()}, name, id, std::move(credentials), job));
   const control::Attempt attempt{caller, "images.pull"};

@@ -159,7 +159,9 @@ def token_issuer(folder):
         claims = {"iss": "tests", "aud": asked["service"], "nbf": now - 60, "exp": now + 600}
         claims["access"] = access if proof or name == "public" else []
         certificate = "".join((folder / "cert.pem").read_text().splitlines()[1:-1])
-        signed = encode({"typ": "JWT", "alg": "RS256", "x5c": [certificate]}) + b"." + encode(claims)
+        signed = (
+            encode({"typ": "JWT", "alg": "RS256", "x5c": [certificate]}) + b"." + encode(claims)
+        )
         signature = tool("openssl", "dgst", "-sha256", "-sign", folder / "key.pem", input=signed)
         key = "access_token" if request.body else "token"
         return request.answer(200, {key: (signed + b"." + encode(signature)).decode()})

@@ -6,12 +6,14 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from image_fixtures import busybox_layer, write_image
+from registries import images_config, scripted
 
 import statesandbox as ss
 from statesandbox._plans import block_on, call
 
 SOURCE = Path(__file__).resolve().parents[2] / "src" / "runtime"
-SCOPES = {"run", "files", "checkpoints", "network", "host", "audit"}
+SCOPES = {"run", "files", "checkpoints", "network", "host", "audit", "images"}
 
 
 def by_name(method, **arguments):
@@ -29,6 +31,7 @@ OPERATIONS = {
     "claim allow": ("run network", lambda h: h.client.sandbox(allow=["example.com"])),
     "claim checkpoint": ("run checkpoints", lambda h: h.client.sandbox(checkpoint=h.cp)),
     "claim directory": ("run host", lambda h: h.client.sandbox(directory=h.host)),
+    "claim image": ("run", lambda h: h.client.sandbox(image="own")),
     "claim mounts": ("run host", lambda h: h.client.sandbox(mounts=[ss.Mount(h.host, "/m")])),
     "claim tools": ("run host", lambda h: h.client.sandbox(tools=["bash"])),
     "claim host_ports": ("run host", lambda h: h.client.sandbox(host_ports=[9])),
@@ -71,6 +74,7 @@ OPERATIONS = {
     "fork": ("checkpoints run", lambda h: h.sb.fork()),
     "fork mounts": ("checkpoints run host", lambda h: h.sb.fork(mounts=[ss.Mount(h.host, "/m")])),
     "fork allow": ("checkpoints run network", lambda h: h.sb.fork(allow=["example.com"])),
+    "commit": ("images", lambda h: h.in_image.commit("committed")),
     "checkpoints.list": ("checkpoints", lambda h: h.client.checkpoints.list()),
     "checkpoints.get": ("checkpoints", lambda h: h.client.checkpoints.get(h.cp)),
     "checkpoints.diff": ("checkpoints", lambda h: h.client.checkpoints.diff(h.cp, h.cp)),
@@ -79,6 +83,13 @@ OPERATIONS = {
     "checkpoints.verify": ("checkpoints", lambda h: h.client.checkpoints.verify()),
     "checkpoints.delete": ("checkpoints", lambda h: h.client.checkpoints.delete(h.cp)),
     "checkpoints.gc": ("checkpoints", lambda h: h.client.checkpoints.gc()),
+    "images.pull": ("run", lambda h: h.client.images.pull(f"{h.registry}/app")),
+    "images.list": ("run", lambda h: h.client.images.list()),
+    "images.get": ("run", lambda h: h.client.images.get("own")),
+    "images.export": ("images host", lambda h: h.client.images.export("own", h.file)),
+    "images.import": ("images host", lambda h: h.client.images.import_(h.file, "again")),
+    "images.delete": ("images", lambda h: h.client.images.delete("own")),
+    "images.gc": ("images", lambda h: h.client.images.gc()),
     "workspaces.list": ("files", lambda h: h.client.workspaces.list()),
     "workspaces.delete": ("files", lambda h: h.client.workspaces.delete("kept")),
     "audit.events": ("audit", lambda h: h.client.audit.events()),
@@ -117,18 +128,34 @@ def outcomes(handles, names):
     return found
 
 
+@pytest.fixture(scope="module")
+def registry(tmp_path_factory):
+    layout = write_image(tmp_path_factory.mktemp("image") / "app", [busybox_layer()])
+    with scripted(layout) as server:
+        server.layout = layout
+        yield server
+
+
 @pytest.fixture
-def handles_of(rt, tmp_path):
+def rt(make_runtime, registry):
+    return make_runtime(images_config(registry.host))
+
+
+@pytest.fixture
+def handles_of(rt, registry, tmp_path):
     """`handles_of(token)` gives that token's handles on things that the tenant acme has."""
-    rt.tenants.create("acme", allow=["example.com"])
+    rt.tenants.create("acme", allow=["example.com"], images=[f"{registry.host}/*"])
     owner = rt.client(rt.tokens.issue("acme", SCOPES))
     owner.sandbox(workspace="kept").close()
-    sb = owner.sandbox()
+    owner.images.import_(registry.layout, "own")
+    sb, in_image = owner.sandbox(), owner.sandbox(image="own")
     things = {"cp": sb.checkpoint(), "host": tmp_path, "file": tmp_path / "exported", "port": 1}
+    things["registry"] = registry.host
 
     def make(token, can_run=True):
         client = rt.client(token)
         handles = SimpleNamespace(client=client, sb=client.get(sb.id), **things)
+        handles.in_image = client.get(in_image.id)
         if can_run:
             handles.process = handles.sb.spawn("cat", pty=(24, 80))
             handles.shell = handles.sb.shell()
@@ -192,14 +219,15 @@ def test_a_token_without_the_scope_is_forbidden(rt, handles_of, scope):
 
 def test_another_tenant_finds_nothing(rt, handles_of):
     theirs = handles_of(rt.tokens.issue("acme", SCOPES))
-    rt.tenants.create("rival")
+    rt.tenants.create("rival", images=["*"])
     rival = rt.client(rt.tokens.issue("rival", SCOPES))
     # `get` is the only way to a sandbox's handle, and so to every operation on one.
     handles = SimpleNamespace(**{**vars(theirs), "client": rival})
     by_id = ["get", "claim checkpoint", "workspaces.delete"]
     by_id += [f"checkpoints.{method}" for method in ("get", "diff", "export", "delete")]
+    by_id += [f"images.{method}" for method in ("get", "export", "delete")]
     assert outcomes(handles, by_id) == dict.fromkeys(by_id, ss.NotFound)
-    for listing in ("sandboxes", "checkpoints.list", "workspaces.list"):
+    for listing in ("sandboxes", "checkpoints.list", "images.list", "workspaces.list"):
         assert OPERATIONS[listing][1](handles) == []
         assert OPERATIONS[listing][1](theirs) != []
     assert {event.tenant for event in rival.audit.events()} == {"rival"}

@@ -48,7 +48,9 @@ def make_tar(tmp_path):
     """`make_tar(seed)` is a root with 100 kB of its own."""
 
     def make(seed):
-        (tmp_path / f"{seed}.tar").write_bytes(layer(file("f", random.Random(seed).randbytes(100_000))))
+        (tmp_path / f"{seed}.tar").write_bytes(
+            layer(file("f", random.Random(seed).randbytes(100_000)))
+        )
         return tmp_path / f"{seed}.tar"
 
     return make
@@ -67,7 +69,9 @@ def old_docker_save(path, images, **more):
         paths = [f"{number}-{at}/layer.tar" for at in range(len(layers))]
         for at, tar in enumerate(layers):
             first = layers.index(tar)
-            entries.append(file(paths[at], tar) if first == at else symlink(paths[at], f"../{paths[first]}"))
+            entries.append(
+                file(paths[at], tar) if first == at else symlink(paths[at], f"../{paths[first]}")
+            )
         entries.append(file(f"{number}.json", json.dumps(config)))
         listed.append({"Config": f"{number}.json", "RepoTags": [name], "Layers": paths})
     path.write_bytes(layer(*entries, file("manifest.json", json.dumps(listed))))
@@ -83,7 +87,9 @@ def test_every_form_of_one_image_is_imported_as_that_image(rt, layout, tmp_path)
     new = shutil.copytree(layout, tmp_path / "new")
     blobs = [manifest_of(new)["config"], *manifest_of(new)["layers"]]
     config, *layers = ("blobs/" + blob["digest"].replace(":", "/") for blob in blobs)
-    (new / "manifest.json").write_text(json.dumps([{"Config": config, "RepoTags": None, "Layers": layers}]))
+    (new / "manifest.json").write_text(
+        json.dumps([{"Config": config, "RepoTags": None, "Layers": layers}])
+    )
     (new / "index.json").write_text('{"manifests": null}')
     forms = [shutil.make_archive(new, "tar", new)]
     forms += [shutil.make_archive(layout, kind, layout) for kind in ("gztar", "xztar")]
@@ -110,14 +116,16 @@ def test_a_tar_of_a_root_has_one_id_however_it_is_compressed(rt, tmp_path, state
 def test_one_of_several_images_is_picked_by_name_or_tag(rt, layout, tmp_path):
     saved = old_docker_save(tmp_path / "saved", {"a:1": [LOWER], "b:1": [UPPER, LOWER, UPPER]})
     assert rt.images.import_(saved, "docker.io/library/b:1").user == "b:1"
-    with pytest.raises(ss.InvalidArgument, match='several images.*"a:1", "b:1"'):
+    with pytest.raises(ss.InvalidArgument, match=r'several images.*"a:1", "b:1"'):
         rt.images.import_(saved, "c:1")
     tool("umoci", "config", "--image", layout, "--tag", "second", "--config.user", "two")
     assert rt.images.import_(layout, "any:second").user == "two"
     assert rt.images.import_(layout, "any").user == ""
 
 
-def test_what_is_no_good_image_is_refused_and_leaves_nothing(make_runtime, layout, tmp_path, state_dir):
+def test_what_is_no_good_image_is_refused_and_leaves_nothing(
+    make_runtime, layout, tmp_path, state_dir
+):
     def saved(name, *layers, **more):
         return old_docker_save(tmp_path / name, {"a:1": list(layers)}, **more)
 
@@ -139,14 +147,18 @@ def test_what_is_no_good_image_is_refused_and_leaves_nothing(make_runtime, layou
         (tmp_path / "fifo", ss.InvalidArgument, "regular file"),
         (written("empty", b""), ss.InvalidArgument, "empty"),
         (written("text", b"FROM debian\n" * 100), ss.Corrupt, "not a whole tar"),
-        (written("cut", LOWER[:1025]), ss.Corrupt, "tar archive"),
+        (written("cut", LOWER[:1536]), ss.Corrupt, "cut short"),
         (written("cut.gz", gzip.compress(LOWER)[:-30]), ss.Corrupt, "decompressed"),
         (layout, ss.Corrupt, f"{digest_of(UPPER)} has the wrong digest"),
         (saved("ids", gzip.compress(LOWER), rootfs=other_ids), ss.Corrupt, "diff id"),
         (saved("cpu", LOWER, architecture="s390x"), ss.Unsupported, "s390x"),
         (saved("deep", *[UPPER] * 129), ss.InvalidArgument, "129 layers"),
         (saved("many", LOWER, many), ss.InvalidArgument, "max_layer_entries"),
-        (saved("bomb", gzip.compress(bomb.tobuf() + bytes(9 << 20))), ss.InvalidArgument, "expansion"),
+        (
+            saved("bomb", gzip.compress(bomb.tobuf() + bytes(9 << 20))),
+            ss.InvalidArgument,
+            "expansion",
+        ),
         (saved("out", LOWER, layer(file("../x"))), ss.InvalidArgument, r'layer sha256:.*"\.\./x"'),
     ]:
         with pytest.raises(error, match=expected):
@@ -296,7 +308,8 @@ def test_own_images_and_checkpoints_share_the_storage_quota(rt, make_tar, tmp_pa
 
 def test_the_libraries_are_loaded_only_for_images(host_python, make_tar):
     code = f"""
-        loaded = lambda: [name in open("/proc/self/maps").read() for name in ("libarchive", "libcurl")]
+        maps = lambda: open("/proc/self/maps").read()
+        loaded = lambda: [name in maps() for name in ("libarchive", "libcurl")]
         rt = ss.Runtime(config={images_config()})
         print(loaded())
         rt.images.import_({str(make_tar(1))!r}, "a")

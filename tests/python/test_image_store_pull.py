@@ -64,13 +64,18 @@ def real(tmp_path_factory, layout):
             "plain": {},
             "tls": {"tls": True},
             "basic": {"auth": {"htpasswd": {"realm": "r", "path": f"{folder}/htpasswd"}}},
-            "token": {"tls": True, "auth": {"token": {**token, "rootcertbundle": f"{folder}/cert.pem"}}},
+            "token": {
+                "tls": True,
+                "auth": {"token": {**token, "rootcertbundle": f"{folder}/cert.pem"}},
+            },
         }
         hosts = {k: stack.enter_context(docker_registry(folder, **v)) for k, v in kinds.items()}
         for name in ("private:1", "public:1"):
             push(layout, f"{hosts['plain']}/{name}")
         ca_file = str(folder / "cert.pem")
-        config = images_config(hosts["plain"], hosts["basic"], issuer.host, network={"ca_file": ca_file})
+        config = images_config(
+            hosts["plain"], hosts["basic"], issuer.host, network={"ca_file": ca_file}
+        )
         yield SimpleNamespace(**hosts, ca_file=ca_file, config=config)
 
 
@@ -103,7 +108,9 @@ def asked_for(server, digest):
         (["--dest-compress-format=zstd"], "tar+zstd"),
     ],
 )
-def test_each_format_is_pulled_by_tag_and_digest(make_runtime, real, state_dir, tmp_path, options, layer_type):
+def test_each_format_is_pulled_by_tag_and_digest(
+    make_runtime, real, state_dir, tmp_path, options, layer_type
+):
     repository = f"{real.plain}/{layer_type.replace('+', '-')}"
     layout = write_image(tmp_path / "image", [layer(file("f", layer_type))], WorkingDir="/w")
     push(layout, repository, *options)
@@ -147,7 +154,10 @@ def test_credentials_are_needed_and_never_shown(make_runtime, real, state_dir, k
     pulls = rt.audit.events(action="images.pull")
     assert [event.outcome for event in pulls] == ["error", "error", "ok"]
     assert pulls[-1].detail == {"name": name, "digest": image.digest}
-    written = [path.read_text() for path in (*state_dir.glob("audit/*"), *state_dir.glob("tenants/*/images/*"))]
+    written = [
+        path.read_text()
+        for path in (*state_dir.glob("audit/*"), *state_dir.glob("tenants/*/images/*"))
+    ]
     everything = "".join([*written, str(refused.value), str(malformed.value)])
     assert "hunter2" not in everything and LOGIN[:12] not in everything
 
@@ -165,7 +175,9 @@ def test_dockers_configuration_gives_credentials(make_runtime, real, docker_conf
     for name, (user, secret) in answers.items():
         helper = docker_config.with_name(f"docker-credential-{name}")
         answer = json.dumps({"Username": user, "Secret": secret})
-        helper.write_text(f'#!/bin/sh\n[ "$1 $(cat)" = "get {real.token}" ] && printf %s \'{answer}\'\n')
+        helper.write_text(
+            f'#!/bin/sh\n[ "$1 $(cat)" = "get {real.token}" ] && printf %s \'{answer}\'\n'
+        )
         helper.chmod(0o755)
     monkeypatch.setenv("PATH", f"{docker_config.parent}:{os.environ['PATH']}")
     rt = make_runtime(real.config)
@@ -189,7 +201,9 @@ def test_dockers_configuration_gives_credentials(make_runtime, real, docker_conf
 
 
 def test_a_mirror_is_asked_instead_with_its_own_credentials(make_runtime, server, docker_config):
-    server.script = lambda r: not r.headers["Authorization"] and r.answer(401, WWW_Authenticate="Basic")
+    server.script = lambda r: (
+        not r.headers["Authorization"] and r.answer(401, WWW_Authenticate="Basic")
+    )
     docker_config.write_text(json.dumps({"auths": {server.host: {"auth": LOGIN}}}))
     config = images_config(server.host, mirrors={"docker.io": f"{server.host}/hub"})
     # Were the mirror passed over, the pull would still stay on the loopback.
@@ -239,7 +253,9 @@ def test_credentials_follow_a_redirect_only_to_the_same_origin(make_runtime, rt,
 
         # Nor is the other host's own challenge answered.
         rt = make_runtime(images_config(server.host, storage.host))
-        storage.script = lambda r: r.answer(401, WWW_Authenticate=f'Bearer realm="http://{storage.host}"')
+        storage.script = lambda r: r.answer(
+            401, WWW_Authenticate=f'Bearer realm="http://{storage.host}"'
+        )
         with pytest.raises(ss.Unauthenticated, match=storage.host):
             rt.images.pull(server.name, auth=(USER, PASSWORD))
         storage.script = None
@@ -270,7 +286,9 @@ def test_a_token_that_runs_out_is_replaced(rt, server):
             return request.answer(200, {"token": issued[-1]})
         good = ["Bearer t1"] if server.large in request.path else ["Bearer t0", "Bearer t1"]
         if request.headers["Authorization"] not in good:
-            return request.answer(401, WWW_Authenticate=f'Bearer realm="http://{server.host}/token"')
+            return request.answer(
+                401, WWW_Authenticate=f'Bearer realm="http://{server.host}/token"'
+            )
 
     server.script = script
     rt.images.pull(server.name)
@@ -292,7 +310,11 @@ def test_a_busy_registry_and_a_broken_connection_are_tried_again(rt, server, res
     seen = []
     image = rt.images.pull(server.name, on_progress=seen.append)
     assert [r.headers["Range"] for r in asked_for(server, server.large)] == [None, "bytes=100000-"]
-    assert (seen[-1].phase, seen[-1].done, seen[-1].total) == ("pull", 2 * image.size, 2 * image.size)
+    assert (seen[-1].phase, seen[-1].done, seen[-1].total) == (
+        "pull",
+        2 * image.size,
+        2 * image.size,
+    )
 
 
 def test_tries_come_to_an_end(make_runtime, server):
@@ -301,7 +323,7 @@ def test_tries_come_to_an_end(make_runtime, server):
     with pytest.raises(ss.Busy, match="429"):
         rt.images.pull(server.name)
     server.script = lambda request: not request.rfile.read(1)
-    with pytest.raises(ss.Timeout, match="stalled"):
+    with pytest.raises(TimeoutError, match="stalled"):
         rt.images.pull(server.name)
     assert len(server.requests) == 1 + 5
 
@@ -314,7 +336,9 @@ def test_wrong_bytes_are_refused_and_leave_nothing(rt, server, layout, state_dir
         (server.large, lambda data: data[:-512], "wrong size"),
         (config, lambda data: data.replace(b'"app"', b'"bad"'), "wrong digest"),
     ]:
-        server.script = lambda r, d=digest, c=change: d in r.path and r.answer(200, c(server.blob(r)))
+        server.script = lambda r, d=digest, c=change: (
+            d in r.path and r.answer(200, c(server.blob(r)))
+        )
         with pytest.raises(ss.Corrupt, match=f"{digest} has the {expected}"):
             rt.images.pull(server.name)
     server.script = lambda request: request.answer(200, manifest_of(layout) | {"another": 1})
@@ -330,7 +354,9 @@ def test_an_index_gives_this_platform(rt, server, layout):
     (ours,) = json.loads((layout / "index.json").read_text())["manifests"]
     config = manifest_of(layout)["config"]["digest"].replace(":", "/")
     platform = json.loads((layout / "blobs" / config).read_text())
-    entries = [{**ours, "digest": server.large, "platform": {"os": "linux", "architecture": "s390x"}}]
+    entries = [
+        {**ours, "digest": server.large, "platform": {"os": "linux", "architecture": "s390x"}}
+    ]
     index = {"schemaVersion": 2, "manifests": entries}
     server.script = lambda request: request.path.endswith("/1") and request.answer(200, index)
     with pytest.raises(ss.Unsupported, match="linux/s390x"):
@@ -373,7 +399,9 @@ def test_a_cancelled_pull_ends_at_once_and_leaves_nothing(server, state_dir, eve
     async def main():
         async with aio.Runtime(state_dir, images_config(server.host)) as rt:
             pull = asyncio.ensure_future(rt.images.pull(server.name))
-            await asyncio.to_thread(eventually, lambda: list(state_dir.glob("scratch/*/*/*/upper/lower")))
+            await asyncio.to_thread(
+                eventually, lambda: list(state_dir.glob("scratch/*/*/*/upper/lower"))
+            )
             pull.cancel()
             await asyncio.to_thread(eventually, lambda: not stored_files(state_dir), 5)
             assert await rt.images.list() == []
@@ -415,3 +443,36 @@ def test_a_tenant_pulls_only_what_its_patterns_match(rt, server):
     assert rt.images.list() == [] and [client.images.pull(server.name)] == rt.images.list()
     events = rt.audit.events(tenant="acme", action="images.pull")
     assert [event.outcome for event in events] == ["denied", "ok"]
+
+
+def test_a_tenants_pull_does_not_replace_what_the_operator_made(rt, server, busybox_image):
+    made = rt.images.import_(busybox_image, server.name)
+    rt.tenants.create("acme", images=["*"])
+    client = rt.client(rt.tokens.issue("acme", ["run"]))
+    assert client.images.pull(server.name) == made and server.requests == []
+    assert rt.images.pull(server.name) != made
+
+
+def test_a_claim_pulls_as_told_and_a_checkpoint_only_its_own_image(
+    make_runtime, busybox_image, layout, tmp_path
+):
+    with scripted(busybox_image) as server, scripted(layout) as moved:
+        config, name = images_config(server.host, moved.host), f"{server.host}/busybox:1"
+        rt = make_runtime(config)
+        with pytest.raises(ss.NotFound, match="pull it or import it"):
+            rt.sandbox(image=name, pull="never")
+        for pull, asked in [("missing", 1), ("missing", 1), ("never", 1), ("always", 2)]:
+            sb = rt.sandbox(image=name, pull=pull)
+            assert len(asked_for(server, "/manifests/")) == asked
+        assert len(rt.audit.events(action="images.pull")) == 2
+        sb.run("echo saved >/note", check=True)
+        rt.checkpoints.export(sb.checkpoint(), tmp_path / "bundle")
+
+        with ss.Runtime(tmp_path / "elsewhere", config) as other:
+            saved = other.checkpoints.import_(tmp_path / "bundle")
+            server.script = lambda request: request.answer(200, moved.blob(request))
+            with pytest.raises(ss.NotFound, match="now leads to another image"):
+                other.sandbox(checkpoint=saved)
+            assert other.images.list() == []
+            server.script = None
+            assert other.sandbox(checkpoint=saved).run("cat /note").stdout == "saved\n"
