@@ -2,7 +2,8 @@
 import assert from "node:assert/strict";
 import { AsyncLocalStorage } from "node:async_hooks";
 import { randomBytes } from "node:crypto";
-import { getEventListeners } from "node:events";
+import { getEventListeners, once } from "node:events";
+import { createServer } from "node:http";
 import { test } from "node:test";
 
 import { eventually, openRuntime, openSandbox, SMALL_POOL, ss, tempDir } from "./support.mjs";
@@ -239,4 +240,26 @@ test("a long call reports its progress", async (t) => {
   const seen = [];
   await sb.checkpoint({ onProgress: (progress) => seen.push(progress) });
   assert.deepEqual(Object.keys(seen[0]).sort(), ["done", "phase", "total"]);
+});
+
+test("a pull logs in with an object or a pair, and no error shows the password", async (t) => {
+  const logins = [];
+  const registry = createServer(({ headers: { authorization } }, response) => {
+    if (authorization) logins.push(atob(authorization.replace("Basic ", "")));
+    response.writeHead(authorization ? 404 : 401, { "WWW-Authenticate": 'Basic realm="test"' });
+    response.end();
+  }).listen(0, "127.0.0.1");
+  t.after(() => registry.close());
+  await once(registry, "listening");
+  const address = `127.0.0.1:${registry.address().port}`;
+  const rt = await openRuntime(t, { ...SMALL_POOL, images: { insecure: [address] } });
+  const pull = (auth) => rt.images.pull(`${address}/absent:1`, { auth });
+
+  await assert.rejects(pull({ username: "a", password: "one" }), ss.NotFound);
+  await assert.rejects(pull(["b", "two"]), ss.NotFound);
+  assert.deepEqual([...new Set(logins)], ["a:one", "b:two"]);
+  await assert.rejects(
+    pull("c:three"),
+    (error) => error instanceof ss.InvalidArgument && !error.message.includes("three"),
+  );
 });

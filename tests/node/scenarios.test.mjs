@@ -1,5 +1,6 @@
 // Runs the list in tests/scenarios, which Python and asyncio run too.
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { test } from "node:test";
@@ -36,6 +37,10 @@ class Player {
     if ("$" in value) return this.lookUp(value.$);
     if ("$hex" in value) return Buffer.from(value.$hex, "hex");
     if ("$temp" in value) return join(this.temp, value.$temp);
+    if ("$root" in value) {
+      execFileSync(join(FOLDER, "root.sh"), [join(this.temp, value.$root)]);
+      return join(this.temp, value.$root);
+    }
     if ("$collect" in value) {
       this.names[value.$collect] = "";
       return (text) => (this.names[value.$collect] += text);

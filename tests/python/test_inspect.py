@@ -53,6 +53,20 @@ def test_self_checks_that_need_a_second_user_are_refused(name):
         asyncio.run(in_a_sample(getattr(self_check, name)))
 
 
+def test_in_an_image_each_call_takes_a_user(busybox_image):
+    with ss.Runtime() as rt:
+        image = rt.images.import_(busybox_image, "inspect:1")
+
+    async def check(environment):
+        await environment.write_file("~/f", "mine", user="app")
+        assert await environment.read_file("~/f", user="app") == "mine"
+        assert (await environment.exec(["sh", "-c", "cat ~/f"], user="app")).stdout == "mine"
+        with pytest.raises(util.SandboxUserUnsupportedError, match="stranger"):
+            await environment.exec(["true"], user="stranger")
+
+    asyncio.run(in_a_sample(check, image=image, pull="never"))
+
+
 def test_failures_arrive_in_inspects_terms():
     async def check(environment):
         missing = await environment.exec(["no-such-program"])

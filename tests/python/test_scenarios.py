@@ -5,6 +5,7 @@ import errno
 import functools
 import inspect
 import json
+import subprocess
 import time
 from pathlib import Path
 
@@ -54,6 +55,10 @@ class Player:
         self.names[name] = ""
         return lambda text: self.names.update({name: self.names[name] + text})
 
+    def make_root(self, name):
+        subprocess.run([FOLDER / "root.sh", self.temp / name], check=True)
+        return str(self.temp / name)
+
     def resolve(self, value):
         if isinstance(value, list):
             return [self.resolve(item) for item in value]
@@ -63,6 +68,7 @@ class Player:
             "$": self.look_up,
             "$hex": bytes.fromhex,
             "$temp": lambda name: str(self.temp / name),
+            "$root": self.make_root,
             "$collect": self.collector,
         }
         for key in special.keys() & value.keys():

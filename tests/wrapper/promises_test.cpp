@@ -59,6 +59,18 @@ TEST_CASE_FIXTURE(Opened, "a struct may be longer, if what it adds is zero") {
   CHECK(with_size(SIZE_MAX) == SBX_INVALID_ARGUMENT);
 }
 
+TEST_CASE_FIXTURE(Opened, "a struct from before `user` is read only as far as its size") {
+  sbx_command command{.struct_size = sizeof command, .script = "true", .user = "root"};
+  sbx_file_request request{
+      .struct_size = sizeof request, .action = SBX_FILE_EXISTS, .path = "f", .user = "root"};
+  CHECK(code_of(sbx_run_start, box.get(), &command) == SBX_UNSUPPORTED);
+  CHECK(code_of(sbx_file_start, box.get(), &request) == SBX_UNSUPPORTED);
+  command.struct_size = offsetof(sbx_command, user);
+  request.struct_size = offsetof(sbx_file_request, user);
+  CHECK(code_of(sbx_run_start, box.get(), &command) == SBX_OK);
+  CHECK(code_of(sbx_file_start, box.get(), &request) == SBX_OK);
+}
+
 TEST_CASE_FIXTURE(Opened, "an impossible size or time is the caller's fault") {
   const sandbox::Process process = box.spawn(Command::program({"sleep", "60"}));
   for (const char* data : {"x", static_cast<const char*>(nullptr)}) {

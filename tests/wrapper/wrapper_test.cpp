@@ -45,6 +45,49 @@ TEST_CASE_FIXTURE(Wrapped, "a sandbox gives the warnings of its claim") {
   CHECK(sbx_sandbox_warning(nullptr, 0) == nullptr);
 }
 
+TEST_CASE_FIXTURE(Wrapped, "a step and a cell take no user of their own") {
+  Command step = Command::script("1");
+  step.user = "agent";
+  CHECK(contains(thrown_by([&] { box.session("shell").run(step); }).what(), "takes no user"));
+  CHECK(contains(thrown_by([&] { box.run_code("python", step); }).what(), "takes no user"));
+  CHECK(thrown_by([&] { box.session("shell", "root"); }).code() == SBX_UNSUPPORTED);
+}
+
+TEST_CASE_FIXTURE(Wrapped, "an image is imported, used by two users, committed and exported") {
+  sbx::test::output_of(box, R"(mkdir -p root/{bin,etc,root,app} && chmod 777 root/app &&
+    cp /bin/busybox root/bin/sh && printf '%s\n' root:x:0:0::/root: app:x:7:7::/app: >root/etc/passwd &&
+    tar cf root.tar --owner=0 --group=0 -C root .)");
+  const sbx::test::TempDir folder;
+  const std::string path = folder.path() + "/a \"root\"\n\\.tar";
+  box.files().download("root.tar", path);
+  sandbox::Images images = runtime.images();
+  const std::string imported = images.import_from(path, "small:1");
+  CHECK(images.get("small:1") == imported);
+  CHECK(images.list() == "[" + imported + "]");
+
+  {
+    sandbox::Sandbox inside =
+        runtime.claim(R"({"image": "small:1", "pull": "never"})", [](const sandbox::Event&) {});
+    inside.files("app").write("~/note", "kept");
+    CHECK(inside.files().read("/app/note") == "kept");
+    Command command = Command::script("echo $HOME");
+    CHECK(inside.run(command).out() == "/root\n");
+    command.user = "app";
+    CHECK(inside.run(command).out() == "/app\n");
+    CHECK(contains(inside.commit("mine:1"), "mine:1"));
+  }
+  images.export_to("mine:1", path);
+  images.remove("mine:1");
+  CHECK(thrown_by([&] { images.get("mine:1"); }).code() == SBX_NOT_FOUND);
+  CHECK(images.gc() > 0);
+  images.import_from(path, "back:1");
+  CHECK(runtime.claim(R"({"image": "back:1", "pull": "never"})").files().exists("/app/note"));
+
+  // The name is read after the credentials, so those were well formed.
+  const auto bad_name = thrown_by([&] { images.pull("127.0.0.1:1/Not A Name", {{"me", "\"\\"}}); });
+  CHECK(contains(bad_name.what(), "Not A Name"));
+}
+
 TEST_CASE_FIXTURE(Wrapped, "a listener gets each stream's output") {
   std::map<int, std::string> seen;
   const auto listen = [&](const sandbox::Event& event) { seen[event->stream] += event.data(); };
