@@ -50,9 +50,11 @@
     <elf-symbol name='sbx_sandbox_get' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_sandbox_id' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_sandbox_warm' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sbx_sandbox_warning' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_session_close_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_session_free' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_session_interrupt_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sbx_session_open_as_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_session_open_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_session_run_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_session_spawn_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -72,6 +74,7 @@
     <elf-symbol name='offset_of_sbx_command_script' size='9' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='offset_of_sbx_command_struct_size' size='1' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='offset_of_sbx_command_timeout' size='57' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='offset_of_sbx_command_user' size='81' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='offset_of_sbx_event_data' size='25' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='offset_of_sbx_event_error' size='65' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='offset_of_sbx_event_json' size='49' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -91,6 +94,7 @@
     <elf-symbol name='offset_of_sbx_file_request_path' size='17' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='offset_of_sbx_file_request_size' size='41' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='offset_of_sbx_file_request_struct_size' size='1' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='offset_of_sbx_file_request_user' size='65' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='offset_of_sbx_output_data' size='1' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='offset_of_sbx_output_size' size='9' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='offset_of_sbx_output_text' size='17' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -124,6 +128,7 @@
     <elf-symbol name='type_of_sbx_command_script' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='type_of_sbx_command_struct_size' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='type_of_sbx_command_timeout' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='type_of_sbx_command_user' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='type_of_sbx_event_data' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='type_of_sbx_event_error' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='type_of_sbx_event_json' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -143,6 +148,7 @@
     <elf-symbol name='type_of_sbx_file_request_path' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='type_of_sbx_file_request_size' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='type_of_sbx_file_request_struct_size' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='type_of_sbx_file_request_user' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='type_of_sbx_output_data' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='type_of_sbx_output_size' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='type_of_sbx_output_text' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -294,6 +300,9 @@
     <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='56' id='4e02d0a6'>
       <subrange length='7' type-id='f0981eeb' id='16fc326e'/>
     </array-type-def>
+    <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='648' id='a6622bc0'>
+      <subrange length='81' type-id='f0981eeb' id='70147348'/>
+    </array-type-def>
     <array-type-def dimensions='1' type-id='a84c031d' size-in-bits='64' id='8e100159'>
       <subrange length='8' type-id='f0981eeb' id='56e0c0b1'/>
     </array-type-def>
@@ -303,7 +312,7 @@
     <type-decl name='double' size-in-bits='64' id='a0eb0f08'/>
     <type-decl name='int' size-in-bits='32' id='95e97e5e'/>
     <type-decl name='long int' size-in-bits='64' id='95e97e5f'/>
-    <class-decl name='sbx_command' size-in-bits='640' is-struct='yes' visibility='default' id='d1369bba'>
+    <class-decl name='sbx_command' size-in-bits='704' is-struct='yes' visibility='default' id='d1369bba'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -340,6 +349,9 @@
       <data-member access='public' layout-offset-in-bits='624'>
         <var-decl name='pty_cols' type-id='149c6638' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='user' type-id='80f4b756' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='sbx_event' size-in-bits='576' is-struct='yes' visibility='default' id='27925c37'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -373,7 +385,7 @@
         <var-decl name='error' type-id='92d0d034' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='sbx_file_request' size-in-bits='512' is-struct='yes' visibility='default' id='bbca4e55'>
+    <class-decl name='sbx_file_request' size-in-bits='576' is-struct='yes' visibility='default' id='bbca4e55'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='struct_size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -400,6 +412,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='448'>
         <var-decl name='mode' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='user' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='sbx_output' size-in-bits='320' is-struct='yes' visibility='default' id='a67f464c'>
@@ -694,6 +709,11 @@
       <parameter type-id='e9a084af'/>
       <return type-id='95e97e5e'/>
     </function-decl>
+    <function-decl name='sbx_sandbox_warning' mangled-name='sbx_sandbox_warning' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_sandbox_warning'>
+      <parameter type-id='e9a084af'/>
+      <parameter type-id='9c313c2d'/>
+      <return type-id='80f4b756'/>
+    </function-decl>
     <function-decl name='sbx_sandbox_close_reason' mangled-name='sbx_sandbox_close_reason' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_sandbox_close_reason'>
       <parameter type-id='e9a084af'/>
       <return type-id='80f4b756'/>
@@ -822,6 +842,14 @@
     </function-decl>
     <function-decl name='sbx_session_open_start' mangled-name='sbx_session_open_start' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_session_open_start'>
       <parameter type-id='a4670e3a'/>
+      <parameter type-id='80f4b756'/>
+      <parameter type-id='e0b7bbee'/>
+      <parameter type-id='4b446d01'/>
+      <return type-id='bd44fe75'/>
+    </function-decl>
+    <function-decl name='sbx_session_open_as_start' mangled-name='sbx_session_open_as_start' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_session_open_as_start'>
+      <parameter type-id='a4670e3a'/>
+      <parameter type-id='80f4b756'/>
       <parameter type-id='80f4b756'/>
       <parameter type-id='e0b7bbee'/>
       <parameter type-id='4b446d01'/>
@@ -998,6 +1026,8 @@
     <var-decl name='type_of_sbx_command_pty_rows' type-id='149c6638' mangled-name='type_of_sbx_command_pty_rows' visibility='default' elf-symbol-id='type_of_sbx_command_pty_rows'/>
     <var-decl name='offset_of_sbx_command_pty_cols' type-id='8a66a65d' mangled-name='offset_of_sbx_command_pty_cols' visibility='default' elf-symbol-id='offset_of_sbx_command_pty_cols'/>
     <var-decl name='type_of_sbx_command_pty_cols' type-id='149c6638' mangled-name='type_of_sbx_command_pty_cols' visibility='default' elf-symbol-id='type_of_sbx_command_pty_cols'/>
+    <var-decl name='offset_of_sbx_command_user' type-id='a6622bc0' mangled-name='offset_of_sbx_command_user' visibility='default' elf-symbol-id='offset_of_sbx_command_user'/>
+    <var-decl name='type_of_sbx_command_user' type-id='80f4b756' mangled-name='type_of_sbx_command_user' visibility='default' elf-symbol-id='type_of_sbx_command_user'/>
     <var-decl name='offset_of_sbx_file_request_struct_size' type-id='89feb1ec' mangled-name='offset_of_sbx_file_request_struct_size' visibility='default' elf-symbol-id='offset_of_sbx_file_request_struct_size'/>
     <var-decl name='type_of_sbx_file_request_struct_size' type-id='b59d7dce' mangled-name='type_of_sbx_file_request_struct_size' visibility='default' elf-symbol-id='type_of_sbx_file_request_struct_size'/>
     <var-decl name='offset_of_sbx_file_request_action' type-id='4a11d4e4' mangled-name='offset_of_sbx_file_request_action' visibility='default' elf-symbol-id='offset_of_sbx_file_request_action'/>
@@ -1016,5 +1046,7 @@
     <var-decl name='type_of_sbx_file_request_offset' type-id='9c313c2d' mangled-name='type_of_sbx_file_request_offset' visibility='default' elf-symbol-id='type_of_sbx_file_request_offset'/>
     <var-decl name='offset_of_sbx_file_request_mode' type-id='a4922bf1' mangled-name='offset_of_sbx_file_request_mode' visibility='default' elf-symbol-id='offset_of_sbx_file_request_mode'/>
     <var-decl name='type_of_sbx_file_request_mode' type-id='9c313c2d' mangled-name='type_of_sbx_file_request_mode' visibility='default' elf-symbol-id='type_of_sbx_file_request_mode'/>
+    <var-decl name='offset_of_sbx_file_request_user' type-id='5ddd38d2' mangled-name='offset_of_sbx_file_request_user' visibility='default' elf-symbol-id='offset_of_sbx_file_request_user'/>
+    <var-decl name='type_of_sbx_file_request_user' type-id='80f4b756' mangled-name='type_of_sbx_file_request_user' visibility='default' elf-symbol-id='type_of_sbx_file_request_user'/>
   </abi-instr>
 </abi-corpus>
