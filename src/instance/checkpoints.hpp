@@ -14,7 +14,7 @@ namespace sbx::instance {
 // Used by one call at a time: the claim, and then whichever has the sandbox's exclusive turn.
 struct StoredFiles {
   std::map<std::string, std::shared_ptr<store::Tree>> trees;  // by name; each opened at first use
-  std::vector<std::shared_ptr<store::Tree>> image_layers;  // once one of their hard links changes
+  std::vector<std::shared_ptr<store::Tree>> image_layers;     // searched once a hard link changes
   std::unique_ptr<volumes::Workspace> workspace;
   // The checkpoint or sandbox that its files were last equal to, which a spare is matched by.
   std::string origin;

@@ -111,10 +111,8 @@ Result<std::vector<Fd>> open_views(Sandbox& sandbox, store::Place& root) {
   if (!index) return index.error().number == ENOENT ? Result(std::move(views)) : index.error();
   root.index = views.emplace_back(index.take()).get();
   auto& layers = sandbox.stored_files().image_layers;
-  // Its entry "incompat" only says that the overlay is volatile.
-  const auto linked = SBX_TRY(list_directory(root.index));
-  if (layers.empty() &&
-      std::ranges::any_of(linked, [](const auto& entry) { return entry.type != DT_DIR; })) {
+  // Even if the index is empty now: copying up a renamed directory can add to it.
+  if (layers.empty()) {
     std::vector<std::shared_ptr<store::Tree>> opened;
     for (const std::string& layer : volumes.stack().image->layers)
       opened.push_back(SBX_TRY(sandbox.services().roots->tree_of(layer)));

@@ -1,5 +1,7 @@
 #include "store/copy_up.hpp"
 
+#include <dirent.h>
+
 #include <array>
 #include <set>
 
@@ -80,9 +82,10 @@ Result<bool> copy_up_links(const Model& overlay, const Place& place, Model& uppe
                            const std::vector<Model*>& below, Meter& meter) {
   const Fd index = SBX_TRY(open_at(place.index, ".", O_RDONLY | O_DIRECTORY));
   std::vector<DirectoryEntry> entries = SBX_TRY(list_directory(index.get()));
-  // overlayfs keeps its temporary files here too.
+  // overlayfs keeps its temporary files, and the mark of a volatile mount, here too.
   std::erase_if(entries, [&](const DirectoryEntry& entry) {
-    return entry.name.starts_with('#') || upper.settled_links.contains(entry.name);
+    return entry.type == DT_DIR || entry.name.starts_with('#') ||
+           upper.settled_links.contains(entry.name);
   });
   if (entries.empty()) return false;
   std::set<Time> times;
