@@ -2,51 +2,31 @@
 
 # ruff: noqa: F811 (a test names the fixtures that come from test_cli)
 
-import base64
-import http.server
 import io
 import json
-import threading
 
 import pytest
 from image_fixtures import busybox_layer, layer, symlink, write_image
 from mcp_client import over_stdio, pictures, say
+from registries import LOGIN, PASSWORD, USER, images_config, scripted
 from test_cli import cli, start, terminal  # noqa: F401
 
 import statesandbox as ss
 
-LOGIN = base64.b64encode(b"ci:open sesame").decode()
-
 
 @pytest.fixture
 def registry(busybox_image, tmp_path, monkeypatch):
-    """Serves BusyBox to LOGIN. Gives its name, and a configuration file that lets it be pulled."""
-    (manifest,) = json.loads((busybox_image / "index.json").read_text())["manifests"]
+    """Serves BusyBox to USER. Gives its name, and a configuration file that lets it be pulled."""
 
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            wanted = self.path.rpartition("/")[2]
-            digest = wanted if wanted.startswith("sha256:") else manifest["digest"]
-            known = self.headers["Authorization"] == f"Basic {LOGIN}"
-            body = (busybox_image / "blobs" / digest.replace(":", "/")).read_bytes() * known
-            self.send_response(200 if known else 401)
-            self.send_header("WWW-Authenticate", 'Basic realm="test"')
-            self.send_header("Content-Type", manifest["mediaType"])
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-        def log_message(self, *arguments):
-            pass
+    def challenge(request):
+        known = request.headers["Authorization"] == f"Basic {LOGIN}"
+        return not known and request.answer(401, WWW_Authenticate='Basic realm="test"')
 
     monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        address = f"127.0.0.1:{server.server_port}"
-        config = tmp_path / "runtime.toml"
-        config.write_text(f'[images]\ninsecure = ["{address}"]\n[pools.default]\nmin = 0\n')
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield f"{address}/team/box:1", config
-        server.shutdown()
+    with scripted(busybox_image, challenge) as server:
+        config = tmp_path / "runtime.json"
+        config.write_text(json.dumps(images_config(server.host)))
+        yield f"{server.host}/team/box:1", config
 
 
 def log_in_with_docker(name, config):
@@ -58,12 +38,12 @@ def test_pull_takes_a_pair_or_a_dict_and_a_claim_reports_its_pull(registry, make
     name, config = registry
     rt = make_runtime(config)
     with pytest.raises(ss.SandboxError):
-        rt.images.pull(name, ("ci", "wrong"))
+        rt.images.pull(name, (USER, "wrong"))
     with pytest.raises(ss.InvalidArgument, match="auth") as refusal:
-        rt.images.pull(name, "ci:open sesame")
-    assert "sesame" not in str(refusal.value)
-    image = rt.images.pull(name, ("ci", "open sesame"))
-    assert {rt.images.pull(name, {"username": "ci", "password": "open sesame"})} == {image}
+        rt.images.pull(name, f"{USER}:{PASSWORD}")
+    assert PASSWORD not in str(refusal.value)
+    image = rt.images.pull(name, (USER, PASSWORD))
+    assert {rt.images.pull(name, {"username": USER, "password": PASSWORD})} == {image}
 
     rt.images.delete(image)
     rt.images.gc()
@@ -77,10 +57,10 @@ def test_the_command_pulls_with_a_password_from_stdin(cli, registry):
     name, config = registry
     pull = ["image", "pull", "--config", config, name]
     cli(*pull, status=125)
-    assert "--password-stdin" in cli(*pull, "--username", "ci", status=2).stderr
-    login = [*pull, "--username", "ci", "--password-stdin"]
+    assert "--password-stdin" in cli(*pull, "--username", USER, status=2).stderr
+    login = [*pull, "--username", USER, "--password-stdin"]
     assert "no password" in cli(*login, status=2).stderr
-    assert cli(*login, input="open sesame\n").stdout == f"{name}\n"
+    assert cli(*login, input=PASSWORD + "\n").stdout == f"{name}\n"
 
 
 def test_run_pulls_with_dockers_credentials_and_draws_a_bar(start, terminal, registry):

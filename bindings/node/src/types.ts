@@ -281,7 +281,7 @@ export interface Image {
 }
 
 export interface PullOptions extends LongCallOptions {
-  /** The operator's default is Docker's config.json. */
+  /** The default comes from Docker's config.json. */
   auth?:
     { username: string; password: string } | readonly [username: string, password: string] | null;
 }

@@ -117,7 +117,7 @@ class ImagesBase(Service):
     ) -> Plan[Image]:
         """Fetches an image from its registry, by a name as Docker spells it.
 
-        `auth` is a username and a password. The operator's default is Docker's config.json.
+        `auth` is a username and a password. The default comes from Docker's config.json.
         """
         given = {} if auth is None else {"auth": _credentials(auth)}
         return Image((yield from self._call("images.pull", on_progress, name=name, **given)))
