@@ -40,15 +40,13 @@ make_root() {
   local own_mounts=()
   # For other users, mmdebstrap makes a namespace itself, or else mounts nothing.
   if ((EUID == 0)); then own_mounts=(unshare --mount --propagation private); fi
-  # As in Docker's Debian images, packages start no services and bring no manuals.
+  # As in slim container images, packages bring no manuals, and dpkg does not sync.
   # shellcheck disable=SC2016
   TMPDIR=$work "${own_mounts[@]}" mmdebstrap --variant=apt --logfile="$work/$1.log" \
     --hook-dir=/usr/share/mmdebstrap/hooks/merged-usr --dpkgopt=force-unsafe-io \
     --dpkgopt='path-exclude=/usr/share/'{doc,info,locale,man}'/*' \
     --dpkgopt='path-include=/usr/share/man/man[1-9]' \
     --dpkgopt='path-include=/usr/share/locale/locale.alias' \
-    --customize-hook='cd "$1" && printf "#!/bin/sh\nexit 101\n" >usr/sbin/policy-rc.d' \
-    --customize-hook='cd "$1" && chmod 755 usr/sbin/policy-rc.d' \
     --customize-hook='cd "$1" && rm -f var/lib/apt/lists/*_* etc/resolv.conf etc/hostname' \
     --customize-hook='cd "$1" && : >etc/apt/sources.list' \
     "${@:2}" '' "$work/$1.tar" "deb [trusted=yes] copy://$work/apt ./" </dev/null ||

@@ -117,11 +117,11 @@ class Worker:
     """The process that is one host. It starts at first use, and again after an interruption."""
 
     def __init__(self, name):
-        self.name, self._process = name, None
+        self.name, self._process, self._removals = name, None, []
 
     @contextlib.contextmanager
     def host(self):
-        """A Host with a new folder, which is removed afterwards."""
+        """A Host with a new folder, which is removed in the background: that can take seconds."""
         folder = Path(tempfile.mkdtemp(prefix=f"sbx-{self.name}-"))
         remove = ["sh", "-c", 'rm -rf "$0" 2>/dev/null || { chmod -R u+rwX "$0" && rm -rf "$0"; }']
         if os.geteuid() == 0:
@@ -131,7 +131,7 @@ class Worker:
         try:
             yield Host(self.name, folder, self)
         finally:
-            subprocess.run([*remove, folder], check=True)
+            self._removals.append(subprocess.Popen([*remove, folder]))
 
     def _start(self):
         ours, theirs = socket.socketpair()
@@ -167,6 +167,10 @@ class Worker:
             with contextlib.suppress(ConnectionError):
                 self._channel.close()
 
+    def close(self):
+        self.stop()
+        assert {removal.wait() for removal in self._removals} <= {0}
+
 
 @pytest.fixture(scope="session")
 def host_workers():
@@ -174,7 +178,7 @@ def host_workers():
     workers = {name: Worker(name) for name in HOSTS}
     yield workers
     for worker in workers.values():
-        worker.stop()
+        worker.close()
 
 
 @pytest.fixture
