@@ -8,11 +8,16 @@ from pathlib import Path
 
 import pytest
 import snippets
+from hosts import NO_POOL
 from offline import run_offline
+
+import statesandbox as ss
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/**/*.md")])
 EXTRAS = ("mcp", "inspect_ai", "ray")
+# No registry can be reached, so a page that names one of these images finds a fixture in its place.
+STAND_INS = {"python:3.12-slim": "python_image", "debian:12": "debian_image"}
 
 
 def examples(page):
@@ -29,10 +34,14 @@ def case(page):
 
 
 @pytest.mark.parametrize("page", [case(page) for page in PAGES if examples(page)])
-def test_examples_run(page, state_dir, tmp_path):
+def test_examples_run(page, state_dir, tmp_path, request):
     for name in extras_used(page):
         if importlib.util.find_spec(name) is None:
             pytest.skip(f"{name} is not installed")
+    for name, fixture in STAND_INS.items():
+        if name in examples(page):
+            with ss.Runtime(state_dir, NO_POOL) as rt:
+                rt.images.import_(request.getfixturevalue(fixture), name)
     run_offline([sys.executable, snippets.__file__, page], state_dir, tmp_path)
 
 
