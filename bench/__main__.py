@@ -13,13 +13,14 @@ from pathlib import Path
 
 from bench import display
 from bench.history import RUNS_KEPT, RUNS_TO_PUBLISH, History, digest_of_code
-from bench.results import Results, Suite, combine, judge, read_budgets, summarise
+from bench.results import Results, Suite, combine, judge, merge, read_budgets, summarise
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent
 SUITE_TIMEOUT = 600
 # A large environment would slow every peer's exec, and none inside a sandbox.
-INHERITED = ["PATH", "HOME", "XDG_RUNTIME_DIR", "PYTHONPATH", "STATESANDBOX_NODE_ADDON"]
+INHERITED = ["PATH", "HOME", "XDG_RUNTIME_DIR", "PYTHONPATH"]
+INHERITED += ["STATESANDBOX_NODE_ADDON", "SBX_TEST_IMAGES"]
 
 
 def find_suites(build: Path) -> dict[str, list[str]]:
@@ -71,6 +72,17 @@ def describe_machine() -> dict[str, str]:
     }
 
 
+def read_published(path: Path, machine: dict[str, str]) -> Results:
+    """The page's figures, to add to. Raises ValueError unless they are from this machine."""
+    if not path.exists():
+        raise ValueError(f"there is no {path}")
+    published: Results = json.loads(path.read_text())
+    for fact in machine | published["machine"]:
+        if (old := published["machine"].get(fact)) != (new := machine.get(fact)):
+            raise ValueError(f"{path} is from another machine: its {fact} is {old}, not {new}")
+    return published
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help="default: all")
@@ -82,7 +94,8 @@ def main() -> int:
     parser.add_argument(
         "--publish",
         action="store_true",
-        help="measure nothing: write the median of the kept runs into docs/performance.md",
+        help="measure nothing: write the median of the kept runs into docs/performance.md, "
+        "where the suites that are not named keep their figures",
     )
     arguments = parser.parse_args()
     if arguments.runs < 1:
@@ -101,19 +114,26 @@ def main() -> int:
         rows = [judge(name, runs[name], row) for name in runs for row in budgets.get(name, [])]
         return Results(machine=machine, suites={n: combine(runs[n]) for n in runs}, rows=rows)
 
+    chosen = list(dict.fromkeys(arguments.suites or names))
     if arguments.publish:
-        counts = {name: len(history.runs.get(name, [])) for name in names}
+        page = ROOT / "docs/performance.md"
+        published = Results(machine=machine, suites={}, rows=[])
+        if len(chosen) < len(names):
+            try:
+                published = read_published(page.with_suffix(".json"), machine)
+            except ValueError as error:
+                parser.error(f"{error}. Publish every suite: ./dev bench --publish")
+        counts = {name: len(history.runs.get(name, [])) for name in chosen}
         if short := {name: count for name, count in counts.items() if count < RUNS_TO_PUBLISH}:
             parser.error(
                 f"publishing needs {RUNS_TO_PUBLISH} runs of each suite with this build, but "
                 f"{', '.join(f'{name} has {count}' for name, count in short.items())}. Run: "
                 f"./dev bench --runs {RUNS_TO_PUBLISH - min(short.values())} {' '.join(short)}"
             )
-        kept = {name: history.runs[name] for name in names}
-        display.publish(gather(kept), ROOT / "docs/performance.md")
+        measured = gather({name: history.runs[name] for name in chosen})
+        display.publish(merge(published, measured, names), page)
         return 0
 
-    chosen = list(dict.fromkeys(arguments.suites or names))
     # The suites take turns, so that a noisy minute does not spoil every run of one.
     for name in chosen * arguments.runs:
         if name in commands:

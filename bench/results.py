@@ -138,3 +138,14 @@ def judge(name: str, runs: Sequence[Suite], budget: dict[str, Any]) -> Row:
         low, high = budget.get("min", -math.inf), budget.get("max", math.inf)
         row["verdict"] = "met" if math.isfinite(median) and low <= median <= high else "missed"
     return row
+
+
+def merge(old: Results, new: Results, names: Sequence[str]) -> Results:
+    """The suites in `names`, in that order: each from `new` if it is there, and else from `old`."""
+    merged = Results(machine=new["machine"], suites={}, rows=[])
+    for name in names:
+        source = new if name in new["suites"] else old
+        if name in source["suites"]:
+            merged["suites"][name] = source["suites"][name]
+            merged["rows"] += [row for row in source["rows"] if row["suite"] == name]
+    return merged

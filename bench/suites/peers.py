@@ -37,16 +37,22 @@ def command(argv: list[str | Path], home: Path) -> Case:
     )
 
 
-def runc(home: Path) -> Case:
+def runc_bundle(home: Path, mounts: list[object]) -> list[str | Path]:
+    """Makes `home` a bundle that runs TRUE in home/rootfs, and returns the command to run it."""
     program = shutil.which("runc", path="/usr/sbin:/usr/bin") or "runc"
-    make_root(home / "rootfs")
     subprocess.run([program, "spec", "--rootless"], cwd=home, check=True)
     spec = json.loads((home / "config.json").read_text())
     spec["process"] |= {"args": TRUE, "terminal": False}
-    spec["mounts"].append({"source": "/usr", "destination": "/usr", "options": ["rbind", "ro"]})
+    spec["mounts"] += mounts
     spec["linux"]["namespaces"].append({"type": "network"})
     (home / "config.json").write_text(json.dumps(spec))
-    return command([program, "run", "bench"], home)
+    return [program, "--rootless", "true", "run", "bench"]
+
+
+def runc(home: Path) -> Case:
+    make_root(home / "rootfs")
+    usr = {"source": "/usr", "destination": "/usr", "options": ["rbind", "ro"]}
+    return command(runc_bundle(home, [usr]), home)
 
 
 def kern(home: Path) -> Case:

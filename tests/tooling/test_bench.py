@@ -115,6 +115,47 @@ def test_publishing_waits_for_three_runs_of_every_suite(bench, tmp_path, capsys)
     assert cells[5:9] == ["3 x", "1 x to 4 x (3)", "≤ 2 x", "missed"]
 
 
+def test_publishing_a_named_suite_keeps_the_figures_of_the_others(bench, tmp_path, capsys):
+    def published():
+        return json.loads((tmp_path / "docs/performance.json").read_text())
+
+    (tmp_path / "bench/budgets.toml").write_text(f"[[one]]\n{BUDGET}[[two]]\n{BUDGET}")
+    bench("--runs", "3", ratios=[1, 1.75] * 3)
+    assert bench("--publish") == 0
+    before = published()
+
+    (tmp_path / "build/release/lib/libsandbox.so").write_text("second")
+    bench("one", "--runs", "2", ratios=[3, 3])
+    assert bench("--publish", "one") == 2
+    assert "but one has 2. Run" in capsys.readouterr().err
+    bench("one", "two", ratios=[3, 9])
+    assert bench("--publish", "one") == 0
+
+    after = published()
+    assert [(row["suite"], row["value"]) for row in after["rows"]] == [("one", 3), ("two", 1.75)]
+    assert after["suites"]["one"]["series"]["ours"]["p50"] == 3
+    assert after["suites"]["two"] == before["suites"]["two"]
+    page = (tmp_path / "docs/performance.md").read_text()
+    assert f"| 3 {display.TIMES} " in page
+    assert f"| 1.75 {display.TIMES} " in page
+
+
+def test_a_named_suite_joins_only_figures_of_the_same_machine(bench, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(driver, "describe_machine", lambda: {"Memory": "8 GiB"})
+    bench("--runs", "3", ratios=[1] * 6)
+    assert bench("--publish", "one") == 2
+    assert "there is no" in capsys.readouterr().err
+    assert bench("--publish") == 0
+    before = {file: file.read_text() for file in (tmp_path / "docs").iterdir()}
+
+    monkeypatch.setattr(driver, "describe_machine", lambda: {"Memory": "16 GiB"})
+    bench("--runs", "3", ratios=[2] * 6)
+    assert bench("--publish", "one") == 2
+    assert "its Memory is 8 GiB, not 16 GiB" in capsys.readouterr().err
+    assert {file: file.read_text() for file in before} == before
+    assert bench("--publish", "one", "two") == 0
+
+
 def test_only_the_last_runs_are_kept(bench, tmp_path):
     def published():
         assert bench("--publish") == 0
