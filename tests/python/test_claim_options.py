@@ -1,5 +1,9 @@
 """Each option of a claim has an effect, when it is the only one given."""
 
+import contextlib
+import http.server
+import threading
+
 import pytest
 
 import statesandbox as ss
@@ -12,6 +16,23 @@ POOLS = {
 
 def prints(script, text):
     return lambda sb: text in sb.run(script, merge_stderr=True).stdout
+
+
+@contextlib.contextmanager
+def web_server_that_refuses():
+    asked = []
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}", asked
+        finally:
+            server.shutdown()
 
 
 # Each option's value, and a check that a sandbox without the option fails.
@@ -32,7 +53,7 @@ EFFECTS = {
     "host_ports": ([9], prints("getent hosts host.internal", "host.internal")),
 }
 CLOSINGS = {"idle_timeout": "idle", "max_lifetime": "lifetime"}
-OWN_TESTS = {"wait", "workspace", "checkpoint"}
+OWN_TESTS = {"wait", "workspace", "checkpoint", "copy_on_write", "image", "pull", "user"}
 
 
 @pytest.fixture
@@ -76,3 +97,41 @@ def test_workspace_and_checkpoint_bring_their_files(rt):
         saved = first.checkpoint()
     for options in ({"workspace": "kept"}, {"checkpoint": saved}, {}):
         assert rt.sandbox(**options).files.exists("f") == bool(options)
+
+
+def test_copy_on_write_shares_the_files_that_would_be_copied(rt):
+    parent = rt.sandbox()
+    saved = parent.checkpoint()
+    is_shared = prints("stat -f -c %T . ~", "overlayfs\noverlayfs\n")
+    assert is_shared(rt.sandbox(checkpoint=saved, copy_on_write=True))
+    assert is_shared(parent.fork(copy_on_write=True))
+    assert not is_shared(rt.sandbox(checkpoint=saved))
+    with pytest.raises(ss.InvalidArgument, match="is for a fork, or a claim with a checkpoint"):
+        rt.sandbox(copy_on_write=True)
+
+
+def test_image_and_user_choose_the_root_and_who_runs_in_it(rt, busybox_image):
+    rt.images.import_(busybox_image, "busybox:test")
+    assert rt.sandbox(image="busybox:test").run("echo $HOME").stdout == "/root\n"
+    assert rt.sandbox(image="busybox:test", user="app").run("echo $HOME").stdout == "/home/app\n"
+    with pytest.raises(ss.Unsupported, match="claim one with `image`"):
+        rt.sandbox(user="app")
+
+
+def test_pull_decides_whether_a_registry_is_asked(make_runtime):
+    with web_server_that_refuses() as (host, asked):
+        rt = make_runtime({"images": {"insecure": [host]}})
+        with pytest.raises(ss.NotFound):
+            rt.sandbox(image=f"{host}/absent:1", pull="never")
+        assert not asked
+        with pytest.raises(ss.NotFound):
+            rt.sandbox(image=f"{host}/absent:1")
+        assert asked
+
+
+def test_a_pools_allow_is_the_default_of_its_claims(make_runtime):
+    rt = make_runtime({"pools": {"default": {"min": 0, "allow": ["a.test"]}}})
+    resolves = prints("getent hosts a.test", "a.test")
+    assert resolves(rt.sandbox())
+    assert resolves(rt.sandbox().fork())
+    assert not resolves(rt.sandbox(allow=[]))
