@@ -3,17 +3,29 @@
 #include "base/text.hpp"
 
 namespace sbx {
+namespace {
+
+// Not through the parser's callback, with which it takes quadratic time over an array of objects.
+bool is_too_deep(std::string_view text) {
+  constexpr std::ptrdiff_t kDeepest = 64;
+  std::ptrdiff_t depth = 0;
+  bool quoted = false;
+  for (std::size_t at = 0; at < text.size() && depth <= kDeepest; ++at) {
+    const char letter = text[at];
+    if (letter == '"') quoted = !quoted;
+    if (quoted && letter == '\\') ++at;
+    if (!quoted && (letter == '[' || letter == '{')) ++depth;
+    if (!quoted && (letter == ']' || letter == '}')) --depth;
+  }
+  return depth > kDeepest;
+}
+
+}  // namespace
 
 Result<Json> parse_json(std::string_view text) {
-  constexpr int kDeepest = 64;
-  struct TooDeep : std::exception {};
+  if (is_too_deep(text)) return invalid("invalid JSON: nested deeper than 64 levels");
   try {
-    return Json::parse(text, [](int depth, Json::parse_event_t, Json&) {
-      if (depth > kDeepest) throw TooDeep();
-      return true;
-    });
-  } catch (const TooDeep&) {
-    return invalid("invalid JSON: nested deeper than 64 levels");
+    return Json::parse(text);
   } catch (const Json::exception& failure) {
     // The library's own text opens with "[json.exception.kind.number] ".
     const std::string_view what = failure.what();

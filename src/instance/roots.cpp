@@ -42,7 +42,7 @@ WantedImage::Pull pull_named(const std::string& name) {
 Roots::Roots(Services& services)
     : services_(services),
       own_layers_(services.state.scratch(), services.config.network.range.resolver().number(),
-                  *services.launcher) {}
+                  *services.launcher, services.cleaners) {}
 
 Result<ImageStack> Roots::stack_on(std::shared_ptr<const image::Unpacked> image) {
   volumes::OwnLayer own = SBX_TRY(own_layers_.of(*image));

@@ -53,8 +53,8 @@ Result<volumes::SharedLayer> layer_of_checkpoint(Services& services, const contr
   auto wanted = wanted_layer(services, tenant, tree, !outline.image.id.empty(), content->second,
                              outline.image.id);
   wanted.bytes = outline.data;
-  return services.layers->get(std::move(wanted), [&](const std::shared_ptr<store::Tree>& empty) {
-    const store::Files files{.places = {{tree, tree == store::kRoot ? "/" : tree, empty}},
+  return services.layers->get(std::move(wanted), [&](const volumes::Layer& empty) {
+    const store::Files files{.places = {{tree, tree == store::kRoot ? "/" : tree, empty.tree}},
                              .image = outline.image};
     return as_owner_if(services, !outline.image.id.empty(), [&] {
       return store->restore(id, files, {.fresh = true, .only = {tree}}, job);
@@ -86,10 +86,10 @@ Result<std::map<std::string, volumes::SharedLayer>> layers_of_parent(
     auto wanted = wanted_layer(services, claim.caller->tenant(), place.name, image != nullptr,
                                outline.content, beneath);
     wanted.bytes = flatten ? outline.data : outline.own.data;
-    layers[place.name] = SBX_TRY(
-        services.layers->get(std::move(wanted), [&](const std::shared_ptr<store::Tree>& empty) {
+    layers[place.name] =
+        SBX_TRY(services.layers->get(std::move(wanted), [&](const volumes::Layer& empty) {
           return parent.as_owner(
-              [&] { return store::copy_layer(files, place, *empty, flatten, job); });
+              [&] { return store::copy_layer(files, place, *empty.tree, flatten, job); });
         }));
     return {};
   };

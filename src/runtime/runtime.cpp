@@ -73,6 +73,7 @@ void Runtime::close() {
     services_.images.reset();
     gate_.reset();
     services_.checkpoints.reset();
+    services_.roots.reset();
     services_.layers.reset();
     if (services_.launcher) services_.state.close(*services_.launcher);
     services_.launcher.reset();

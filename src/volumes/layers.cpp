@@ -60,15 +60,14 @@ void Layers::drop_recent() {
   recent_.clear();
 }
 
-Result<SharedLayer> Layers::get(
-    Wanted wanted, const std::function<Status(const std::shared_ptr<store::Tree>&)>& fill) {
+Result<SharedLayer> Layers::get(Wanted wanted, const std::function<Status(const Layer&)>& fill) {
   const auto slot = slot_for(wanted.key);
   const std::lock_guard making(slot->making);
   const std::uint64_t bytes = wanted.bytes;
   SharedLayer layer = slot->layer.lock();
   if (!layer) {
     layer = SBX_TRY(make_empty(std::move(wanted)));
-    SBX_TRY(fill(layer->tree));
+    SBX_TRY(fill(*layer));
     slot->layer = layer;
   }
   keep_recent(layer, bytes);

@@ -36,9 +36,8 @@ class Layers {
       : scratch_(std::move(scratch)), floor_(floor), launcher_(launcher), cleaners_(cleaners) {}
 
   // Unless that layer exists, or another thread is making it, has `fill` write it into an empty
-  // tree. The last few stay for a later call even when no sandbox has them.
-  Result<SharedLayer> get(Wanted wanted,
-                          const std::function<Status(const std::shared_ptr<store::Tree>&)>& fill);
+  // one. The last few stay for a later call even when no sandbox has them.
+  Result<SharedLayer> get(Wanted wanted, const std::function<Status(const Layer&)>& fill);
   // Lets those go.
   void drop_recent();
 

@@ -5,7 +5,6 @@
 #include <array>
 
 #include "base/text.hpp"
-#include "base/tree.hpp"
 #include "volumes/overlay_directory.hpp"
 #include "volumes/own_files.hpp"
 
@@ -32,8 +31,8 @@ Status make_entry(int dir, const std::string& name, const Entry& entry) {
   return check(::fchmodat(dir, name.c_str(), mode, 0), "chmod");
 }
 
-// Replaces whatever has its name, but for a directory that is one already. All times stay the
-// image's, so that every runtime makes the same layer.
+// Replaces a file, a link or an empty directory of its name, unless that is as it should be. All
+// times stay the image's, so that every runtime makes the same layer.
 Status add_to_image(int root, const Entry& entry, uid_t owner) {
   const std::size_t slash = entry.path.rfind('/');
   const std::string name = entry.path.substr(slash + 1);
@@ -44,7 +43,8 @@ Status add_to_image(int root, const Entry& entry, uid_t owner) {
     return {};
   const struct stat before = SBX_TRY(stat_of(dir.get()));
   const std::array times{before.st_mtim, before.st_mtim};
-  SBX_TRY(remove_tree(dir.get(), name));
+  if (::unlinkat(dir.get(), name.c_str(), 0) != 0 && errno != ENOENT)
+    SBX_TRY(check(::unlinkat(dir.get(), name.c_str(), AT_REMOVEDIR), "remove"));
   SBX_TRY(make_entry(dir.get(), name, entry));
   SBX_TRY(check(::fchownat(dir.get(), name.c_str(), owner, owner, AT_SYMLINK_NOFOLLOW), "chown"));
   SBX_TRY(check(::utimensat(dir.get(), name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW),
@@ -69,33 +69,34 @@ std::vector<Entry> entries_for_image(int root, std::uint32_t resolver, const IdM
   return entries;
 }
 
+const char* shell_of_image(int root) {
+  for (const char* bash : {"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash"}) {
+    if (open_in_image(root, bash, O_PATH)) return bash;
+  }
+  return "/bin/sh";
+}
+
 }  // namespace
 
 // Through an overlay, which copies up the directories above each entry as the image has them.
-Result<OwnLayer> OwnLayers::make(const std::vector<std::string>& layers) {
-  const std::string overlay = scratch_ + "/own-" + SBX_TRY(random_hex(8));
-  SBX_TRY(make_overlay_directory(overlay, layers.front(), launcher_));
-  const Fd root = SBX_TRY(launcher_.mount_layers(layers, overlay));
-  OwnLayer made{overlay + "/upper", "/bin/sh"};
-  SBX_TRY(launcher_.as_owner([&]() -> Status {
+Status OwnLayers::make(const std::vector<std::string>& layers, const std::string& directory) {
+  SBX_TRY(make_overlay_directory(directory + "/overlay", layers.front(), launcher_));
+  const Fd root = SBX_TRY(launcher_.mount_layers(layers, directory + "/overlay"));
+  return launcher_.as_owner([&]() -> Status {
     const IdMap& ids = launcher_.images().ids;
     for (const Entry& entry : entries_for_image(root.get(), resolver_, ids)) {
       const Status added = add_to_image(root.get(), entry, ids.root);
       if (!added) return added.error().within("add " + entry.path + " to the image");
     }
-    for (const char* bash : {"/usr/local/bin/bash", "/usr/bin/bash", "/bin/bash"}) {
-      if (open_in_image(root.get(), bash, O_PATH)) made.shell = bash;
-    }
-    return {};
-  }));
-  return made;
+    return write_file(AT_FDCWD, directory + "/shell", shell_of_image(root.get()));
+  });
 }
 
 Result<OwnLayer> OwnLayers::of(const image::Unpacked& image) {
-  const std::lock_guard lock(mutex_);
-  if (const auto known = made_.find(image.image.id); known != made_.end()) return known->second;
-  OwnLayer made = SBX_TRY(make(image.layers));
-  return made_[image.image.id] = std::move(made);
+  SharedLayer made = SBX_TRY(made_.get(
+      {image.image.id}, [&](const Layer& empty) { return make(image.layers, empty.path); }));
+  return OwnLayer{made->path + "/overlay/upper",
+                  SBX_TRY(read_file(AT_FDCWD, made->path + "/shell")), made};
 }
 
 }  // namespace sbx::volumes

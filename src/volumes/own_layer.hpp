@@ -2,37 +2,36 @@
 // name and network. They are ordinary files there, which root can edit or replace.
 #pragma once
 
-#include <map>
-#include <mutex>
-
 #include "image/image.hpp"
-#include "link/launcher.hpp"
+#include "volumes/layers.hpp"
 
 namespace sbx::volumes {
 
 struct OwnLayer {
   std::string path;
-  std::string shell;  // the image's bash, or else /bin/sh
+  std::string shell;   // the image's bash, or else /bin/sh
+  SharedLayer holder;  // which keeps it on disk
 };
 
 // For any thread.
 class OwnLayers {
  public:
   // `resolver` is the address of the sandboxes' name server.
-  OwnLayers(std::string scratch, std::uint32_t resolver, link::Launcher& launcher)
-      : scratch_(std::move(scratch)), resolver_(resolver), launcher_(launcher) {}
+  OwnLayers(std::string scratch, std::uint32_t resolver, link::Launcher& launcher,
+            loop::Workers& cleaners)
+      : resolver_(resolver),
+        launcher_(launcher),
+        made_(std::move(scratch), 0, launcher, cleaners) {}
 
   // Makes it at the image's first use. Blocks.
   Result<OwnLayer> of(const image::Unpacked& image);
 
  private:
-  Result<OwnLayer> make(const std::vector<std::string>& layers);
+  Status make(const std::vector<std::string>& layers, const std::string& directory);
 
-  const std::string scratch_;
   const std::uint32_t resolver_;
   link::Launcher& launcher_;
-  std::mutex mutex_;
-  std::map<std::string, OwnLayer> made_;  // by the image's id
+  Layers made_;  // by the image's id
 };
 
 }  // namespace sbx::volumes

@@ -49,6 +49,15 @@ TEST_CASE("a misspelt key is reported before what it makes look missing") {
 
 TEST_CASE("deeply nested JSON is refused") {
   CHECK(contains(failure(parse_json(std::string(100'000, '['))).message, "deeper"));
+  CHECK(parse_json(std::string(64, '[') + R"("[[\"[[")" + std::string(64, ']')));
+  CHECK_FALSE(parse_json(std::string(65, '[') + R"("\\")" + std::string(65, ']')));
+}
+
+// At quadratic cost it would not end within the suite's time.
+TEST_CASE("a long array of objects is parsed") {
+  std::string text = "[{}";
+  for (int more = 0; more < 300'000; ++more) text += ",{}";
+  CHECK(must(parse_json(text + "]")).size() == 300'001);
 }
 
 TEST_CASE("a process cannot forge its fields through its name") {
