@@ -19,11 +19,8 @@ bool tidy_path(Fields& fields, const std::string& key, std::string& path) {
   if (from_home) path = isolation::kHome + path.substr(1);
   if (!path.starts_with('/')) return fields.fail(key, quote(path) + " is not an absolute path");
   path = std::filesystem::path(path).lexically_normal();
-  if (path.size() > 1 && path.ends_with('/')) path.pop_back();
-  for (const char* reserved : {"/proc", "/dev", "/sys"}) {
-    if (isolation::is_beneath(path, reserved))
-      fields.fail(key, quote(path) + " is the sandbox's own");
-  }
+  while (path.size() > 1 && path.ends_with('/')) path.pop_back();
+  if (isolation::is_kernel_path(path)) fields.fail(key, quote(path) + " is the sandbox's own");
   return from_home;
 }
 

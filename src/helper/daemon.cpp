@@ -26,9 +26,9 @@ Status lock_down_image(const DaemonInputs& inputs, Nursery& nursery) {
 }
 
 // Fails only for an unknown user: a command can still be given another directory.
-Status make_workdir(const isolation::ImageRoot& image) {
+Status make_workdir(const isolation::ImageRoot& image, bool is_new = false) {
   const Account account = SBX_TRY(find_account(image.user));
-  if (stat_file({image.workdir})) return {};
+  if (!is_new && stat_file({image.workdir})) return {};
   if (!change_file({wire::ChangeFile::Action::MakeDirectory, image.workdir})) return {};
   const auto made = open_file({wire::OpenFile::Purpose::List, image.workdir, false});
   if (made) (void)!::fchown(made->get(), account.uid, account.gid);
@@ -148,7 +148,7 @@ class Daemon {
     if (!request.filter.empty()) SBX_TRY(isolation::install_filter(request.filter));
     nursery_.rearm(request.writable, request.command_filter);
     // The root may be another, which need not have the user.
-    if (image_) (void)make_workdir(image_);
+    if (image_) (void)make_workdir(image_, request.give_workdir);
     return {};
   }
 

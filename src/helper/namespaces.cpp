@@ -160,7 +160,8 @@ Result<std::vector<Fd>> Namespaces::clone_mounts(const std::vector<isolation::Mo
   for (const isolation::Mount& mount : mounts) {
     trees.push_back(
         SBX_TRY(mount.kind == isolation::Mount::Kind::Layered
-                    ? isolation::mount_overlay(mount.lowers, mount.source, {trusted_marks_, true})
+                    ? isolation::mount_overlay(mount.lowers, mount.source,
+                                               {trusted_marks_, true, mount.target == "/"})
                     : isolation::clone_mount(mount, mapper, switches)));
   }
   return trees;

@@ -26,6 +26,7 @@ struct StoredFiles {
   // With an image: whether its checkpoint or its parent has a workspace, and the parent's files.
   bool has_workspace = false;
   volumes::SharedLayer parents_workspace;
+  bool flattened = false;  // the copy of its parent's root has all that lay above the image
 };
 
 // A tenant that is deleted and made again is another one.

@@ -154,6 +154,9 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
   }
 
   Status fill() {
+    const StoredFiles& files = *claim_->files;
+    rules_.give_workdir = files.workspace && !files.workspace->exists() && !files.has_workspace &&
+                          paths_.directory.empty();
     sandbox_->adopt_stored_files(claim_->files);
     return sandbox_->volumes().refill(
         [this] { return services_.checkpoints->fill(*claim_, *sandbox_); });
@@ -172,6 +175,8 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
     if (!changes.mounts.empty() || !changes.entries.empty() || changes.shm_size != 0)
       SBX_TRY(services_.launcher->attach(sandbox_->daemon()->pidfd(), changes));
     SBX_TRY(volumes.open_shared(sandbox_->daemon()->pidfd()));
+    if (!claim_->pool->config.checkpoint.empty() && volumes.image() == nullptr)
+      volumes.remove_replaced();
     return volumes.write_unsaved_files();
   }
 

@@ -1,18 +1,29 @@
 #include "instance/roots.hpp"
 
-#include <filesystem>
+#include <algorithm>
 
 #include "base/text.hpp"
 #include "instance/checkpoints.hpp"
 #include "instance/images.hpp"
 #include "instance/shared_layers.hpp"
 #include "instance/snapshots.hpp"
+#include "isolation/root.hpp"
 
 namespace sbx::instance {
 namespace {
 
 using volumes::ImageStack;
 using volumes::ImageStart;
+
+// From the root, with "." and ".." resolved.
+std::vector<std::string> names_in(const std::string& path) {
+  std::vector<std::string> names;
+  for (const std::string_view name : split(path, '/')) {
+    if (name == ".." && !names.empty()) names.pop_back();
+    if (name != ".." && name != ".") names.emplace_back(name);
+  }
+  return names;
+}
 
 // `covered` says that a directory or a workspace is to be mounted at the workdir.
 Result<ImageStart> start_on(ImageStack stack, const config::SandboxSettings& settings,
@@ -23,8 +34,10 @@ Result<ImageStart> start_on(ImageStack stack, const config::SandboxSettings& set
   if (user.empty() || user.starts_with(':')) user.insert(0, "root");
   std::string workdir = settings.workdir;
   if (!settings.has_workdir && !image.workdir.empty()) {
-    std::string own = std::filesystem::path("/" + image.workdir + "/").lexically_normal();
-    if (own != "/") own.pop_back();
+    const std::string own = "/" + join(names_in(image.workdir), "/");
+    if (isolation::is_kernel_path(own))
+      return invalid("the image's WorkingDir " + quote(own) +
+                     " is the sandbox's own: give a `workdir`");
     if (own != "/" || !covered) workdir = own;
   }
   if (workdir == "/" && covered) return invalid(R"(workdir: nothing can be mounted at "/")");
@@ -52,8 +65,6 @@ Result<ImageStack> Roots::stack_on(std::shared_ptr<const image::Unpacked> image)
 Result<const ImageStart*> Roots::of_pool(PoolTemplate& pool, const store::Job& job) {
   const config::PoolConfig& config = pool.config;
   const auto find = [&]() -> Status {
-    const std::lock_guard lock(pool.finding_image);
-    if (pool.found_image) return {};
     const auto tenant = services_.checkpoints->operators_tenant();
     store::Outline outline;
     if (!config.checkpoint.empty()) {
@@ -76,7 +87,8 @@ Result<const ImageStart*> Roots::of_pool(PoolTemplate& pool, const store::Job& j
     return {};
   };
   if (config.may_have_image() && !pool.found_image) {
-    SBX_TRY(find());
+    const std::lock_guard lock(pool.finding_image);
+    if (!pool.found_image) SBX_TRY(find());
     pool.found_image = true;
   }
   return pool.image ? &*pool.image : nullptr;
@@ -135,6 +147,12 @@ Result<std::optional<ImageStart>> Roots::of_claim(Claim& claim, bool in_a_hurry)
   const ImageStart* pools =
       needs_pools ? SBX_TRY(of_pool(pool, job_for(claim.reply, claim.abandoned, "pull"))) : nullptr;
   auto stack = SBX_TRY(stack_of_claim(claim, pools, in_a_hurry));
+  if (stack && !options.workspace.empty() && (claim.files->parent || !options.checkpoint.empty()) &&
+      !claim.files->has_workspace) {
+    return invalid(
+        "workspace: it would hide the files that the workdir is to start with, since those are in "
+        "the image's root: `commit` them, and claim that image");
+  }
   if (stack)
     return std::optional(
         SBX_TRY(start_on(std::move(*stack), options.settings, claim.covers_workdir())));
@@ -144,8 +162,12 @@ Result<std::optional<ImageStart>> Roots::of_claim(Claim& claim, bool in_a_hurry)
 
 Result<std::pair<Fd, ImageStack>> Roots::view(const control::Principal& caller,
                                               const store::ImageRef& image, const store::Job& job) {
-  ImageStack stack =
-      SBX_TRY(stack_on(SBX_TRY(services_.images->obtain(&caller, {image.name, image.id}, job))));
+  auto found = services_.images->obtain(&caller, {image.name, image.id}, job);
+  // It may be a pool's, which the caller has run though its `images` do not name it.
+  if (!found && found.error().code == Code::Forbidden)
+    found =
+        services_.images->obtain(nullptr, {image.name, image.id, WantedImage::Pull::Never}, job);
+  ImageStack stack = SBX_TRY(stack_on(SBX_TRY(std::move(found))));
   Fd mounted = SBX_TRY(services_.launcher->mount_layers(stack.base()));
   return std::pair(std::move(mounted), std::move(stack));
 }

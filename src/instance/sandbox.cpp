@@ -55,6 +55,7 @@ void Sandbox::open(std::shared_ptr<Account> account) {
   state_ = State::Open;
   account_ = std::move(account);
   created_ = wall_now();
+  limiter_->set_shared(volumes_.shared_bytes());
   limiter_->watch(directories_to_watch(volumes_, created_));
   if (options_.max_lifetime)
     life_timer_.start(*services_.loop, *options_.max_lifetime, [this] { close("lifetime"); });

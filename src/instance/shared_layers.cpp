@@ -10,11 +10,16 @@
 namespace sbx::instance {
 namespace {
 
-// Each slows every look-up of a name, so a fork of a deeper root gets one layer for them all.
 constexpr std::size_t kMostSharedLayers = 12;
+constexpr std::uint64_t kHarmlessWaste = 16 << 20;
 
-bool is_too_deep(const volumes::ImageStack& stack) {
-  return stack.shared.size() >= kMostSharedLayers;
+// Whether a fork is to get one layer in place of its parent's. Each layer slows every look-up of a
+// name, and files that higher ones have replaced still count against the disk limit.
+bool needs_flattening(const volumes::ImageStack& stack, const store::LayerOutline& outline) {
+  std::uint64_t stacked = outline.own.data;
+  for (const volumes::SharedLayer& layer : stack.shared) stacked += layer->data;
+  return stack.shared.size() >= kMostSharedLayers ||
+         stacked > outline.data + outline.data / 4 + kHarmlessWaste;
 }
 
 // `beneath` tells apart the layers that give the same files only on top of certain others.
@@ -78,11 +83,13 @@ Result<std::map<std::string, volumes::SharedLayer>> layers_of_parent(
     }));
     data += outline.data;
     SBX_TRY(store::Outline{.data = data}.check_fit({}, claim.options.settings.limits.disk));
-    const bool flatten = place.name == store::kRoot && is_too_deep(parent.volumes().stack());
+    const bool flatten =
+        place.name == store::kRoot && needs_flattening(parent.volumes().stack(), outline);
     const std::string beneath = place.name == store::kRoot && !flatten
                                     ? parent.volumes().stack().lowers().front()
                                 : image != nullptr ? image->id
                                                    : "";
+    if (flatten) claim.files->flattened = true;
     auto wanted = wanted_layer(services, claim.caller->tenant(), place.name, image != nullptr,
                                outline.content, beneath);
     wanted.bytes = flatten ? outline.data : outline.own.data;
@@ -109,7 +116,7 @@ Result<volumes::ImageStack> stack_for_fork(Claim& claim) {
     return invalid("home: an image's home is part of its root, which a fork takes whole");
   auto layers = SBX_TRY(layers_of_parent(claim, tree_names(*files.parent)));
   volumes::ImageStack stack = files.parent->volumes().stack();
-  if (is_too_deep(stack)) stack.shared.clear();
+  if (files.flattened) stack.shared.clear();
   stack.shared.push_back(layers.at(store::kRoot));
   files.parents_workspace = layers[store::kWorkspace];
   files.has_workspace = files.parents_workspace != nullptr;

@@ -18,7 +18,7 @@ Result<volumes::SharedLayer> layer_of_checkpoint(Services& services, const contr
 
 // For a fork's claim, with the parent's turn: a layer for each of the parent's trees that is named,
 // all of one moment. Forks of a parent that has not changed get the same layers. That of a root
-// lies on the parent's own shared layers, unless there are too many of those.
+// lies on the parent's own shared layers, unless it sets StoredFiles::flattened.
 Result<std::map<std::string, volumes::SharedLayer>> layers_of_parent(
     const Claim& claim, const std::vector<std::string>& trees);
 // The same for all of a parent that has an image. A workspace's layer goes into the claim's files.

@@ -1,6 +1,5 @@
 #include "instance/snapshots.hpp"
 
-#include <dirent.h>
 #include <linux/magic.h>
 #include <sys/statfs.h>
 #include <sys/utsname.h>
@@ -106,6 +105,9 @@ Result<std::vector<Fd>> open_views(Sandbox& sandbox, store::Place& root) {
   if (!launcher.images().trusted_marks) return views;
   root.merged =
       views.emplace_back(SBX_TRY(launcher.open_mount(sandbox.daemon()->pidfd(), "/"))).get();
+  root.may_copy_up = [&limiter = sandbox.limiter()](std::uint64_t bytes) {
+    return limiter.admit_write(bytes);
+  };
   // Overlayfs makes none on a file system that has no file handles.
   auto index = open_at(AT_FDCWD, volumes.overlay() + "/work/index", O_RDONLY | O_DIRECTORY);
   if (!index) return index.error().number == ENOENT ? Result(std::move(views)) : index.error();
@@ -257,6 +259,7 @@ Status replace_root(Sandbox& sandbox, volumes::SharedLayer layer) {
   Services& services = sandbox.services();
   auto remove_old =
       SBX_TRY(sandbox.volumes().replace_root(sandbox.daemon()->pidfd(), {std::move(layer)}));
+  sandbox.limiter().set_shared(sandbox.volumes().shared_bytes());
   auto old_tree = sandbox.stored_files().trees.extract(store::kRoot);
   (void)services.cleaners.post(
       [remove_old, tree = old_tree ? std::move(old_tree.mapped()) : nullptr] { remove_old(); });

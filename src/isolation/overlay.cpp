@@ -43,7 +43,8 @@ Result<Fd> mount_overlay(const std::vector<std::string>& lowers, const std::stri
   }
 
   SBX_TRY(check(::chdir("/proc/self/fd"), "enter", "/proc/self/fd"));
-  auto mounted = new_file_system("overlay", MOUNT_ATTR_NODEV, options);
+  auto mounted = new_file_system(
+      "overlay", MOUNT_ATTR_NODEV | (style.set_id ? 0 : MOUNT_ATTR_NOSUID), options);
   SBX_TRY(check(::chdir("/"), "enter", "/"));
   if (mounted) return mounted;
   Error error = mounted.error();

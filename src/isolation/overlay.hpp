@@ -14,9 +14,10 @@ struct OverlayStyle {
   // With trusted marks, a lower directory can be renamed, and lower hard links stay together. The
   // upper directory then no longer stands by itself.
   bool exact = false;
+  bool set_id = false;  // set-id programs work
 };
 
-// A detached overlay of `lowers`, top first, in which set-id programs work. `writable` holds its
+// A detached overlay of `lowers`, top first. `writable` holds its
 // directories "upper" and "work", or is empty for a read-only one. Nothing in it is ever synced.
 Result<Fd> mount_overlay(const std::vector<std::string>& lowers, const std::string& writable,
                          OverlayStyle style);

@@ -132,6 +132,10 @@ bool is_beneath(std::string_view path, std::string_view directory) {
          (path.size() == directory.size() || directory == "/" || path[directory.size()] == '/');
 }
 
+bool is_kernel_path(std::string_view path) {
+  return is_beneath(path, "/proc") || is_beneath(path, "/dev") || is_beneath(path, "/sys");
+}
+
 bool is_system_path(std::string_view path) {
   return std::ranges::any_of(kSystemDirectories,
                              [&](const char* directory) { return is_beneath(path, directory); });

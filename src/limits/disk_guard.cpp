@@ -72,7 +72,7 @@ Status DiskGuard::survey(link::Daemon& daemon, const std::function<bool(const Sh
   changed_ = false;
   const double started = monotonic_now();
   std::vector<Measurement> measured = measured_;  // which only a survey changes
-  std::uint64_t used = sampler.nameless_bytes();
+  std::uint64_t used = shared_ + sampler.nameless_bytes();
   bool host_short = false;
   for (Measurement& each : measured) {
     each.free = free_space(each.directory.path);

@@ -24,6 +24,8 @@ class DiskGuard {
   // Before any other call. The first directory is the scratch directory.
   void start(std::optional<std::uint64_t> limit, const std::vector<WatchedDirectory>& directories);
 
+  // Files that it shares with other sandboxes, and that no survey sees, count as this much.
+  void set_shared(std::uint64_t bytes) { used_ = shared_ = bytes; }
   // Cuts short a survey that is under way.
   void stop() { stopped_ = true; }
   void note_change() { changed_ = true; }
@@ -56,6 +58,7 @@ class DiskGuard {
   std::atomic<bool> changed_ = false;
   std::atomic<bool> full_ = false;
   std::atomic<std::uint64_t> used_ = 0;
+  std::atomic<std::uint64_t> shared_ = 0;
   std::atomic<std::uint32_t> overflows_ = 0;
   std::atomic<double> measured_at_ = 0;
   std::atomic<double> cost_ = 0;

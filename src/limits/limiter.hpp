@@ -47,6 +47,8 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
 
   // From any thread: files have changed, though no command ran.
   void notice_change();
+  // From any thread: see DiskGuard::set_shared.
+  void set_shared(std::uint64_t bytes) { disk_.set_shared(bytes); }
   // From any thread: whether the host may write this much more on the sandbox's behalf.
   [[nodiscard]] Status admit_write(std::uint64_t bytes) const { return disk_.admit_write(bytes); }
 

@@ -74,7 +74,7 @@ Result<std::unique_ptr<Launcher>> Launcher::start(Options options) {
                    (identity.machine_root ? "trusted-" : "user-") +
                        ids(identity.uid, identity.first_uid) + "-" +
                        ids(identity.gid, identity.first_gid)};
-  if (!identity.privileged) self->users_ = std::move(SBX_TRY(self->call(wire::OpenUsers{}))[0]);
+  SBX_TRY(self->fetch_users());
   return self;
 }
 
@@ -151,6 +151,16 @@ Result<wire::Hello::Reply> Launcher::connect() {
   return plain;
 }
 
+Status Launcher::fetch_users() {
+  if (options_.identity.privileged) return {};
+  auto answer = exchange(wire::OpenUsers{}, {});
+  if (!answer) disconnect();
+  auto users = std::make_shared<const Fd>(std::move(SBX_TRY(std::move(answer)).fds[0]));
+  const std::lock_guard lock(users_mutex_);
+  users_ = std::move(users);
+  return {};
+}
+
 Status Launcher::ensure_running() {
   if (socket_ && !wait_readable(socket_.get(), 0)) return {};
   // A task of `as_owner` must not be the parent of the next.
@@ -162,7 +172,7 @@ Status Launcher::ensure_running() {
         Code::Unsupported,
         "the launcher was replaced, and its subordinate ids have changed: open a new runtime"};
   }
-  if (found.controllers.size() >= abilities_.controllers.size()) return {};
+  if (found.controllers.size() >= abilities_.controllers.size()) return fetch_users();
   disconnect();
   return Error{
       Code::Unsupported,
@@ -245,13 +255,16 @@ Result<Fd> Launcher::open_mount(int daemon, const std::string& path) {
 }
 
 Status Launcher::as_owner(const std::function<Status()>& work) const {
-  return users_ ? run_in_user_namespace(users_.get(), work) : work();
+  std::unique_lock lock(users_mutex_);
+  const auto users = users_;
+  lock.unlock();
+  return users ? run_in_user_namespace(users->get(), work) : work();
 }
 
 Status Launcher::remove_tree(const std::string& path) const {
   const auto remove = [&] { return sbx::remove_tree(AT_FDCWD, path); };
   const Status removed = remove();
-  return removed || !users_ ? removed : as_owner(remove);
+  return removed || options_.identity.privileged ? removed : as_owner(remove);
 }
 
 }  // namespace sbx::link

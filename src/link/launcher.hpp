@@ -82,6 +82,7 @@ class Launcher {
   Result<wire::Hello::Reply> connect();
   Result<wire::Hello::Reply> connect(const std::vector<std::string>& wrapper);
   Status ensure_running();
+  Status fetch_users();
   void disconnect();
   template <class Request>
   Result<wire::Answer<typename Request::Reply>> exchange(
@@ -93,7 +94,9 @@ class Launcher {
   Options options_;
   wire::Hello::Reply abilities_;
   ImageAbilities images_;
-  Fd users_;  // the first launcher's namespace, unless the host is root
+  // The launcher's user namespace, unless the host is root. Any thread may be using the last one's.
+  std::shared_ptr<const Fd> users_;
+  mutable std::mutex users_mutex_;
   const pid_t host_ = ::getpid();
   std::mutex mutex_;
   Fd socket_;

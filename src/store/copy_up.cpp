@@ -18,7 +18,8 @@ Status copy_up(const Model& overlay, int dir, const std::string& name) {
 }
 
 // Says whether there was anything to copy.
-Result<bool> copy_up_beneath(const Model& overlay, Node& renamed, Meter& meter) {
+Result<bool> copy_up_beneath(const Model& overlay, Node& renamed,
+                             const std::function<Status(const struct stat&)>& admit, Meter& meter) {
   struct Directory {
     std::size_t depth;
     std::string name;
@@ -40,7 +41,10 @@ Result<bool> copy_up_beneath(const Model& overlay, Node& renamed, Meter& meter) 
     const std::vector<DirectoryEntry> entries = SBX_TRY(list_directory(dir.get()));
     for (const DirectoryEntry& entry : entries) {
       Node* known = next.known != nullptr ? next.known->find(entry.name) : nullptr;
-      if (known == nullptr) SBX_TRY(copy_up(overlay, dir.get(), entry.name));
+      if (known == nullptr) {
+        SBX_TRY(admit(SBX_TRY(overlay.stat_entry(dir.get(), entry.name))));
+        SBX_TRY(copy_up(overlay, dir.get(), entry.name));
+      }
       copied = copied || known == nullptr;
       if (known != nullptr ? known->is_directory()
                            : S_ISDIR(SBX_TRY(overlay.stat_entry(dir.get(), entry.name)).st_mode)) {
@@ -123,10 +127,15 @@ std::vector<Node*> renamed_directories(Model& upper) {
 Result<bool> copy_up_borrowed(const Place& place, Model& upper, const std::vector<Model*>& below,
                               Meter& meter) {
   const Model overlay(SBX_TRY(duplicate(place.merged)), {});
+  std::uint64_t bytes = 0;
+  const auto admit = [&](const struct stat& status) {
+    bytes += static_cast<std::uint64_t>(status.st_blocks) * 512;
+    return place.may_copy_up ? place.may_copy_up(bytes) : Status();
+  };
   bool copied = false;
   for (Node* directory : renamed_directories(upper)) {
     if (!directory->renamed) continue;  // it lies in one that is done
-    const auto done = copy_up_beneath(overlay, *directory, meter);
+    const auto done = copy_up_beneath(overlay, *directory, admit, meter);
     if (!done) return at_node(*directory, done.error());
     copied = copied || *done;
   }

@@ -92,7 +92,7 @@ struct Place {
   std::vector<std::shared_ptr<Tree>> below;
   // A read-only view of all that lies beneath those.
   int image = -1;
-  // The last three are only for an overlay with redirect_dir and index, whose upper layer does not
+  // The last four are only for an overlay with redirect_dir and index, whose upper layer does not
   // describe itself. This is the overlay, with nothing mounted in it: reading the place copies up
   // what lies in renamed directories, and the other names of copied-up hard links.
   int merged = -1;
@@ -100,6 +100,8 @@ struct Place {
   std::vector<std::shared_ptr<Tree>> image_layers;
   // The overlay's work/index directory.
   int index = -1;
+  // If set, is asked before each file is copied up, with all the bytes so far, and may refuse.
+  std::function<Status(std::uint64_t)> may_copy_up;
 };
 
 // The files of a sandbox whose processes are stopped.

@@ -21,7 +21,7 @@ std::shared_ptr<Layers::Slot> Layers::slot_for(const std::string& key) {
   return slots_[key] = std::make_shared<Slot>();
 }
 
-Result<SharedLayer> Layers::make_empty(Wanted wanted) {
+Result<std::shared_ptr<Layer>> Layers::make_empty(Wanted wanted) {
   if (limits::free_space(scratch_).bytes < floor_ + wanted.bytes) {
     drop_recent();
     return Error{Code::System,
@@ -36,21 +36,21 @@ Result<SharedLayer> Layers::make_empty(Wanted wanted) {
     (void)cleaners.post(
         [&launcher, owned = SharedLayer(layer)] { (void)launcher.remove_tree(owned->path); });
   };
-  const std::shared_ptr<Layer> layer(new Layer{path}, remove);
+  std::shared_ptr<Layer> layer(new Layer{.path = path, .data = wanted.bytes}, remove);
   wanted.access.immutable = true;
   layer->tree = std::make_shared<store::Tree>(
       SBX_TRY(open_at(AT_FDCWD, path, O_PATH | O_DIRECTORY)), std::move(wanted.access));
-  return SharedLayer(layer);
+  return layer;
 }
 
-void Layers::keep_recent(const SharedLayer& layer, std::uint64_t bytes) {
+void Layers::keep_recent(const SharedLayer& layer) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(recent_, [&](const auto& kept) { return kept.first == layer; });
-  recent_.emplace_front(layer, bytes);
+  recent_.remove(layer);
+  recent_.push_front(layer);
   std::size_t count = 0;
   std::uint64_t total = 0;
   std::erase_if(recent_, [&](const auto& kept) {
-    total += kept.second;
+    total += kept->disk;
     return ++count > kMostRecentLayers || (count > 1 && total > kMostRecentBytes);
   });
 }
@@ -63,14 +63,21 @@ void Layers::drop_recent() {
 Result<SharedLayer> Layers::get(Wanted wanted, const std::function<Status(const Layer&)>& fill) {
   const auto slot = slot_for(wanted.key);
   const std::lock_guard making(slot->making);
-  const std::uint64_t bytes = wanted.bytes;
   SharedLayer layer = slot->layer.lock();
   if (!layer) {
-    layer = SBX_TRY(make_empty(std::move(wanted)));
-    SBX_TRY(fill(*layer));
-    slot->layer = layer;
+    const auto made = SBX_TRY(make_empty(std::move(wanted)));
+    SBX_TRY(fill(*made));
+    SBX_TRY(launcher_.as_owner([&] {
+      // No mode keeps the owner out.
+      const limits::LockedOpener none = [](int, const std::string& name, int) {
+        return system_error("open", name, EACCES);
+      };
+      made->disk = limits::measure_tree(made->path, 0, none, [] { return false; });
+      return Status();
+    }));
+    slot->layer = layer = made;
   }
-  keep_recent(layer, bytes);
+  keep_recent(layer);
   return layer;
 }
 

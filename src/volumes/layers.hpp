@@ -18,6 +18,8 @@ namespace sbx::volumes {
 struct Layer {
   std::string path;
   std::shared_ptr<store::Tree> tree;
+  std::uint64_t data = 0;  // in its files, at most
+  std::uint64_t disk = 0;  // as a sandbox's limit counts it
 };
 using SharedLayer = std::shared_ptr<const Layer>;
 
@@ -47,8 +49,8 @@ class Layers {
     std::weak_ptr<const Layer> layer;
   };
   std::shared_ptr<Slot> slot_for(const std::string& key);
-  Result<SharedLayer> make_empty(Wanted wanted);
-  void keep_recent(const SharedLayer& layer, std::uint64_t bytes);
+  Result<std::shared_ptr<Layer>> make_empty(Wanted wanted);
+  void keep_recent(const SharedLayer& layer);
 
   const std::string scratch_;
   const std::uint64_t floor_;
@@ -56,7 +58,7 @@ class Layers {
   loop::Workers& cleaners_;
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Slot>> slots_;
-  std::list<std::pair<SharedLayer, std::uint64_t>> recent_;  // newest first, with their bytes
+  std::list<SharedLayer> recent_;  // newest first
 };
 
 }  // namespace sbx::volumes

@@ -163,6 +163,23 @@ Status Volumes::open_shared(int daemon) {
   return {};
 }
 
+void Volumes::remove_replaced() const {
+  const std::vector<Directory> now = directories_.saved();
+  for (const Directory& first :
+       Directories::in(scratch_, root_.settings.workdir, root_.settings.writable).saved()) {
+    if (std::ranges::count(now, first.path, &Directory::path) == 0)
+      (void)host_.launcher.remove_tree(first.path);
+  }
+}
+
+std::uint64_t Volumes::shared_bytes() const {
+  std::uint64_t bytes = 0;
+  for (const auto* layers : {&layers_, &stack().shared}) {
+    for (const SharedLayer& layer : *layers) bytes += layer->disk;
+  }
+  return bytes;
+}
+
 void Volumes::release() {
   overlays_.clear();
   layers_.clear();

@@ -53,6 +53,8 @@ class Volumes {
   Result<isolation::Changes> rearrange(const ClaimedPaths& paths, const std::vector<Tool>& tools);
   // Once those changes are made: from then on each shared directory's path leads into its overlay.
   Status open_shared(int daemon);
+  // For a member that its pool had filled: removes the directories that the claim has replaced.
+  void remove_replaced() const;
   // After that, and after each restore: writes what the sandbox is to find in its
   // home and its temporary directories, and a checkpoint does not hold.
   Status write_unsaved_files() const;
@@ -67,6 +69,8 @@ class Volumes {
   [[nodiscard]] StartupFilesAside set_startup_files_aside() const;
 
   [[nodiscard]] const std::string& scratch() const { return scratch_; }
+  // The disk that the layers of its checkpoint or its parents take.
+  [[nodiscard]] std::uint64_t shared_bytes() const;
   // Null without an image.
   [[nodiscard]] const image::Image* image() const { return image_ ? &*image_ : nullptr; }
   // The next three are only for a sandbox with one.

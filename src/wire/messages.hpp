@@ -161,7 +161,8 @@ struct Bind {
   std::vector<std::string> writable;
   std::string filter;          // a further one, or empty
   std::string command_filter;  // in place of the recipe's
-  SBX_MESSAGE(Bind, rearm, writable, filter, command_filter)
+  bool give_workdir = false;   // with an image: a new workspace there becomes the user's
+  SBX_MESSAGE(Bind, rearm, writable, filter, command_filter, give_workdir)
   using Reply = Done<0>;
 };
 
