@@ -152,6 +152,8 @@ def test_options_are_reported_with_the_pools_defaults(make_runtime, tmp_path):
     assert sb.options == rt.sandboxes()[0].options
     assert sb.options == {
         "workdir": "/workspace",
+        "image": None,
+        "user": "agent",
         "in_host_directory": True,
         "mounts": [{"target": "/data", "writable": False}],
         "allow": ["example.test"],

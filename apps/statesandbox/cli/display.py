@@ -124,7 +124,7 @@ def progress(title: str, *, at_once: bool = True) -> Iterator[OnProgress | None]
 
     Unless `at_once`, nothing is drawn before the first report, which may never come.
     """
-    if not sys.stderr.isatty():
+    if not (sys.stderr and sys.stderr.isatty()):
         yield None
         return
     with contextlib.ExitStack() as stack:
