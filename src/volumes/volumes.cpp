@@ -208,7 +208,9 @@ Result<isolation::Changes> Volumes::rearrange(const ClaimedPaths& paths,
                                               const std::vector<Tool>& tools) {
   Mounts further = pool_mounts();
   append_all(further, paths.mounts);
-  tools_ = SBX_TRY(resolve_tools(tools, {scratch_, root_.has_rootfs(), root_.shell, further}));
+  // An image takes no tools, and its /sys has no room for the wrapper of a mounted JDK.
+  if (!image_)
+    tools_ = SBX_TRY(resolve_tools(tools, {scratch_, root_.has_rootfs(), root_.shell, further}));
   append_all(further, tools_.mounts);
   append_all(warnings_, tools_.warnings);
   if (!image_ && (refilled_ || directories_.workspace.borrowed)) support_workspace(further);
