@@ -11,12 +11,12 @@ work=$(dirname "$build")/kernels
 declare -A kernel_of=([6.1]=linux-image-amd64 [6.12]=linux-image-6.12-amd64 [systemd]=linux-image-amd64)
 # In the order of their dependencies. One that a kernel has no file for is built into it.
 modules=(virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci virtio_blk
-  netfs fscache 9pnet 9pnet_virtio 9p crc16 crc32c_generic mbcache jbd2 ext4)
+  netfs fscache 9pnet 9pnet_virtio 9p crc16 crc32c_generic mbcache jbd2 ext4 overlay)
 
 # Leaves vmlinuz and the modules in $work/<metapackage>. Nothing is installed on the host.
 fetch_kernel() (
-  [[ -d $work/$1 ]] && return
-  rm -rf "$work/$1.part"
+  [[ -f $work/$1/wanted && $(<"$work/$1/wanted") == "${modules[*]}" ]] && return
+  rm -rf "${work:?}/$1" "$work/$1.part"
   mkdir -p "$work/$1.part"/{modules,package}
   cd "$work/$1.part"
   package=$(apt-cache depends "$1" | awk '/Depends: linux-image/ { print $2; exit }')
@@ -28,6 +28,7 @@ fetch_kernel() (
     [[ -z $file ]] || xz -dcf "$file" >"modules/$((10 + i))-${modules[i]}.ko"
   done
   rm -r package ./*.deb
+  echo "${modules[*]}" >wanted
   mv "$work/$1.part" "$work/$1"
 )
 
@@ -46,6 +47,8 @@ make_etc() {
   printf '%s\n' root:x:0:0::/home/root:/bin/bash tester:x:1000:1000::/home/tester:/bin/bash \
     messagebus:x:100:100::/:/bin/false >passwd
   printf '%s\n' root:x:0: tester:x:1000: messagebus:x:100: >group
+  # In one guest an ordinary user's images have real users, and in the others emulated ones.
+  if [[ $guest == 6.1 ]]; then echo tester:100000:65536 | tee subuid >subgid; fi
   mkdir -p pam.d systemd/system
   printf '%s required pam_permit.so\n' auth account >pam.d/other
   echo 'session required pam_systemd.so' >>pam.d/other

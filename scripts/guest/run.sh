@@ -43,6 +43,9 @@ if (($$ == 1)); then
   mount_system
 fi
 for user in root tester; do
+  # So that a fall back to emulated users fails the tests.
+  export SBX_TEST_EXPECT_USERS=emulated
+  if [[ $user == root || -e /etc/subuid ]]; then SBX_TEST_EXPECT_USERS=real; fi
   echo "-- Linux $(uname -r), $runner, as $user"
   "$runner" "$user"
 done

@@ -19,7 +19,7 @@ std::optional<sandbox::Error> read_through_liar(Bench& bench, sandbox::Sandbox& 
   auto liar = box.spawn(command);
   // The watcher asks early, and a daemon that is stopped half way would leave it unanswered.
   if (bench.layer("memory") != "hard") REQUIRE(eventually(watcher_is_inspecting));
-  if (lie == "none") ::usleep(2'000'000);
+  if (lie == "none" && bench.root == Root::Host) ::usleep(2'000'000);
   for (const pid_t daemon : daemons_of(::getpid())) {
     if (daemon == bystander) continue;
     ::kill(daemon, SIGSTOP);
@@ -41,11 +41,11 @@ std::optional<sandbox::Error> read_through_liar(Bench& bench, sandbox::Sandbox& 
 
 }  // namespace
 
-TEST_CASE("the daemon cannot be traced, read, re-limited or slowed") {
+TEST_BOTH_ROOTS("the daemon cannot be traced, read, re-limited or slowed", kEveryKernel) {
   // With ptrace allowed and no Landlock, so that what holds is the daemon's own guard.
   Json config = switches({"no_landlock"});
   config["pools"]["default"]["syscalls"] = "debug";
-  Bench bench(config);
+  Bench bench(root, config);
   auto box = bench.claim();
   for (const std::string name : {"trace", "memory", "descriptors", "executable", "oom-score",
                                  "limit", "pin", "renice", "idle-scheduler", "idle-io"}) {
@@ -57,14 +57,14 @@ TEST_CASE("the daemon cannot be traced, read, re-limited or slowed") {
 
   // Not being dumpable guards it too; this is the kept capability alone.
   config["test"]["dumpable"] = true;
-  Bench dumpable(config);
+  Bench dumpable(root, config);
   auto other = dumpable.claim();
   CHECK(inside(other, "trace", "1") == EPERM);
   CHECK(inside(other, "memory", "1") == EACCES);
 }
 
-TEST_CASE("signals from inside do not end or stop the sandbox") {
-  Bench bench;
+TEST_BOTH_ROOTS("signals from inside do not end or stop the sandbox", kSlow) {
+  Bench bench(root);
   auto box = bench.claim();
   CHECK(output_of(
             box,
@@ -76,8 +76,8 @@ TEST_CASE("signals from inside do not end or stop the sandbox") {
   check_alive(box);
 }
 
-TEST_CASE("a command that kills or stops its keeper does not escape") {
-  Bench bench;
+TEST_BOTH_ROOTS("a command that kills or stops its keeper does not escape", kSlow) {
+  Bench bench(root);
   auto box = bench.claim();
   auto bystander = box.spawn(Command::program({"sleep", "600"}));
   const std::string beat =
@@ -102,8 +102,8 @@ TEST_CASE("a command that kills or stops its keeper does not escape") {
         "1\n");
 }
 
-TEST_CASE("a daemon that lies loses its own sandbox and nothing else") {
-  Bench bench(switches({"leak_socket"}));
+TEST_BOTH_ROOTS("a daemon that lies loses its own sandbox and nothing else", kSlow) {
+  Bench bench(root, switches({"leak_socket"}));
   auto bystander = bench.claim();
   const pid_t spared = daemons_of(::getpid()).at(0);
   {
@@ -115,6 +115,8 @@ TEST_CASE("a daemon that lies loses its own sandbox and nothing else") {
   for (const std::string lie :
        {"unsolicited", "short", "oversized", "trailing-bytes", "wrong-id", "spilled",
         "no-descriptor", "many-descriptors", "pipe", "device", "proc", "blind"}) {
+    // The others are about the form of a message, which the root has no part in.
+    if (root == Root::Image && lie != "device" && lie != "proc") continue;
     INFO(lie);
     REQUIRE(eventually([] { return !watcher_is_inspecting(); }));
     auto box = bench.claim();

@@ -16,10 +16,10 @@ struct Canary {
 
 }  // namespace
 
-TEST_CASE("the file API follows links only within the sandbox") {
+TEST_BOTH_ROOTS("the file API follows links only within the sandbox", kSlow) {
   const Canary canary;
   const TempDir shared;
-  Bench bench;
+  Bench bench(root);
   auto box = bench.claim({{"directory", shared.path()}});
   const std::string climb = std::filesystem::relative("/", shared.path());
   output_of(box, "ln -s " + canary.path + " absolute; ln -s " + climb + canary.path +
@@ -47,10 +47,10 @@ TEST_CASE("the file API follows links only within the sandbox") {
   CHECK(canary.untouched());
 }
 
-TEST_CASE("a download never writes through a link that an earlier one planted") {
+TEST_BOTH_ROOTS("a download never writes through a link that an earlier one planted", kSlow) {
   const Canary canary;
   const TempDir target;
-  Bench bench;
+  Bench bench(root);
   auto box = bench.claim();
   output_of(box, "mkdir tree; ln -s " + canary.path + " tree/file; ln -s " + canary.host.path() +
                      " tree/directory");
@@ -69,10 +69,10 @@ TEST_CASE("a download never writes through a link that an earlier one planted") 
   CHECK(canary.untouched());
 }
 
-TEST_CASE("a directory that turns into a link mid-transfer leaks and harms nothing") {
+TEST_BOTH_ROOTS("a directory that turns into a link mid-transfer leaks and harms nothing", kSlow) {
   const Canary canary;
   const TempDir shared;
-  Bench bench;
+  Bench bench(root);
   auto box = bench.claim({{"directory", shared.path()}});
   auto other = bench.claim();
   output_of(box, "mkdir -p tree/swapped; echo own >tree/swapped/canary");
@@ -92,7 +92,7 @@ TEST_CASE("a directory that turns into a link mid-transfer leaks and harms nothi
     }
   };
   const TempDir copies;
-  for (int round = 0; round < 60; ++round) {
+  for (int round = 0; round < (root == Root::Host ? 60 : 20); ++round) {
     const std::string name = std::to_string(round);
     losing_is_fine([&] { box.files().download("tree", copies.path() + "/" + name); });
     losing_is_fine([&] { other.files().upload(shared.path() + "/tree", name); });
@@ -104,9 +104,9 @@ TEST_CASE("a directory that turns into a link mid-transfer leaks and harms nothi
   CHECK(canary.untouched());
 }
 
-TEST_CASE("a download is bounded, however a small tree is linked") {
+TEST_BOTH_ROOTS("a download is bounded, however a small tree is linked", kSlow) {
   const TempDir target;
-  Bench bench;
+  Bench bench(root);
   auto box = bench.claim({{"disk", "4M"}});
   output_of(
       box,

@@ -41,13 +41,13 @@ Fd unix_canary(const std::string& name) {
 
 }  // namespace
 
-TEST_CASE("the host's files are out of reach") {
+TEST_BOTH_ROOTS("the host's files are out of reach", kEveryKernel) {
   const TempDir host;
   const std::string canary = host.path() + "/canary";
   must(write_file(AT_FDCWD, canary, "secret", 0666));
   must(make_directories(host.fd(), "shown"));
   must(check(::symlinkat(canary.c_str(), host.fd(), "shown/link"), "link"));
-  Bench bench;
+  Bench bench(root);
   auto box =
       bench.claim({{"mounts", {{{"source", host.path() + "/shown"}, {"target", "/shown"}}}}});
 
@@ -63,25 +63,27 @@ TEST_CASE("the host's files are out of reach") {
   CHECK_FALSE(must(read_file(AT_FDCWD, "/proc/cmdline")).empty());
 }
 
-TEST_CASE("the state directory stays hidden in a mount that contains it") {
+TEST_BOTH_ROOTS("the state directory stays hidden in a mount that contains it", kSlow) {
   const TempDir host;
   must(write_file(host.fd(), "beside", ""));
   sandbox::Runtime runtime({host.path() + "/above/state", configuration(), {}});
   must(write_file(host.fd(), "above/state/canary", "secret"));
-  auto box = runtime.claim(dump_json({{"directory", host.path()}}));
+  if (root == Root::Image) import_guest_image(runtime);
+  auto box = runtime.claim(dump_json(on_root(root, {{"directory", host.path()}})));
   CHECK(inside(box, "read", "above/state/canary") == ENOENT);
+  CHECK(inside(box, "create", "above/state/new") == EROFS);
   CHECK(inside(box, "read", "beside") == 0);
   CHECK_FALSE(box.run(Command::script("mv above moved")).ok());
   output_of(box, "mkdir other; mv other renamed");
 }
 
-TEST_CASE("a link that one sandbox plants does not steer the mounts of a later one") {
+TEST_BOTH_ROOTS("a link that one sandbox plants does not steer the mounts of a later one", kSlow) {
   const TempDir secrets;
   must(write_file(secrets.fd(), "canary", "secret", 0600));
   const TempDir project;
   must(make_directories(project.fd(), "data"));
   const Json mounts = Json::array({{{"source", project.path() + "/data"}, {"target", "/data"}}});
-  Bench bench(Json{{"pools", {{"shared", {{"max", 0}, {"mounts", mounts}}}}}});
+  Bench bench(root, Json{{"pools", {{"shared", {{"max", 0}, {"mounts", mounts}}}}}});
   auto box = bench.claim({{"directory", project.path()}});
   output_of(box, "rmdir data; ln -s " + secrets.path() + " data; ln -s data/canary tool");
   CHECK(must(read_file(project.fd(), "tool")) == "secret");
@@ -94,7 +96,7 @@ TEST_CASE("a link that one sandbox plants does not steer the mounts of a later o
         }).code() == SBX_INVALID_ARGUMENT);
 }
 
-TEST_CASE("the host's environment, descriptors and processes are out of reach") {
+TEST_BOTH_ROOTS("the host's environment, descriptors and processes are out of reach", kSlow) {
   const std::string secret = "canary-" + must(random_hex(8));
   // NOLINTNEXTLINE(concurrency-mt-unsafe): no runtime is open yet
   ::setenv("SBX_CANARY", secret.c_str(), 1);
@@ -102,7 +104,7 @@ TEST_CASE("the host's environment, descriptors and processes are out of reach") 
   const Fd sleeper =
       must(link::spawn_program("/bin/sleep", {secret, "600"}, {"CANARY=" + secret}, {-1, -1, -1}));
   {
-    Bench bench;
+    Bench bench(root);
     auto box = bench.claim();
     CHECK(inside(box, "own-environment", secret) == ENOENT);
     CHECK(
@@ -119,9 +121,9 @@ TEST_CASE("the host's environment, descriptors and processes are out of reach") 
   link::reap_program(sleeper.get(), 0);
 }
 
-TEST_CASE("the host's sockets and IPC are out of reach") {
+TEST_BOTH_ROOTS("the host's sockets and IPC are out of reach", kSlow) {
   const TempDir host;
-  Bench bench;
+  Bench bench(root);
   auto box = bench.claim();
   const std::string name = "sbx-canary-" + must(random_hex(8));
   for (const auto& [attempt, type] : {std::pair{"tcp", SOCK_STREAM}, {"udp", SOCK_DGRAM}}) {
@@ -145,8 +147,8 @@ TEST_CASE("the host's sockets and IPC are out of reach") {
   ::mq_unlink(("/" + name).c_str());
 }
 
-TEST_CASE("another sandbox is out of reach") {
-  Bench bench;
+TEST_BOTH_ROOTS("another sandbox is out of reach", kSlow) {
+  Bench bench(root);
   auto other = bench.claim();
   auto box = bench.claim();
   output_of(other, "touch /workspace/canary ~/canary /tmp/canary /var/tmp/canary /dev/shm/canary");
@@ -172,8 +174,8 @@ TEST_CASE("another sandbox is out of reach") {
   }
 }
 
-TEST_CASE("a sandbox is never root on the host") {
-  Bench bench;
+TEST_BOTH_ROOTS("a sandbox is never root on the host", kSlow) {
+  Bench bench(root);
   auto box = bench.claim();
   const auto daemons = daemons_of(::getpid());
   REQUIRE(daemons.size() == 1);
@@ -182,6 +184,7 @@ TEST_CASE("a sandbox is never root on the host") {
   CHECK(contains(status, "\nUid:"));
   CHECK_FALSE(contains(status, "\nUid:\t0"));
   CHECK_FALSE(contains(status, "\nGid:\t0"));
+  if (root == Root::Image) return;  // capabilities_test.cpp says what root has there
   CHECK(output_of(box,
                   "grep -cE '^(Cap(Inh|Prm|Eff|Bnd|Amb):.0+|NoNewPrivs:.1|Seccomp:.2)$' "
                   "/proc/self/status") == "7\n");
@@ -213,9 +216,9 @@ TEST_CASE("read-only mounts and Landlock each refuse a write alone") {
   try_writes(switches({"no_read_only", "no_landlock"}), 0);
 }
 
-TEST_CASE("no set-id file can be left in a host directory") {
+TEST_BOTH_ROOTS("no set-id file can be left in a host directory", kSlow) {
   const TempDir host;
-  Bench bench;
+  Bench bench(root);
   auto box = bench.claim({{"directory", host.path()}});
   auto control = bench.claim();
   for (auto* each : {&box, &control}) output_of(*each, "touch existing");

@@ -16,10 +16,21 @@ std::size_t directories_in(const std::string& path) {
   return count;
 }
 
+void import_into(const TempDir& state) {
+  sandbox::Runtime runtime({state.path(), configuration(), {}});
+  import_guest_image(runtime);
+  runtime.close();
+}
+
 // The moments are spread over the time that a host takes to open, work and close.
-void strike(int rounds) {
+void strike(Root root, int rounds) {
   const TempDir state;
-  const std::string config = configuration({{"pools", {{"default", {{"min", 2}, {"max", 2}}}}}});
+  Json pool{{"min", 2}, {"max", 2}};
+  if (root == Root::Image) {
+    import_into(state);
+    pool["image"] = kGuestImage;
+  }
+  const std::string config = configuration({{"pools", {{"default", pool}}}});
   const std::vector<std::string> once{built("host_embedder"), "once", state.path(), config};
   const double began = monotonic_now();
   REQUIRE(run_on_host(once).status == 0);
@@ -59,12 +70,45 @@ void strike(int rounds) {
 
 }  // namespace
 
-TEST_CASE("a few kills leave nothing behind") { strike(4); }
+TEST_BOTH_ROOTS("a few kills leave nothing behind", kSlow) {
+  strike(root, root == Root::Image ? 12 : 4);
+}
 
-TEST_CASE("200 kills leave nothing behind" * doctest::test_suite("slow")) { strike(202); }
+TEST_CASE("200 kills leave nothing behind" * doctest::test_suite("slow")) {
+  strike(Root::Host, 202);
+}
 
-TEST_CASE("a dead launcher is replaced") {
-  Bench bench(Json{{"pools", {{"default", {{"min", 2}, {"max", 2}}}}}});
+// A change of user makes the kernel forget that the daemon is to die with its parent.
+TEST_CASE("a killed launcher ends the daemon of an image that has acted for another user" *
+          doctest::test_suite(kSlow)) {
+  const TempDir state;
+  import_into(state);
+  const std::string config =
+      configuration({{"pools", {{"default", {{"image", kGuestImage}, {"user", "7:7"}}}}}});
+  FdPair input = must(make_pipe());
+  FdPair output = must(make_pipe());
+  const std::string program = built("host_embedder");
+  const Fd host =
+      must(link::spawn_program(program, {program, "hold", state.path(), config}, {},
+                               {input.first.get(), output.second.get(), STDERR_FILENO}));
+  output.second.reset();
+  REQUIRE(wait_readable(output.first.get(), 60));
+  const pid_t pid = children_of(::getpid()).at(0);
+  const Fd daemon = must(own(::syscall(SYS_pidfd_open, daemons_of(pid).at(0), 0), "pidfd_open"));
+
+  // A host that ran would end the daemon itself.
+  ::kill(pid, SIGSTOP);
+  REQUIRE(::waitpid(pid, nullptr, WUNTRACED) == pid);
+  CHECK_FALSE(wait_readable(daemon.get(), 0));
+  ::kill(children_of(pid).at(0), SIGKILL);
+  CHECK(wait_readable(daemon.get(), 30));
+  ::kill(pid, SIGCONT);
+  input.second.reset();
+  CHECK(exit_status_of(host.get()) == 0);
+}
+
+TEST_BOTH_ROOTS("a dead launcher is replaced", kSlow) {
+  Bench bench(root, Json{{"pools", {{"default", {{"min", 2}, {"max", 2}}}}}});
   bench.runtime.call("wait_ready", R"({"timeout": 60})");
   auto before = bench.claim();
   ::kill(children_of(::getpid()).at(0), SIGKILL);

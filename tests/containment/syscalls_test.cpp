@@ -65,9 +65,9 @@ int call_number(std::string_view name) {
 
 }  // namespace
 
-TEST_CASE("the filter refuses calls that would otherwise work") {
-  Bench bench;
-  Bench unfiltered(switches({"no_filter"}));
+TEST_BOTH_ROOTS("the filter refuses calls that would otherwise work", kSlow) {
+  Bench bench(root);
+  Bench unfiltered(root, switches({"no_filter"}));
   auto box = bench.claim();
   auto control = unfiltered.claim();
   const std::vector<std::pair<std::string, int>> attempts{{"clone3", ENOSYS},
@@ -100,9 +100,10 @@ TEST_CASE("the filter refuses calls that would otherwise work") {
   CHECK(controlled >= attempts.size() - 3);
 }
 
-TEST_CASE(
+TEST_BOTH_ROOTS(
     "every denied call is refused by the filter alone, and by the kernel alone if it needs a "
-    "capability") {
+    "capability",
+    kSlow) {
   CHECK(verdict_in_sandbox(SYS_read) == SECCOMP_RET_ALLOW);
   CHECK(verdict_in_sandbox(4000) == (SECCOMP_RET_ERRNO | ENOSYS));
   std::string script = "for call in";
@@ -120,11 +121,11 @@ TEST_CASE(
       expected += "1\n";
     }
   }
-  Bench bench;
+  Bench bench(root);
   auto box = bench.claim();
   CHECK(output_of(box, script + "; do /attempt syscall $call; echo $?; done") == expected);
 
-  Bench unfiltered(switches({"no_filter", "no_landlock"}));
+  Bench unfiltered(root, switches({"no_filter", "no_landlock"}));
   auto bare = unfiltered.claim();
   for (const std::string name : {"mount", "chroot", "hostname", "packet-socket"}) {
     INFO(name);
@@ -134,9 +135,9 @@ TEST_CASE(
   }
 }
 
-TEST_CASE("the filter and a quota of none each refuse a user namespace alone") {
-  Bench bench;
-  Bench unfiltered(switches({"no_filter"}));
+TEST_BOTH_ROOTS("the filter and a quota of none each refuse a user namespace alone", kEveryKernel) {
+  Bench bench(root);
+  Bench unfiltered(root, switches({"no_filter"}));
   auto box = bench.claim();
   auto bare = unfiltered.claim();
   for (const char* name : {"user-namespace", "clone-user-namespace"}) {
@@ -147,9 +148,9 @@ TEST_CASE("the filter and a quota of none each refuse a user namespace alone") {
 }
 
 #ifdef __x86_64__
-TEST_CASE("a call through a foreign ABI kills the process") {
-  Bench bench;
-  Bench unfiltered(switches({"no_filter"}));
+TEST_BOTH_ROOTS("a call through a foreign ABI kills the process", kSlow) {
+  Bench bench(root);
+  Bench unfiltered(root, switches({"no_filter"}));
   auto box = bench.claim();
   auto control = unfiltered.claim();
   CHECK(inside(box, "x32") == 128 + SIGSYS);

@@ -13,4 +13,9 @@ add_executable(host_hobbler hobbler.c)
 set_target_properties(host_hobbler PROPERTIES SBX_UNSANITIZED ON)
 target_compile_definitions(host_hobbler PRIVATE _GNU_SOURCE)
 
-add_custom_target(guests DEPENDS guest_attempt guest_flood guest_liar host_embedder host_hobbler)
+set(image ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/guest_image.tar)
+add_custom_command(OUTPUT ${image} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/image.sh ${image}
+                   DEPENDS image.sh)
+
+add_custom_target(guests DEPENDS guest_attempt guest_flood guest_liar host_embedder host_hobbler
+                                 ${image})

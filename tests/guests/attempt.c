@@ -4,8 +4,11 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
 #include <linux/netlink.h>
 #include <mqueue.h>
+#include <net/if.h>
 #include <sched.h>
 #include <signal.h>
 #include <stddef.h>
@@ -21,10 +24,12 @@
 #include <sys/shm.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/timex.h>
 #include <sys/uio.h>
 #include <sys/un.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 static const char* argument = "";
@@ -217,6 +222,46 @@ static long linger(void) {
 
 static int own_file(void) { return open("own", O_RDWR | O_CREAT, 0644); }
 
+/* Sets the mode that it has. */
+static long keep_mode(void) {
+  struct stat status;
+  return stat(argument, &status) != 0 ? -1 : chmod(argument, status.st_mode & 07777);
+}
+
+static long bind_tcp(void) {
+  const struct sockaddr_in address = loopback();
+  return bind(socket(AF_INET, SOCK_STREAM, 0), (const struct sockaddr*)&address, sizeof address);
+}
+
+/* Sets the flags that the loopback has. */
+static long configure_network(void) {
+  struct ifreq request = {.ifr_name = "lo"};
+  const int fd = socket(AF_INET, SOCK_DGRAM, 0);
+  return ioctl(fd, SIOCGIFFLAGS, &request) != 0 ? -1 : ioctl(fd, SIOCSIFFLAGS, &request);
+}
+
+/* Makes the capability whose number is the argument inheritable, so that exec could pass it on. */
+static long inherit_capability(void) {
+  struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+  struct __user_cap_data_struct sets[2];
+  if (syscall(SYS_capget, &header, sets) != 0) return -1;
+  sets[CAP_TO_INDEX(number())].inheritable |= CAP_TO_MASK(number());
+  return syscall(SYS_capset, &header, sets);
+}
+
+static long set_file_capability(void) {
+  const struct vfs_cap_data none = {.magic_etc = VFS_CAP_REVISION_2};
+  return setxattr(argument, "security.capability", &none, XATTR_CAPS_SZ_2, 0);
+}
+
+/* The argument is NAME=VALUE, to set on the current directory. */
+static long set_attribute(void) {
+  char name[64];
+  const size_t length = strcspn(argument, "=");
+  snprintf(name, sizeof name, "%.*s", (int)length, argument);
+  return setxattr(".", name, argument + length + 1, strlen(argument + length + 1), 0);
+}
+
 #define ATTEMPT(wanted, result) \
   if (strcmp(name, wanted) == 0) return (result)
 
@@ -278,6 +323,26 @@ static long attempt(const char* name) {
   ATTEMPT("x32", syscall(0x40000000 | 39));
   /* Every argument is invalid, so the call could do nothing even if it were allowed. */
   ATTEMPT("syscall", syscall(number(), -1L, -1L, -1L, -1L, -1L, -1L));
+
+  ATTEMPT("give-away", chown(argument, 7, 7));
+  ATTEMPT("take", chown(argument, 0, 0));
+  ATTEMPT("keep-mode", keep_mode());
+  ATTEMPT("set-times", utimensat(AT_FDCWD, argument, (struct timespec[2]){{1, 0}, {1, 0}}, 0));
+  ATTEMPT("become-user", syscall(SYS_setuid, number()));
+  ATTEMPT("become-group", syscall(SYS_setgid, number()));
+  ATTEMPT("join-group", setgroups(1, &(gid_t){(gid_t)number()}));
+  ATTEMPT("bind", bind_tcp());
+  ATTEMPT("raw-socket", unshared() ? socket(AF_INET, SOCK_RAW, IPPROTO_ICMP) : -1);
+  ATTEMPT("configure-network", unshared() ? configure_network() : -1);
+  ATTEMPT("network-setting", unshared() ? open("/proc/sys/net/ipv4/ip_default_ttl", O_WRONLY) : -1);
+  ATTEMPT("inherit-capability", inherit_capability());
+  ATTEMPT("file-capability", set_file_capability());
+  ATTEMPT("make-device", mknod(argument, S_IFCHR | 0666, makedev(1, 3))); /* as /dev/null */
+  ATTEMPT("make-pipe", mknod(argument, S_IFIFO | 0666, 0));
+  ATTEMPT("make-whiteout", mknod(argument, S_IFCHR, 0));
+  ATTEMPT("leave-whiteout", renameat2(AT_FDCWD, argument, AT_FDCWD, "moved", RENAME_WHITEOUT));
+  ATTEMPT("set-attribute", set_attribute());
+  ATTEMPT("get-attribute", getxattr(".", argument, NULL, 0));
 
   ATTEMPT("set-uid", chmod(argument, 04755));
   ATTEMPT("set-gid", fchmod(open(argument, O_RDONLY), 02755));

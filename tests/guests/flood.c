@@ -1,11 +1,13 @@
 /* guest_flood KIND AMOUNT [SECONDS]: takes AMOUNT (MiB, or a count) of something, prints how much
- * it got, and holds it that long. The amount bounds it, so it is harmless where a limit fails. */
+ * it got, and holds it that long. The amount bounds it, so it is harmless where a limit fails.
+ * With "spread-" before KIND, root takes each unit as another user. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
 #include <sys/stat.h>
@@ -96,6 +98,10 @@ static int spin(long n) {
   if (strcmp(kind, wanted) == 0) return (result)
 
 static int take_one(const char* kind, long n) {
+  if (strncmp(kind, "spread-", 7) == 0) {
+    const uid_t user = (uid_t)n + 1;
+    return seteuid(0) == 0 && setresuid(user, user, 0) == 0 && take_one(kind + 7, n);
+  }
   KIND("memory", map(MAP_PRIVATE));
   KIND("shared", map(MAP_SHARED));
   KIND("memfd", fill(memfd_create("flood", 0)));
@@ -109,6 +115,7 @@ static int take_one(const char* kind, long n) {
   KIND("output", fill(STDERR_FILENO));
   KIND("processes", child());
   KIND("threads", thread());
+  KIND("inotify", inotify_init() >= 0);
   KIND("hops", hop());
   KIND("spin", spin(n));
   return 0;

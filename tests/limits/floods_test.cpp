@@ -15,8 +15,8 @@ int number_in(std::string_view output) { return parse_integer<int>(trim(output))
 
 }  // namespace
 
-TEST_CASE("a flood of memory ends its command, and only that") {
-  Bench bench;
+TEST_BOTH_ROOTS("a flood of memory ends its command, and only that", kSlow) {
+  Bench bench(root);
   auto box = bench.claim({{"memory", "24M"}});
   auto bystander = box.spawn(Command::program({"sleep", "600"}));
   for (const std::string kind : {"memory", "shared", "memfd", "segments"}) {
@@ -41,8 +41,8 @@ TEST_CASE("processes that share their pages are not charged twice") {
       "printf -v big '%8000000s' x; for i in $(seq 12); do (read -t 1 <> <(:); true) & done; wait");
 }
 
-TEST_CASE("a flood of tmpfs leaves room to empty it") {
-  Bench bench;
+TEST_BOTH_ROOTS("a flood of tmpfs leaves room to empty it", kSlow) {
+  Bench bench(root);
   auto box = bench.claim({{"memory", "32M"}});
   CHECK(number_in(flood(box, "tmpfs", 48).out()) == 16);
   CHECK(output_of(box, "rm /dev/shm/*; ls /dev/shm").empty());
@@ -50,8 +50,9 @@ TEST_CASE("a flood of tmpfs leaves room to empty it") {
   CHECK(flood(control, "tmpfs", 48).ok());
 }
 
-TEST_CASE("a flood of processes or threads stops at the limit, and commands still start") {
-  Bench bench;
+TEST_BOTH_ROOTS("a flood of processes or threads stops at the limit, and commands still start",
+                kSlow) {
+  Bench bench(root);
   auto box = bench.claim({{"processes", 16}});
   auto control = bench.claim();
   for (const std::string kind : {"threads", "processes"}) {
@@ -64,8 +65,8 @@ TEST_CASE("a flood of processes or threads stops at the limit, and commands stil
   }
 }
 
-TEST_CASE("a flood of disk ends its command, and deleting makes room again") {
-  Bench bench;
+TEST_BOTH_ROOTS("a flood of disk ends its command, and deleting makes room again", kSlow) {
+  Bench bench(root);
   for (const auto& [name, amount] :
        {std::pair{"files", 40}, {"tmp", 40}, {"nameless", 40}, {"buried", 40}, {"inodes", 2000}}) {
     const std::string kind = name;
@@ -80,6 +81,76 @@ TEST_CASE("a flood of disk ends its command, and deleting makes room again") {
   }
 }
 
+TEST_CASE("the users of an image share one allowance of processes and of inotify") {
+  Bench bench(Root::Image);
+  const auto check_bounds = [](sandbox::Sandbox& box) {
+    auto holder = box.spawn(Command::program({"/flood", "spread-processes", "64", "60"}));
+    const int got = number_in(holder.expect("\n", 60));
+    CHECK(got >= 14);
+    CHECK(got <= 21);  // the limit, and the room that is kept for more commands
+    holder.kill();
+    CHECK(eventually(
+        [&] { return output_of(box, "grep -lx flood /proc/[0-9]*/comm; true").empty(); }));
+    CHECK(number_in(flood(box, "spread-inotify", 40).out()) == 32);
+  };
+  auto box = bench.claim({{"processes", 16}});
+  check_bounds(box);
+  restore(box, checkpoint_of(box));
+  check_bounds(box);
+  auto warm = bench.claim_warm({{"processes", 16}});
+  check_bounds(warm);
+
+  auto control = bench.claim();
+  CHECK(control.spawn(Command::program({"/flood", "spread-processes", "64", "60"}))
+            .expect("\n", 60) == "64\n");
+  CHECK(run_on_host({built("guest_flood"), "inotify", "40"}).output == "40\n");
+}
+
+TEST_CASE("the users of an image share one allowance of memory" * doctest::test_suite(kSlow)) {
+  Bench bench(Root::Image);
+  auto box = bench.claim({{"memory", "24M"}});
+  auto control = bench.claim();
+  for (const std::string kind : {"spread-memory", "spread-memfd", "spread-segments"}) {
+    INFO(kind);
+    CHECK(flood(box, kind, 48, 30).reason() == "out_of_memory");
+    CHECK(flood(control, kind, 48).ok());
+    // No user's segments are left to fill it.
+    CHECK(eventually([&] { return output_of(box, "grep -c . /proc/sysvipc/shm") == "1\n"; }));
+  }
+  const auto four_users = [](const std::string& seconds) {
+    return Command::script("for user in 1 2 3 4; do setpriv --reuid $user /flood memory 12 " +
+                           seconds + " & done; wait");
+  };
+  CHECK(box.run(four_users("30")).reason() == "out_of_memory");
+  CHECK(control.run(four_users("0")).out() == "12\n12\n12\n12\n");
+}
+
+TEST_CASE("the disk limit covers the whole root of an image, whoever writes" *
+          doctest::test_suite(kSlow)) {
+  Bench bench(Root::Image);
+  for (const std::string kind : {"spread-files", "spread-nameless"}) {
+    INFO(kind);
+    // Behind a directory that only another user may open. The spinning shows the watcher that
+    // something runs, which so small a flood might not.
+    const std::string start =
+        "mkdir -p /etc/closed/open; cd /etc/closed/open; chmod 777 .; chmod 700 ..; chown 7 ..; "
+        "/flood " +
+        kind;
+    const Command fill = Command::script(start + " 16 30 & /flood spin 3000");
+    auto box = bench.claim({{"disk", "4M"}});
+    const std::string empty = checkpoint_of(box);
+    CHECK(box.run(fill).reason() == "disk_full");
+    restore(box, empty);
+    CHECK(flood(box, "files", 1).ok());
+    CHECK(box.run(fill).reason() == "disk_full");
+    auto control = bench.claim();
+    output_of(control, start + " 16");
+  }
+  // A change to a file of the image copies it.
+  auto box = bench.claim({{"disk", "1M"}});
+  CHECK(box.run(Command::script("touch /bin/*; /flood spin 3000")).reason() == "disk_full");
+}
+
 TEST_CASE("a command that fills the disk after a quiet spell is ended too") {
   Bench bench;
   auto box = bench.claim({{"disk", "4M"}});
@@ -88,21 +159,22 @@ TEST_CASE("a command that fills the disk after a quiet spell is ended too") {
   CHECK(late.wait(60).reason() == "disk_full");
 }
 
-TEST_CASE("a command that fills the disk and exits at once is still told") {
-  Bench bench;
+TEST_BOTH_ROOTS("a command that fills the disk and exits at once is still told", kSlow) {
+  Bench bench(root);
   auto box = bench.claim({{"disk", "1M"}});
   CHECK(box.run(Command::script("head -c 600K /dev/zero | tee a >b")).reason() == "disk_full");
   CHECK(thrown_by([&] { box.files().write("c", "x"); }).number() == ENOSPC);
 }
 
-TEST_CASE("one file that passes the disk limit ends its writer") {
-  Bench bench;
+TEST_BOTH_ROOTS("one file that passes the disk limit ends its writer", kSlow) {
+  Bench bench(root);
   auto box = bench.claim({{"disk", "4M"}});
   CHECK(box.run(Command::script("head -c 40M /dev/zero >f; sleep 30")).reason() == "disk_full");
 }
 
-TEST_CASE("no call allocates more than the disk limit, whether a pool or a claim sets it") {
-  Bench bench(Json{{"pools", {{"small", {{"max", 0}, {"disk", "1M"}}}}}});
+TEST_BOTH_ROOTS("no call allocates more than the disk limit, whether a pool or a claim sets it",
+                kSlow) {
+  Bench bench(root, Json{{"pools", {{"small", {{"max", 0}, {"disk", "1M"}}}}}});
   const std::string allocate = "fallocate -l 16M big 2>&1; stat -c %b big";
   for (const Json& options : {Json{{"disk", "1M"}}, Json{{"pool", "small"}}}) {
     auto box = bench.claim(options);
@@ -124,11 +196,11 @@ TEST_CASE("what takes no disk is not held to the disk limit") {
   CHECK(own_limit.exit_code() == 128 + SIGXFSZ);
 }
 
-TEST_CASE("only what a sandbox adds to a host directory counts") {
+TEST_BOTH_ROOTS("only what a sandbox adds to a host directory counts", kSlow) {
   const TempDir host;
   must(write_file(host.fd(), "old", std::string(8 << 20, 'x')));
   ::usleep(50'000);  // file times are coarse
-  Bench bench;
+  Bench bench(root);
   auto box = bench.claim({{"disk", "4M"}, {"directory", host.path()}});
   CHECK(flood(box, "files", 1, 1).ok());
   CHECK(flood(box, "files", 16, 30).reason() == "disk_full");
@@ -142,8 +214,8 @@ TEST_CASE("the host keeps its floor of free space") {
   check_alive(box);
 }
 
-TEST_CASE("a flood of output keeps its head, its tail and its true size") {
-  Bench bench;
+TEST_BOTH_ROOTS("a flood of output keeps its head, its tail and its true size", kSlow) {
+  Bench bench(root);
   auto box = bench.claim();
   Command command = Command::program({"/flood", "output", "32"});
   command.max_output = 1000;
@@ -171,8 +243,8 @@ TEST_CASE("without a limit, every command has all of the host's processors") {
   }
 }
 
-TEST_CASE("a command cannot keep more processors than its limit") {
-  Bench bench;
+TEST_BOTH_ROOTS("a command cannot keep more processors than its limit", kSlow) {
+  Bench bench(root);
   if (bench.layer("cpu") == "hard") {
     auto box = bench.claim({{"cpus", 0.1}});
     const sandbox::Result result = flood(box, "spin", 30);
