@@ -79,10 +79,11 @@ const char* become_command(const Plan& plan) {
     if (::dup2(plan.descriptors[i], static_cast<int>(i)) < 0) return "dup";
   }
   if (start.rows != 0 && ::ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) return "take terminal";
-  if (const auto& user = plan.account;
-      user && (::setgroups(user->groups.size(), user->groups.data()) != 0 ||
-               ::setgid(user->gid) != 0 || ::setuid(user->uid) != 0)) {
-    return "change user for";
+  if (const auto& user = plan.account) {
+    // With one id the kernel refuses any groups, and only the filter would hide that from root.
+    const bool grouped = ::setgroups(user->groups.size(), user->groups.data()) == 0 ||
+                         (errno == EPERM && user->uid == 0);
+    if (!grouped || ::setgid(user->gid) != 0 || ::setuid(user->uid) != 0) return "change user for";
   }
   if (::chdir(start.cwd.c_str()) != 0) return "chdir";
   if (::setrlimit(RLIMIT_NOFILE, &plan.most_descriptors) != 0) return "setrlimit";
