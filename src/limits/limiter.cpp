@@ -68,7 +68,12 @@ void Limiter::notice_change() {
   if (!begun_.exchange(true)) schedule(kBusyInterval);
 }
 
-// The same, but the watcher's thread is not woken just as a command starts or ends.
+void Limiter::notice_restore() {
+  if (watching_ && disk_.full()) (void)survey([](const Shares&) { return false; });
+  notice_change();
+}
+
+// As notice_change, but the watcher's thread is not woken just as a command starts or ends.
 void Limiter::notice_work() {
   if (!watching_) return;
   disk_.note_change();

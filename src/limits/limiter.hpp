@@ -54,6 +54,8 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
 
   // These block, so not on the loop.
   Status set_frozen(bool frozen);
+  // As notice_change. If the disk was full, measures it now, so that the next command may write.
+  void notice_restore();
   Result<std::map<FileId, std::string>> shared_mappings();
   [[nodiscard]] const Cgroup& cgroup() const { return parts_.cgroup; }
 
