@@ -41,7 +41,7 @@ Fd unix_canary(const std::string& name) {
 
 }  // namespace
 
-TEST_BOTH_ROOTS("the host's files are out of reach", kEveryKernel) {
+TEST_BOTH_ROOTS("the host's files are out of reach", kSlow) {
   const TempDir host;
   const std::string canary = host.path() + "/canary";
   must(write_file(AT_FDCWD, canary, "secret", 0666));

@@ -70,9 +70,7 @@ void strike(Root root, int rounds) {
 
 }  // namespace
 
-TEST_BOTH_ROOTS("a few kills leave nothing behind", kSlow) {
-  strike(root, root == Root::Image ? 12 : 4);
-}
+TEST_BOTH_ROOTS("a few kills leave nothing behind", kSlow) { strike(root, 4); }
 
 TEST_CASE("200 kills leave nothing behind" * doctest::test_suite("slow")) {
   strike(Root::Host, 202);

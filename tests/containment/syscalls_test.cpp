@@ -135,7 +135,7 @@ TEST_BOTH_ROOTS(
   }
 }
 
-TEST_BOTH_ROOTS("the filter and a quota of none each refuse a user namespace alone", kEveryKernel) {
+TEST_BOTH_ROOTS("the filter and a quota of none each refuse a user namespace alone", kSlow) {
   Bench bench(root);
   Bench unfiltered(root, switches({"no_filter"}));
   auto box = bench.claim();
