@@ -131,7 +131,7 @@ Status Draft::unpack(const Contents& contents, const std::function<Status(std::s
       layer = path_ + "/" + key + "/upper";
       const Status done = unpack_layer(contents, index, lowers, path_ + "/" + key);
       SBX_TRY(proceed_());
-      if (!done && !has_blob) return done;
+      if (!done && !has_blob) return done.error();
       if (!done) {
         return done.error().within("layer " + short_digest(contents.manifest.layers[index].digest));
       }

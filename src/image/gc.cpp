@@ -81,7 +81,7 @@ class Collector {
     }
     for (const auto& [records, record] : unused) {
       // One that is damaged is of no use to a checkpoint, and must go before it can be had again.
-      const Status kept = named.contains(record.id) ? keep(record) : Error{Code::NotFound};
+      Status kept = named.contains(record.id) ? keep(record) : Error{Code::NotFound};
       if (kept) continue;
       if (kept.error().code != Code::NotFound && kept.error().code != Code::Corrupt) return kept;
       SBX_TRY(records.drop(record));
@@ -145,7 +145,7 @@ Result<std::uint64_t> Store::collect(const std::optional<std::string>& tenant,
     freed = size_of_tree(trash);
     return remove_tree(AT_FDCWD, trash);
   }));
-  SBX_TRY(collected);
+  if (!collected) return collected.error();
   return freed;
 }
 

@@ -66,9 +66,8 @@ double parse_time(const std::string& text) {
   if (rest == nullptr) return 0;
   auto seconds = static_cast<double>(::timegm(&parts));
   if (*rest == '.') {
-    for (double unit = 0.1; *++rest >= '0' && *rest <= '9'; unit /= 10) {
-      seconds += (*rest - '0') * unit;
-    }
+    double unit = 1;
+    for (++rest; *rest >= '0' && *rest <= '9'; ++rest) seconds += (*rest - '0') * (unit /= 10);
   }
   if (::strptime(rest, "%z", &parts) != nullptr) seconds -= static_cast<double>(parts.tm_gmtoff);
   return std::max(seconds, 0.0);

@@ -146,7 +146,7 @@ Result<Record> Store::pull(const Owner& owner, const Reference& name, const std:
       pulled, [&](std::size_t index) { return downloads.await(manifest.layers[index].digest); });
   // A download that failed has cancelled the unpacking.
   SBX_TRY(downloads.outcome());
-  SBX_TRY(unpacked);
+  if (!unpacked) return unpacked.error();
   return draft->publish(owner, pulled, {.name = name, .pulled = true});
 }
 

@@ -148,7 +148,7 @@ class Unpacker {
     for (std::string reached = path;; reached = parent_of(reached)) {
       const Status entered = enter(reached, 0);
       if (!entered && entered.error().number == ENOENT && !reached.empty()) continue;
-      SBX_TRY(entered);
+      if (!entered) return entered.error();
       for (const std::string_view part :
            split(std::string_view(path).substr(reached.size()), '/')) {
         const std::string name(part);
