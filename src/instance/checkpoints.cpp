@@ -117,10 +117,9 @@ Status Checkpoints::prefill(Sandbox& sandbox) {
   const config::PoolConfig& pool = sandbox.pool().config;
   const auto store = SBX_TRY(store_of(*operators_tenant()));
   return sandbox.volumes().refill([&]() -> Status {
-    const Status filled =
-        store->restore(pool.checkpoint, SBX_TRY(files_of(sandbox)),
-                       {.room = pool.settings.limits.disk, .fresh = true},
-                       {.cancelled = [this] { return services_.closing.load(); }});
+    Status filled = store->restore(pool.checkpoint, SBX_TRY(files_of(sandbox)),
+                                   {.room = pool.settings.limits.disk, .fresh = true},
+                                   {.cancelled = [this] { return services_.closing.load(); }});
     // A claim may put other directories in their place.
     sandbox.stored_files().trees.clear();
     return filled;

@@ -150,7 +150,7 @@ Status replace_root(const Changes& changes, std::span<const Fd> trees) {
   const int root = trees.front().get();
   trees = trees.subspan(1);
   SBX_TRY(move_onto(root, AT_FDCWD, "/", "the new root"));
-  const Status built = [&]() -> Status {
+  Status built = [&]() -> Status {
     for (const auto& [path, tree] : kept) SBX_TRY(place_mount(tree.get(), root, path));
     return populate(root, {}, {changes.mounts.begin() + 1, changes.mounts.end()}, trees);
   }();

@@ -103,7 +103,7 @@ Status BundleChecker::add_listing(const Object& object, Known& known) {
   std::vector<Entry> entries = SBX_TRY(decode_listing(object.bytes));
   listed_ += entries.size();
   for (const Entry& entry : entries) {
-    Known below{};
+    Known below{Kind::Listing};
     if (entry.type == Type::Directory) {
       SBX_TRY(totals_of(Kind::Listing, entry.address));
       below = known_.at(entry.address);

@@ -69,7 +69,8 @@ void Model::stamp(Node& node, const struct stat& status) {
 }
 
 Status Model::count_text(const Entry& entry) {
-  if ((text_bytes_ += entry.text_bytes()) > kMostText) return too_much_text();
+  text_bytes_ += entry.text_bytes();
+  if (text_bytes_ > kMostText) return too_much_text();
   return {};
 }
 

@@ -51,7 +51,8 @@ void Layers::keep_recent(const SharedLayer& layer) {
   std::uint64_t total = 0;
   std::erase_if(recent_, [&](const auto& kept) {
     total += kept->disk;
-    return ++count > kMostRecentLayers || (count > 1 && total > kMostRecentBytes);
+    ++count;
+    return count > kMostRecentLayers || (count > 1 && total > kMostRecentBytes);
   });
 }
 
