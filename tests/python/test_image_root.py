@@ -241,6 +241,8 @@ def test_emulated_users_accept_every_change_of_owner_and_stay_root(host, busybox
     assert out(sb, "touch f; chown app:staff f; stat -c%u:%g f /home/app").split() == ["0:0"] * 2
     assert out(sb, "su app -c 'id -u'") == "0"
     assert out(sb, WHO, user="app").split()[::2] == ["0:0", "/home/app"]
+    with pytest.warns(ss.SandboxWarning, match='"app" run as root'):
+        sb.fork(user="app")
 
 
 @on_every_host
