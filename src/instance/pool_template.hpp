@@ -24,7 +24,7 @@ struct PoolTemplate {
   volumes::PoolRoot root;
   // On the loop.
   std::shared_ptr<pool::Pool> pool;
-  // Roots::of_pool's own.
+  // Roots::of_pool sets them. Once `found_image` is true, any thread may read `image`.
   std::mutex finding_image;
   std::atomic<bool> found_image = false;
   std::optional<volumes::ImageStart> image;

@@ -160,16 +160,9 @@ Result<std::optional<ImageStart>> Roots::of_claim(Claim& claim, bool in_a_hurry)
   return std::optional<ImageStart>();
 }
 
-Result<std::pair<Fd, ImageStack>> Roots::view(const control::Principal& caller,
-                                              const store::ImageRef& image, const store::Job& job) {
-  auto found = services_.images->obtain(&caller, {image.name, image.id}, job);
-  // It may be a pool's, which the caller has run though its `images` do not name it.
-  if (!found && found.error().code == Code::Forbidden)
-    found =
-        services_.images->obtain(nullptr, {image.name, image.id, WantedImage::Pull::Never}, job);
-  ImageStack stack = SBX_TRY(stack_on(SBX_TRY(std::move(found))));
-  Fd mounted = SBX_TRY(services_.launcher->mount_layers(stack.base()));
-  return std::pair(std::move(mounted), std::move(stack));
+Result<ImageStack> Roots::stack_of(const control::Principal& caller, const store::ImageRef& image,
+                                   const store::Job& job) {
+  return stack_on(SBX_TRY(services_.images->obtain(&caller, {image.name, image.id}, job)));
 }
 
 Result<std::shared_ptr<store::Tree>> Roots::tree_of(const std::string& layer) {

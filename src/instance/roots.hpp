@@ -22,10 +22,9 @@ class Roots {
   // The same for a claim, which may name an image, a checkpoint of one, or neither. For the fork of
   // a sandbox with an image, it needs the parent's turn, and copies all that the fork will have.
   Result<std::optional<volumes::ImageStart>> of_claim(Claim& claim, bool in_a_hurry);
-  // A read-only view of the image that a checkpoint names, as store::Place::image.
-  Result<std::pair<Fd, volumes::ImageStack>> view(const control::Principal& caller,
-                                                  const store::ImageRef& image,
-                                                  const store::Job& job);
+  // Of the image that a checkpoint names, with no shared layers.
+  Result<volumes::ImageStack> stack_of(const control::Principal& caller,
+                                       const store::ImageRef& image, const store::Job& job);
 
   // One of an image's layers as a tree, which all who hold it share.
   Result<std::shared_ptr<store::Tree>> tree_of(const std::string& layer);

@@ -174,9 +174,7 @@ void Volumes::remove_replaced() const {
 
 std::uint64_t Volumes::shared_bytes() const {
   std::uint64_t bytes = 0;
-  for (const auto* layers : {&layers_, &stack().shared}) {
-    for (const SharedLayer& layer : *layers) bytes += layer->disk;
-  }
+  for (const SharedLayer& layer : stack().shared) bytes += layer->disk;
   return bytes;
 }
 

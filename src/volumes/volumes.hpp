@@ -69,7 +69,8 @@ class Volumes {
   [[nodiscard]] StartupFilesAside set_startup_files_aside() const;
 
   [[nodiscard]] const std::string& scratch() const { return scratch_; }
-  // The disk that the layers of its checkpoint or its parents take.
+  // The disk that the shared layers of its root take. Those of shared directories are left out,
+  // since they never pile up, and a restore could not give their room back.
   [[nodiscard]] std::uint64_t shared_bytes() const;
   // Null without an image.
   [[nodiscard]] const image::Image* image() const { return image_ ? &*image_ : nullptr; }

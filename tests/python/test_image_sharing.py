@@ -68,10 +68,8 @@ def test_shared_files_count_against_the_disk_limit(host):
     rt = runtime_with(host)
     parent = rt.sandbox(image="test", disk="8M")
     parent.run(fill("/a", 5), check=True)
-    plain = rt.sandbox(disk="8M")
-    plain.run(fill("a", 5), check=True)
     saved = rt.sandbox(checkpoint=parent.checkpoint(), disk="8M")
-    for child in (parent.fork(), saved, plain.fork(copy_on_write=True)):
+    for child in (parent.fork(), saved):
         child.files.write("small", bytes(MEGABYTE))
         with pytest.raises(OSError, match="disk limit"):
             child.files.write("large", bytes(5 * MEGABYTE))
@@ -125,7 +123,11 @@ def test_a_tenant_compares_its_checkpoints_of_a_pools_image(host):
     sb = client.sandbox(pool="boxes")
     before = sb.checkpoint()
     sb.files.remove("/etc/shadow")
-    assert client.checkpoints.diff(before, sb.checkpoint()) == [ss.Change("/etc/shadow", "deleted")]
+    after = sb.checkpoint()
+    assert client.checkpoints.diff(before, after) == [ss.Change("/etc/shadow", "deleted")]
+    rt.tenants.update("acme", pools=[])
+    with pytest.raises(ss.Forbidden):
+        client.checkpoints.diff(before, after)
 
 
 def launchers():

@@ -11,16 +11,28 @@
 namespace sbx::runtime {
 namespace {
 
+// Whoever may use a pool may use its image.
+Result<volumes::ImageStack> stack_for(const Call& call, const store::ImageRef& image,
+                                      const store::Job& job) {
+  for (const auto& pool : call.runtime.pools()) {
+    if (pool->found_image && pool->image && pool->image->stack.image->image.id == image.id &&
+        Gate::may_use_pool(*call.caller, pool->config.name))
+      return pool->image->stack;
+  }
+  return call.runtime.services().roots->stack_of(*call.caller, image, job);
+}
+
 Result<std::vector<store::Change>> changes_between(const Call& call, store::Store& store,
                                                    const std::string& a, const std::string& b) {
   const store::Job job = job_for(call, "diff");
   const store::ImageRef image = SBX_TRY(store.outline(a, job)).image;
   if (image.id.empty()) return store.diff(a, b, job);
-  const auto view = SBX_TRY(call.runtime.services().roots->view(*call.caller, image, job));
-  const link::Launcher& launcher = call.runtime.launcher();
+  link::Launcher& launcher = call.runtime.launcher();
+  const volumes::ImageStack stack = SBX_TRY(stack_for(call, image, job));
+  const Fd view = SBX_TRY(launcher.mount_layers(stack.base()));
   std::vector<store::Change> changes;
   SBX_TRY(launcher.as_owner([&]() -> Status {
-    changes = SBX_TRY(store.diff(a, b, job, view.first.get(), launcher.images().ids));
+    changes = SBX_TRY(store.diff(a, b, job, view.get(), launcher.images().ids));
     return {};
   }));
   return changes;
