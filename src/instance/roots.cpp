@@ -78,7 +78,7 @@ Result<const ImageStart*> Roots::of_pool(PoolTemplate& pool, const store::Job& j
         config.image.empty() ? WantedImage{saved.name, saved.id} : WantedImage{config.image},
         job))));
     if (!config.checkpoint.empty()) {
-      SBX_TRY(check_same_image(saved, &stack.image->image));
+      SBX_TRY(store::check_same_image(saved, {stack.image->image.id, stack.image->image.name}));
       SBX_TRY(outline.check_fit({store::kRoot}, config.settings.limits.disk));
       stack.shared = {SBX_TRY(
           layer_of_checkpoint(services_, *tenant, config.checkpoint, outline, store::kRoot, job))};
@@ -129,7 +129,7 @@ Result<std::optional<ImageStack>> Roots::stack_of_claim(Claim& claim, const Imag
     stack = SBX_TRY(stack_on(std::move(image)));
   }
   if (options.checkpoint.empty()) return std::optional(std::move(stack));
-  SBX_TRY(check_same_image(saved, &stack.image->image));
+  SBX_TRY(store::check_same_image(saved, {stack.image->image.id, stack.image->image.name}));
   SBX_TRY(outline.check_fit({store::kRoot, store::kWorkspace}, options.settings.limits.disk));
   claim.files->has_workspace = std::ranges::count(outline.trees, store::kWorkspace) != 0;
   stack.shared = {

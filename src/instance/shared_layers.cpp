@@ -37,17 +37,6 @@ volumes::Layers::Wanted wanted_layer(Services& services, const control::Tenant& 
 
 }  // namespace
 
-Status check_same_image(const store::ImageRef& saved, const image::Image* image) {
-  if (saved.id == (image != nullptr ? image->id : "")) return {};
-  const auto described = [](const std::string& name, const std::string& id) {
-    return id.empty() ? "no image" : "the image " + quote(name) + " (" + id.substr(0, 19) + ")";
-  };
-  return invalid("the checkpoint was made with " + described(saved.name, saved.id) +
-                 ", and the sandbox has " +
-                 (image != nullptr ? described(image->name, image->id) : "none") +
-                 ": claim a sandbox with only the checkpoint, from a pool that has no image");
-}
-
 Result<volumes::SharedLayer> layer_of_checkpoint(Services& services, const control::Tenant& tenant,
                                                  const std::string& id,
                                                  const store::Outline& outline,

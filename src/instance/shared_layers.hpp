@@ -7,10 +7,6 @@
 
 namespace sbx::instance {
 
-// InvalidArgument unless a checkpoint of `saved` suits a sandbox that runs `image`, which may be
-// null.
-Status check_same_image(const store::ImageRef& saved, const image::Image* image);
-
 Result<volumes::SharedLayer> layer_of_checkpoint(Services& services, const control::Tenant& tenant,
                                                  const std::string& id,
                                                  const store::Outline& outline,

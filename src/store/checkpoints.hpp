@@ -14,8 +14,6 @@ Result<Loaded> load_manifest(Reader& reader, const std::string& id);
 
 // `the image "python:3.12" (sha256:0123456789ab)`, or `no image`.
 std::string describe(const ImageRef& image);
-// InvalidArgument unless the ids are equal.
-Status check_same_image(const ImageRef& checkpoints, const ImageRef& other);
 
 // Stores the manifest, and commits the writer together with a new checkpoint.
 Result<Checkpoint> publish(Writer& writer, const Manifest& manifest,

@@ -65,6 +65,9 @@ struct Outline {
   Status check_fit(const std::vector<std::string>& places, std::optional<std::uint64_t> room) const;
 };
 
+// InvalidArgument unless the ids are equal.
+Status check_same_image(const ImageRef& checkpoints, const ImageRef& other);
+
 // One tenant's checkpoints.
 class Store {
  public:

@@ -82,14 +82,13 @@ Result<Json> put_back(const Call& call, store::Store& store, const std::string& 
                         ? std::nullopt
                         : sandbox.options().settings.limits.disk;
   const store::Outline outline = SBX_TRY(store.outline(id, job));
-  SBX_TRY(instance::check_same_image(outline.image, sandbox.volumes().image()));
+  SBX_TRY(store::check_same_image(outline.image, SBX_TRY(files_of(sandbox)).image));
   SBX_TRY(outline.check_fit(tree_names(sandbox), room));
   if (!outline.image.id.empty() && outline.trees.size() < tree_names(sandbox).size()) {
     return invalid(
         "the checkpoint has its workdir in its root, where this sandbox's `workspace` or "
         "`directory` would hide it: claim a sandbox with the checkpoint");
   }
-  SBX_TRY(files_of(sandbox));
   volumes::SharedLayer root;
   if (!outline.image.id.empty())
     root = SBX_TRY(
