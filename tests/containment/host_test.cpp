@@ -227,7 +227,9 @@ TEST_BOTH_ROOTS("no set-id file can be left in a host directory", kSlow) {
     INFO(name);
     const std::string path = name.starts_with("set-") ? "existing" : name;
     CHECK(inside(box, name, path) == (name.starts_with("openat2") ? ENOSYS : EPERM));
-    CHECK(inside(control, name, path) == 0);
+    // The overlayfs of Linux 6.1 lacks O_TMPFILE.
+    const int without = inside(control, name, path);
+    CHECK((without == 0 || (without == EOPNOTSUPP && name == "temporary-set-uid")));
   }
   CHECK(thrown_by([&] { box.files().write("by-api", "x", 04755); }).number() == EPERM);
   control.files().download("existing", host.path() + "/downloaded");

@@ -48,6 +48,12 @@ static int file_in(const char* directory, long n) {
   return closed(fd, fill(fd));
 }
 
+/* Not by O_TMPFILE, which the overlayfs of Linux 6.1 lacks. */
+static int nameless(void) {
+  const int fd = open("nameless", O_WRONLY | O_CREAT, 0600);
+  return unlink("nameless") == 0 && fill(fd);
+}
+
 /* Each one further down, behind a directory that nobody may read. */
 static int buried(long n) {
   if (mkdir("d", 0700) != 0) return 0;
@@ -109,7 +115,7 @@ static int take_one(const char* kind, long n) {
   KIND("tmpfs", file_in("/dev/shm", n));
   KIND("files", file_in(".", n));
   KIND("tmp", file_in("/tmp", n));
-  KIND("nameless", fill(open(".", O_WRONLY | O_TMPFILE, 0600)));
+  KIND("nameless", nameless());
   KIND("buried", buried(n));
   KIND("inodes", closed(new_file(".", n), 1));
   KIND("output", fill(STDERR_FILENO));

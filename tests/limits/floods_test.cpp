@@ -119,7 +119,7 @@ TEST_CASE("the users of an image share one allowance of memory" * doctest::test_
   }
   const auto four_users = [](const std::string& seconds) {
     return Command::script("for user in 1 2 3 4; do setpriv --reuid $user /flood memory 12 " +
-                           seconds + " & done; wait");
+                           seconds + " & done; wait -n && wait");
   };
   CHECK(box.run(four_users("30")).reason() == "out_of_memory");
   CHECK(control.run(four_users("0")).out() == "12\n12\n12\n12\n");
