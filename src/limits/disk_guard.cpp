@@ -89,6 +89,8 @@ Status DiskGuard::survey(link::Daemon& daemon, const std::function<bool(const Sh
     grew = used > used_.exchange(used);
   }
   full_ = host_short || (limit_ && used >= *limit_);
+  // A writer may pass the limit within one tick of processor time, which no sample would show.
+  if (grew && !full_) changed_ = true;
 
   // Whoever wrote most since the last survey; failing that, whoever worked most; and if it keeps
   // growing all the same, anyone.
