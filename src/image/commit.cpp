@@ -35,7 +35,7 @@ Result<TarEntry> entry_of_change(const store::ChangedEntry& change) {
     made.target = change.same_as;
   } else if (entry.type == store::Type::Directory) {
     made.type = TarEntry::Type::Directory;
-    made.path += '/';
+    made.path += change.path.empty() ? "./" : "/";
   } else if (entry.type == store::Type::Symlink) {
     made.type = TarEntry::Type::Symlink;
     made.target = entry.target;
@@ -84,7 +84,7 @@ Result<Record> Store::commit(const Owner& owner, const Reference& name, const Un
   std::uint64_t written = 0;
   std::uint64_t entries = 0;
   const auto check_size = [&](std::uint64_t size) -> Status {
-    const Status fits = SizeLimit{size, host_.settings.max_layer_size}.check(size);
+    const Status fits = check_layer_size(size, host_.settings);
     if (!fits) return fits.error().within("the new layer");
     return owner.check_room(used + size);
   };

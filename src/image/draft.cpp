@@ -2,6 +2,7 @@
 
 #include <sys/file.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 
@@ -105,11 +106,12 @@ Result<Descriptor> Draft::write_blob(std::string_view bytes) {
 
 Result<Fd> Draft::open_blob(const std::string& digest) const {
   auto own = open_at(AT_FDCWD, blob_path(digest), O_RDONLY);
-  return own ? std::move(own) : open_at(AT_FDCWD, store_.blob_path(digest), O_RDONLY);
+  if (own || !may_reuse(digest)) return own;
+  return open_at(AT_FDCWD, store_.blob_path(digest), O_RDONLY);
 }
 
 bool Draft::is_stored(const std::string& key) const {
-  return ::access((store_.layers_path() + "/" + key).c_str(), F_OK) == 0;
+  return may_reuse(key) && ::access((store_.layers_path() + "/" + key).c_str(), F_OK) == 0;
 }
 
 void Draft::expect_unpacking(const Contents& contents) {
@@ -121,10 +123,17 @@ void Draft::expect_unpacking(const Contents& contents) {
 Status Draft::unpack(const Contents& contents, const std::function<Status(std::size_t)>& await) {
   SBX_TRY(load_archive_library());
   std::vector<std::string> lowers;
+  Charges arrived;
   for (std::size_t index = 0; index < contents.keys.size(); ++index) {
     const std::string& key = contents.keys[index];
     const bool has_blob = index < contents.manifest.layers.size();
     if (await && has_blob) SBX_TRY(await(index));
+    // A blob earns room only once it is there, since a manifest can claim any size.
+    if (has_blob) {
+      const Descriptor& blob = contents.manifest.layers[index];
+      arrived[blob.digest] = blob.size;
+      expansion_.packed = std::min(total_of(arrived), archive_size_);
+    }
     std::string layer = store_.layers_path() + "/" + key;
     if (!is_stored(key)) {
       keys_.push_back(key);
@@ -160,7 +169,7 @@ Status Draft::unpack_layer(const Contents& contents, std::size_t index,
                                          : host_.mount_layers(lowers, folder));
   return host_.as_owner([&] {
     return apply_blob(
-        host_, blob.get(), hashed ? "" : contents.diff_ids[index], root.get(),
+        host_, blob.get(), hashed ? "" : contents.diff_ids[index], root.get(), expansion_,
         [&](std::uint64_t bytes) { return bytes == 0 ? meter_.proceed() : meter_.advance(bytes); });
   });
 }

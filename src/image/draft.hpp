@@ -5,9 +5,11 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "image/store.hpp"
 #include "image/tar_reader.hpp"
+#include "image/unpack.hpp"
 
 namespace sbx::image {
 
@@ -23,6 +25,11 @@ class Draft {
   [[nodiscard]] const Proceed& proceed() const { return proceed_; }
   // Waits until no other draft, in any process, is working on the image of that digest.
   Status take_turn(const std::string& digest);
+  // From now on the store seems to hold only these blobs, by digest, and layers, by key.
+  void reuse_only(std::set<std::string> parts) { reusable_ = std::move(parts); }
+  // All of its blobs come out of an archive of this size, which so bounds their expansion too.
+  void set_archive_size(std::uint64_t size) { archive_size_ = size; }
+  [[nodiscard]] std::uint64_t archive_size() const { return archive_size_; }
   // A file with no name, which is never published.
   [[nodiscard]] Result<Fd> temporary_file() const;
 
@@ -45,6 +52,9 @@ class Draft {
  private:
   Draft(Store& store, const store::Job& job) : store_(store), host_(store.host_), meter_(job) {}
   [[nodiscard]] std::string blob_path(const std::string& digest) const;
+  [[nodiscard]] bool may_reuse(const std::string& part) const {
+    return !reusable_ || reusable_->contains(part);
+  }
   [[nodiscard]] bool is_stored(const std::string& key) const;
   Status unpack_layer(const Contents& contents, std::size_t index,
                       const std::vector<std::string>& lowers, const std::string& folder);
@@ -55,6 +65,9 @@ class Draft {
   const Proceed proceed_ = [this] { return meter_.proceed(); };
   std::optional<Lock> store_lock_;
   std::optional<Lock> turn_;
+  std::optional<std::set<std::string>> reusable_;
+  std::uint64_t archive_size_ = UINT64_MAX;
+  Expansion expansion_;
   std::string path_;
   std::vector<std::string> keys_;  // of the layers that it has begun, bottom first
 };

@@ -1,7 +1,10 @@
 // Removes the images that have no name, no user and no checkpoint.
 #include <sys/file.h>
 
+#include <algorithm>
 #include <cstdio>
+#include <map>
+#include <optional>
 #include <set>
 
 #include "base/text.hpp"
@@ -10,6 +13,8 @@
 
 namespace sbx::image {
 namespace {
+
+constexpr const char* kOperator = "default";  // the tenant
 
 // Nothing if there is no such directory.
 Result<std::vector<std::string>> paths_in(const std::string& directory) {
@@ -49,47 +54,81 @@ std::uint64_t size_of_tree(const std::string& top) {
 // Used under the store's exclusive lock, which keeps new users and new records away.
 class Collector {
  public:
-  Collector(Store& store, std::string trash) : store_(store), trash_(std::move(trash)) {}
+  Collector(Store& store, std::string trash, const std::optional<std::string>& tenant,
+            const Store::NamedIds& named_ids)
+      : store_(store), trash_(std::move(trash)), tenant_(tenant), named_ids_(named_ids) {}
 
-  Status run(const std::optional<std::string>& tenant, const Store::NamedIds& named_ids) {
+  Status run() {
     std::vector<std::string> directories = SBX_TRY(paths_in(store_.host_.state + "/tenants"));
     // Second, so that a tenant that is being deleted is in one list or both.
     const auto deleted = SBX_TRY(paths_in(store_.host_.state + "/deleted-tenants"));
     directories.insert(directories.end(), deleted.begin(), deleted.end());
 
     // Use is checked before checkpoints, because a sandbox may make one and then close.
-    std::vector<std::pair<Records, Record>> unused;
+    std::vector<std::pair<std::string, Record>> unused;
     for (const std::string& directory : directories) {
-      const Records records(directory);
-      const bool ours = !tenant || records.path() == store_.records_of(*tenant).path();
-      const auto all = SBX_TRY(records.all());
-      for (const Record& record : all) {
-        if (record.listed || !ours || in_use(record)) {
-          SBX_TRY(keep(record));
-        } else {
-          unused.emplace_back(records, record);
+      const auto all = Records(directory).all();
+      if (!all) {
+        spare_everything(directory, all.error());
+        continue;
+      }
+      for (const Record& record : *all) {
+        if (!record.listed && is_ours(directory) && !in_use(record)) {
+          unused.emplace_back(directory, record);
+        } else if (const Status kept = keep(record); !kept) {
+          spare_everything(directory, kept.error());
         }
       }
     }
-    std::set<std::string> named;
-    for (std::size_t index = 0; index < directories.size() && !unused.empty(); ++index) {
-      const auto ids = SBX_TRY(named_ids(directories[index]));
-      named.insert(ids.begin(), ids.end());
+    std::vector<std::pair<std::string, Record>> doomed;
+    for (const auto& [owner, record] : unused) {
+      // Every tenant can run the operator's images, and only its owner can run any other.
+      const bool shared = Records(owner).path() == store_.records_of(kOperator).path();
+      const auto needs = [&, &id = record.id](const std::string& each) {
+        return may_name(each, id);
+      };
+      const bool needed = shared ? std::ranges::any_of(directories, needs) : needs(owner);
+      // One that is damaged is of no use to a checkpoint, and must go before it can be had again.
+      const Status kept = needed ? keep(record) : Error{Code::NotFound};
+      if (kept) continue;
+      if (kept.error().code == Code::NotFound || kept.error().code == Code::Corrupt) {
+        doomed.emplace_back(owner, record);
+      } else {
+        spare_everything(owner, kept.error());
+      }
     }
     if (deleted.size() != SBX_TRY(paths_in(store_.host_.state + "/deleted-tenants")).size()) {
       return Error{Code::Busy, "a tenant was deleted during the images' gc: run it again"};
     }
-    for (const auto& [records, record] : unused) {
-      // One that is damaged is of no use to a checkpoint, and must go before it can be had again.
-      Status kept = named.contains(record.id) ? keep(record) : Error{Code::NotFound};
-      if (kept) continue;
-      if (kept.error().code != Code::NotFound && kept.error().code != Code::Corrupt) return kept;
-      SBX_TRY(records.drop(record));
-    }
-    return store_.host_.as_owner([this] { return sweep(); });
+    for (const auto& [owner, record] : doomed) SBX_TRY(Records(owner).drop(record));
+    if (knows_all_) SBX_TRY(store_.host_.as_owner([this] { return sweep(); }));
+    return trouble_;
   }
 
  private:
+  [[nodiscard]] bool is_ours(const std::string& directory) const {
+    return !tenant_ || Records(directory).path() == store_.records_of(*tenant_).path();
+  }
+
+  void report(const std::string& directory, const Error& error) {
+    if (trouble_ && is_ours(directory)) trouble_ = error;
+  }
+
+  // A record that cannot be followed might need any blob or layer.
+  void spare_everything(const std::string& directory, const Error& error) {
+    knows_all_ = false;
+    report(directory, error);
+  }
+
+  // A store that cannot be read might name any image.
+  bool may_name(const std::string& directory, const std::string& id) {
+    auto found = named_.find(directory);
+    if (found == named_.end()) found = named_.emplace(directory, named_ids_(directory)).first;
+    const auto& ids = found->second;
+    if (!ids) report(directory, ids.error());
+    return !ids || std::ranges::count(*ids, id) != 0;
+  }
+
   [[nodiscard]] bool in_use(const Record& record) const {
     auto manifest = open_at(AT_FDCWD, store_.blob_path(record.digest), O_RDONLY);
     if (!manifest) return manifest.error().number != ENOENT;
@@ -128,6 +167,11 @@ class Collector {
 
   Store& store_;
   const std::string trash_;
+  const std::optional<std::string>& tenant_;
+  const Store::NamedIds& named_ids_;
+  std::map<std::string, Result<std::vector<std::string>>> named_;  // by tenant's directory
+  bool knows_all_ = true;
+  Status trouble_;              // the first that the caller may hear of
   std::set<std::string> kept_;  // the names of blobs and of layers
 };
 
@@ -138,7 +182,7 @@ Result<std::uint64_t> Store::collect(const std::optional<std::string>& tenant,
   {
     const Lock alone = SBX_TRY(lock(LOCK_EX, [&] { return store::Meter(job).proceed(); }));
     SBX_TRY(make_directories(AT_FDCWD, trash, 0700));
-    collected = Collector(*this, trash).run(tenant, named_ids);
+    collected = Collector(*this, trash, tenant, named_ids).run();
   }
   std::uint64_t freed = 0;
   SBX_TRY(host_.as_owner([&] {

@@ -17,8 +17,11 @@ constexpr int kMostRedirects = 10;
 constexpr double kFirstPause = 0.25;
 constexpr double kLongestPause = 30;
 constexpr std::size_t kLargestErrorPage = 16384;
-// Less than this within the stall timeout is a stall, so a trickle cannot hold a pull for ever.
+// Less than this within the stall timeout is a stall.
 constexpr std::uint64_t kLeastProgress = 1024;
+// A request falls no further behind this many bytes a second than so many stall timeouts.
+constexpr double kLeastRate = 16 << 10;
+constexpr double kMostStalls = 10;
 // The step of an error that another try may cure.
 constexpr const char* kTransient = "transfer";
 
@@ -216,6 +219,7 @@ Http::~Http() {
 }
 
 Result<Response> Http::send(Request& request) {
+  deadline_ = monotonic_now() + kMostStalls * host_.settings.stall_timeout;
   for (int tries = 1;; ++tries) {
     const std::uint64_t before = request.received;
     Result<Response> response = follow(request);
@@ -226,7 +230,9 @@ Result<Response> Http::send(Request& request) {
     if (!transient || tries == kMostTries) return response;
     const double asked = response ? response->retry_after : 0;
     if (asked > kLongestPause) return response;
-    SBX_TRY(pause_for(std::max(asked, kFirstPause * (1 << (tries - 1))), proceed_));
+    const double pause = std::max(asked, kFirstPause * (1 << (tries - 1)));
+    SBX_TRY(pause_for(pause, proceed_));
+    deadline_ += pause;
   }
 }
 
@@ -329,6 +335,13 @@ Result<int> Http::perform(Transfer& transfer) {
     if (transfer.seen - mark >= kLeastProgress) {
       mark = transfer.seen;
       marked = monotonic_now();
+      const std::uint64_t come = transfer.request.received + transfer.response.body.size();
+      if (marked > deadline_ + static_cast<double>(come) / kLeastRate) {
+        return Error{
+            Code::Timeout,
+            transfer.response.host +
+                ": it is too slow, at under 16 KiB a second (`stall_timeout` under [images])"};
+      }
     } else if (monotonic_now() - marked > host_.settings.stall_timeout) {
       return int{CURLE_OPERATION_TIMEDOUT};
     }

@@ -47,6 +47,7 @@ class Http {
   ~Http();
 
   // Any status is a Response. A busy server or a broken connection is first tried again.
+  // Timeout once it has taken ten stall timeouts, and a second for each 16 KiB that has come.
   Result<Response> send(Request& request);
 
  private:
@@ -59,7 +60,8 @@ class Http {
 
   const Host& host_;
   Proceed proceed_;
-  std::string roots_;  // PEM; empty for the system's alone
+  double deadline_ = 0;  // of the present request, before the time that its bytes earn
+  std::string roots_;    // PEM; empty for the system's alone
   void* multi_ = nullptr;
 };
 

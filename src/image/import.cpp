@@ -1,5 +1,7 @@
 // Imports an OCI layout, a `docker save` archive, or a tar of a root.
 #include <algorithm>
+#include <map>
+#include <tuple>
 
 #include "base/text.hpp"
 #include "image/import_source.hpp"
@@ -146,17 +148,26 @@ class Importer {
     return Contents::parse(std::move(manifest), std::move(config));
   }
 
+  // A slice that is listed again is copied once.
   Result<std::vector<Descriptor>> copy(const std::vector<Slice>& slices) {
+    std::map<std::tuple<dev_t, ino_t, std::uint64_t, std::uint64_t>, std::size_t> seen;
+    std::vector<std::size_t> first;
     std::uint64_t total = 0;
     for (const Slice& slice : slices) {
-      const Status fits = SizeLimit{slice.size, host_.settings.max_layer_size}.check(slice.size);
+      const Status fits = check_layer_size(slice.size, host_.settings);
       if (!fits) return fits.error().within("a layer");
-      total += slice.size;
+      const struct stat file = SBX_TRY(stat_of(slice.file.get()));
+      const auto [found, is_new] =
+          seen.try_emplace({file.st_dev, file.st_ino, slice.offset, slice.size}, first.size());
+      first.push_back(found->second);
+      if (is_new) total += slice.size;
     }
+    SBX_TRY(check_expansion(draft_.archive_size(), total));
     SBX_TRY(host_.check_space(total));
     draft_.meter().expect(total);
     std::vector<Descriptor> layers(slices.size());
     SBX_TRY(store::in_parallel(slices.size(), 1, [&](std::size_t at) -> Status {
+      if (first[at] != at) return {};
       layers[at] = SBX_TRY(draft_.write_blob([&](const Sink& sink) {
         return slices[at].copy_to([&](std::string_view data) -> Status {
           SBX_TRY(sink(data));
@@ -166,6 +177,7 @@ class Importer {
       layers[at].type = layer_type_of(SBX_TRY(draft_.open_blob(layers[at].digest)).get());
       return {};
     }));
+    for (std::size_t at = 0; at < layers.size(); ++at) layers[at] = layers[first[at]];
     return layers;
   }
 

@@ -1,5 +1,7 @@
 #include "image/import_source.hpp"
 
+#include <linux/openat2.h>
+
 #include <algorithm>
 #include <filesystem>
 
@@ -19,7 +21,6 @@ std::string normal_path(const std::string& path) {
 
 Result<Fd> decompressed(const Host& host, Draft& draft, int packed, std::uint64_t size) {
   Fd plain = SBX_TRY(draft.temporary_file());
-  const SizeLimit limit{size, UINT64_MAX};
   SpaceGuard space(host);
   std::uint64_t written = 0;
   draft.meter().expect(size);
@@ -28,14 +29,23 @@ Result<Fd> decompressed(const Host& host, Draft& draft, int packed, std::uint64_
     SBX_TRY(draft.meter().advance(data.size()));
     return data;
   };
-  SBX_TRY(decompress(source, [&](std::string_view data) -> Status {
+  SBX_TRY(decompress(compression_of(packed), source, [&](std::string_view data) -> Status {
     SBX_TRY(draft.meter().proceed());
-    SBX_TRY(limit.check(written += data.size()));
+    SBX_TRY(check_expansion(size, written += data.size()));
     SBX_TRY(space.take(data.size()));
     return write_all(plain.get(), data);
   }));
   SBX_TRY(check(::lseek(plain.get(), 0, SEEK_SET), "seek"));
   return plain;
+}
+
+// Links resolve as if the folder were the root.
+Result<Fd> open_within(int folder, const std::string& path) {
+  // The kernel gives up on a link with ".." if anything on the host is renamed meanwhile.
+  for (int tries = 0;; ++tries) {
+    auto file = open_resolving(folder, path, O_RDONLY | O_NONBLOCK | O_NOCTTY, RESOLVE_IN_ROOT);
+    if (file || file.error().number != EAGAIN || tries == 1000) return file;
+  }
 }
 
 }  // namespace
@@ -62,6 +72,7 @@ Result<ImportSource> ImportSource::open(const Host& host, Draft& draft, const st
   if (source.folder_) return source;
   if (!S_ISREG(status.st_mode)) return invalid("it is neither a regular file nor a folder");
   if (status.st_size == 0) return invalid("the file is empty");
+  draft.set_archive_size(static_cast<std::uint64_t>(status.st_size));
   if (compression_of(source.fd_.get()) != Compression::None) {
     source.fd_ = SBX_TRY(
         decompressed(host, draft, source.fd_.get(), static_cast<std::uint64_t>(status.st_size)));
@@ -100,7 +111,7 @@ Status ImportSource::index(const Proceed& proceed) {
 Result<Slice> ImportSource::find(const std::string& path) const {
   const Error missing{Code::NotFound, "it has no file " + quote(path)};
   if (folder_) {
-    auto file = open_at(fd_.get(), normal_path(path), O_RDONLY | O_NONBLOCK | O_NOCTTY);
+    auto file = open_within(fd_.get(), normal_path(path));
     if (!file) return file.error().number == ENOENT ? missing : file.error();
     const struct stat status = SBX_TRY(stat_of(file->get()));
     if (!S_ISREG(status.st_mode)) return missing;

@@ -103,7 +103,7 @@ Result<std::vector<Descriptor>> missing_blobs(const Host& host, Draft& draft,
       const auto size = static_cast<std::uint64_t>(SBX_TRY(stat_of(stored->get())).st_size);
       SBX_TRY(layer.verify(layer.digest, size));
     } else {
-      const Status fits = SizeLimit{layer.size, host.settings.max_layer_size}.check(layer.size);
+      const Status fits = check_layer_size(layer.size, host.settings);
       if (!fits) return fits.error().within("layer " + short_digest(layer.digest));
       missing.push_back(layer);
       total += layer.size;
@@ -117,12 +117,12 @@ Result<std::vector<Descriptor>> missing_blobs(const Host& host, Draft& draft,
 }  // namespace
 
 Result<Record> Store::pull(const Owner& owner, const Reference& name, const std::string& id,
-                           std::optional<Credentials> credentials, const store::Job& job) {
+                           const Puller& puller, const store::Job& job) {
   std::atomic<bool> stopped = false;
   const store::Job stoppable{job.progress,
                              [&] { return stopped || (job.cancelled && job.cancelled()); }};
   const auto draft = SBX_TRY(Draft::begin(*this, stoppable));
-  Registry registry(host_, name, std::move(credentials), draft->proceed());
+  Registry registry(host_, name, puller.credentials, puller.is_operator, draft->proceed());
   const auto http = SBX_TRY(Http::open(host_, draft->proceed()));
   const Manifest manifest = SBX_TRY(registry.manifest(*http));
   if (!id.empty() && manifest.config.digest != id) {
@@ -130,16 +130,24 @@ Result<Record> Store::pull(const Owner& owner, const Reference& name, const std:
                                      ": pull that one by its digest, or import it"};
   }
 
-  SBX_TRY(draft->take_turn(manifest.digest));
+  // Any registry can serve a copy of the manifest, and then be slow with the layers.
+  SBX_TRY(draft->take_turn(digest_of(name.registry + " " + manifest.digest)));
+  const auto visible = puller.visible();
+  draft->reuse_only(visible ? parts_of(*visible) : std::set<std::string>());
   std::string config =
       SBX_TRY(read_document(manifest.config, kLargestConfig, [&](const Descriptor& wanted) {
         const auto stored = draft->open_blob(wanted.digest);
         return stored ? read_all(stored->get(), wanted.size + 1) : registry.config(*http, wanted);
       }));
   const Contents pulled = SBX_TRY(Contents::parse(manifest, std::move(config)));
+  std::vector<Descriptor> missing = SBX_TRY(missing_blobs(host_, *draft, manifest));
+  Charges charges;
+  if (puller.charged) {
+    for (const Descriptor& layer : manifest.layers) charges[layer.digest] = layer.size;
+    SBX_TRY(owner.check_room(total_of(charges)));
+  }
 
-  Downloads downloads(host_, registry, *draft, SBX_TRY(missing_blobs(host_, *draft, manifest)),
-                      stopped);
+  Downloads downloads(host_, registry, *draft, std::move(missing), stopped);
   draft->expect_unpacking(pulled);
   SBX_TRY(downloads.start());
   const Status unpacked = draft->unpack(
@@ -147,7 +155,8 @@ Result<Record> Store::pull(const Owner& owner, const Reference& name, const std:
   // A download that failed has cancelled the unpacking.
   SBX_TRY(downloads.outcome());
   if (!unpacked) return unpacked.error();
-  return draft->publish(owner, pulled, {.name = name, .pulled = true});
+  return draft->publish(owner, pulled,
+                        {.name = name, .charges = std::move(charges), .pulled = true});
 }
 
 }  // namespace sbx::image

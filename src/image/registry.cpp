@@ -63,9 +63,10 @@ Challenge Challenge::parse(std::string_view header) {
 }
 
 Registry::Registry(const Host& host, const Reference& name, std::optional<Credentials> given,
-                   Proceed proceed)
+                   bool for_operator, Proceed proceed)
     : host_(host),
       name_(name),
+      for_operator_(for_operator),
       proceed_(std::move(proceed)),
       server_(name.registry),
       repository_(name.repository),
@@ -128,7 +129,13 @@ Result<Response> Registry::get(Http& http, const std::string& path, Request requ
 
 Result<std::string> Registry::answer(Http& http, const Response& challenged) {
   if (!credentials_) {
-    credentials_ = SBX_TRY(stored_credentials(host_, canonical_registry(server_), proceed_));
+    auto stored = stored_credentials(host_, canonical_registry(server_), proceed_);
+    if (!stored && !for_operator_ && stored.error().code != Code::Cancelled) {
+      return Error{Code::Unauthenticated,
+                   server_ + " asks for credentials: give `auth`, or ask the operator"};
+    }
+    credentials_ = SBX_TRY(std::move(stored));
+    if (!for_operator_) credentials_->source.clear();
   }
   if (!credentials_->registry_token.empty()) {
     return bearer_authorization(credentials_->registry_token);
@@ -146,6 +153,9 @@ Result<std::string> Registry::fetch_token(Http& http, Challenge challenge) {
     query += "&service=" + url_encoded(service);
   }
   Request request{.url = challenge.parameters["realm"], .most = 1 << 20};
+  if (url_.starts_with("https://") && !to_lower(request.url).starts_with("https://")) {
+    return invalid(server_ + " speaks HTTPS, but names a token service that does not");
+  }
   if (credentials_->identity_token.empty()) {
     request.url += (request.url.find('?') == std::string::npos ? "?" : "&") + query;
     request.authorization = basic_authorization(*credentials_);
@@ -172,7 +182,9 @@ Error Registry::refusal(const Response& response, const std::string& what) const
     error.message += ": try again later, log in, or set a mirror";
   } else if (response.status == 401 || response.status == 403) {
     error.code = response.status == 401 ? Code::Unauthenticated : Code::Forbidden;
-    if (credentials_ && !response.redirected) error.message += " with " + credentials_->source;
+    if (credentials_ && !credentials_->source.empty() && !response.redirected) {
+      error.message += " with " + credentials_->source;
+    }
     error.message += ": check the name, and the credentials for " + server_;
   }
   return error;

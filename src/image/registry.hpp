@@ -23,9 +23,10 @@ struct Challenge {
 // For any thread, each with an Http of its own.
 class Registry {
  public:
-  // `given` is for the name's own registry, so a mirror never gets it.
+  // `given` is for the name's own registry, so a mirror never gets it. Only errors that are
+  // `for_operator` say anything of the host's config.json.
   Registry(const Host& host, const Reference& name, std::optional<Credentials> given,
-           Proceed proceed);
+           bool for_operator, Proceed proceed);
 
   // For this platform. If the name has a digest, the registry's answer must match it.
   Result<Manifest> manifest(Http& http);
@@ -42,6 +43,7 @@ class Registry {
 
   const Host& host_;
   const Reference name_;
+  const bool for_operator_;
   const Proceed proceed_;
   std::string server_;
   std::string repository_;

@@ -82,6 +82,18 @@ Result<std::shared_ptr<const Contents>> Store::contents(const std::string& diges
   return parsed_[digest] = std::move(parsed);
 }
 
+std::set<std::string> Store::parts_of(const std::vector<Record>& records) {
+  std::set<std::string> parts;
+  for (const Record& record : records) {
+    const auto parsed = contents(record.digest);
+    if (!parsed) continue;
+    parts.insert(record.id);
+    for (const Descriptor& layer : (*parsed)->manifest.layers) parts.insert(layer.digest);
+    parts.insert((*parsed)->keys.begin(), (*parsed)->keys.end());
+  }
+  return parts;
+}
+
 Result<Image> Store::describe(const Record& record) {
   Image image = SBX_TRY(contents(record.digest))->image;
   image.name = record.name.familiar();

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 
 #include "image/credentials.hpp"
 #include "image/manifest.hpp"
@@ -38,6 +39,16 @@ struct Owner {
   Status check_room(std::uint64_t bytes) const;
 };
 
+// Who asks for a pull.
+struct Puller {
+  std::optional<Credentials> credentials;
+  bool is_operator = false;  // only the operator is told of the host's config.json
+  bool charged = false;      // the layers count against the owner's room
+  // The records that it may use. Nothing else in the store is reused: to know a blob's digest is
+  // not to have the blob.
+  std::function<Result<std::vector<Record>>()> visible;
+};
+
 class Store {
  public:
   // Touches nothing until it is used.
@@ -53,7 +64,7 @@ class Store {
 
   // pull.cpp. Unless `id` is empty, the name must still lead to that image.
   Result<Record> pull(const Owner& owner, const Reference& name, const std::string& id,
-                      std::optional<Credentials> credentials, const store::Job& job);
+                      const Puller& puller, const store::Job& job);
   // import.cpp
   Result<Record> import_from(const Owner& owner, const Reference& name, const std::string& path,
                              const store::Job& job);
@@ -64,6 +75,8 @@ class Store {
                         const std::function<Status(const store::ChangeVisitor&)>& changes,
                         const store::Job& job);
   // gc.cpp: drops the unlisted records of one tenant, or of all, and then what no record needs.
+  // It keeps whatever a record or a store that it cannot read might need, and reports that only if
+  // the tenant is its owner, or none is given.
   // `named_ids` gives the ids of the images that the checkpoints in a tenant's directory name.
   using NamedIds = std::function<Result<std::vector<std::string>>(const std::string& directory)>;
   Result<std::uint64_t> collect(const std::optional<std::string>& tenant, const NamedIds& named_ids,
@@ -78,6 +91,8 @@ class Store {
   [[nodiscard]] std::string blob_path(const std::string& digest) const;
   [[nodiscard]] std::string layers_path() const { return path_ + "/layers/" + host_.flavour; }
   Result<std::shared_ptr<const Contents>> contents(const std::string& digest);
+  // The digests of their blobs and the keys of their layers, less those of any that is damaged.
+  std::set<std::string> parts_of(const std::vector<Record>& records);
   Result<std::shared_ptr<const Unpacked>> pin(const Record& record);
 
   const Host host_;

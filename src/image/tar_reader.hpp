@@ -19,10 +19,11 @@ using Sink = std::function<Status(std::string_view)>;
 // Reads `fd` from where it stands.
 Source source_of(int fd, std::size_t block = 256 << 10);
 
-enum class Compression : std::uint8_t { None, Gzip, Zstd, Other };
-// By the file's first bytes. Other is xz or bzip2, which a layer may not be in.
+enum class Compression : std::uint8_t { None, Gzip, Zstd, Xz, Bzip2 };
+// By the file's first bytes. A layer may not be in xz or bzip2.
 Compression compression_of(int fd);
-Status decompress(Source source, const Sink& sink);
+// Undoes that compression once, whatever comes out.
+Status decompress(Compression compression, Source source, const Sink& sink);
 
 // Loads libarchive now, if it has not been.
 Status load_archive_library();
@@ -44,18 +45,22 @@ class TarReader {
   [[nodiscard]] std::uint64_t position() const;
 
  private:
-  friend Status decompress(Source source, const Sink& sink);
+  friend Status decompress(Compression compression, Source source, const Sink& sink);
   TarReader(Source source, Skip skip) : source_(std::move(source)), skip_(std::move(skip)) {}
-  Status start(bool tar);
+  // With no compression it reads a tar, and otherwise a stream.
+  Status start(Compression compression);
+  void limit_feeding(bool limited);
   Result<std::string_view> feed();
   [[nodiscard]] Error failure() const;
 
   Source source_;
   Skip skip_;
   archive* archive_ = nullptr;
-  bool tar_ = false;
+  Compression compression_ = Compression::None;
+  bool in_entry_ = false;
   bool ended_ = false;
   std::uint64_t fed_ = 0;
+  std::uint64_t most_fed_ = UINT64_MAX;
   std::uint64_t entry_end_ = 0;
   std::optional<Error> source_error_;
 };

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <set>
 #include <unordered_set>
 
 #include "base/text.hpp"
@@ -59,9 +60,13 @@ class PathSet {
 
 class Unpacker {
  public:
-  Unpacker(const Host& host, TarReader& tar, int root, const SizeLimit& limit,
-           const Proceed& proceed)
-      : host_(host), tar_(tar), root_(root), limit_(limit), proceed_(proceed), space_(host) {}
+  Unpacker(const Host& host, TarReader& tar, int root, Expansion& expansion, const Proceed& proceed)
+      : host_(host),
+        tar_(tar),
+        root_(root),
+        expansion_(expansion),
+        proceed_(proceed),
+        space_(host) {}
 
   Status run() {
     while (const auto entry = SBX_TRY(tar_.next())) {
@@ -78,9 +83,16 @@ class Unpacker {
   Status count(std::uint64_t size) {
     SBX_TRY(proceed_());
     SBX_TRY(check_entry_count(++entries_, host_.settings));
-    SBX_TRY(limit_.check(size));
-    SBX_TRY(limit_.check(bytes_ += size));
-    return space_.take(size + kEntryCost);
+    SBX_TRY(count_bytes(size));
+    SBX_TRY(check_expansion(expansion_.packed, expansion_.written += kEntryCost));
+    return space_.take(kEntryCost);
+  }
+
+  Status count_bytes(std::uint64_t size) {
+    SBX_TRY(check_layer_size(size, host_.settings));
+    SBX_TRY(check_layer_size(bytes_ += size, host_.settings));
+    SBX_TRY(check_expansion(expansion_.packed, expansion_.written += size));
+    return space_.take(size);
   }
 
   Status apply(const TarEntry& entry) {
@@ -257,6 +269,7 @@ class Unpacker {
     if (end != entry.size) {
       SBX_TRY(check(::ftruncate(file.get(), static_cast<off_t>(entry.size)), "truncate"));
     }
+    if (entry.size > kEntryCost) mark_written(SBX_TRY(stat_of(file.get())));
     return set_new_metadata(file.get(), entry);
   }
 
@@ -270,6 +283,8 @@ class Unpacker {
     return check(::utimensat(dir, name.c_str(), times.data(), AT_SYMLINK_NOFOLLOW), "set the time");
   }
 
+  void mark_written(const struct stat& file) { written_.emplace(file.st_dev, file.st_ino); }
+
   Status make_hard_link(const std::string& path, const TarEntry& entry) {
     const auto link = [&]() -> Status {
       const std::string target = SBX_TRY(clean_path(entry.target));
@@ -277,9 +292,18 @@ class Unpacker {
       const Fd from = SBX_TRY(resolve(parent_of(target), 0));
       const std::string old_name = name_of(target);
       const std::string name = name_of(path);
+      // A link to a file of the layers below copies all of it into this one.
+      struct stat file{};
+      SBX_TRY(check(::fstatat(from.get(), old_name.c_str(), &file, AT_SYMLINK_NOFOLLOW), "stat"));
+      const auto size = static_cast<std::uint64_t>(file.st_size);
+      const bool copies = size > kEntryCost && !written_.contains({file.st_dev, file.st_ino});
+      if (copies) SBX_TRY(count_bytes(size));
       SBX_TRY(replacing(name, [&] {
         return ::linkat(from.get(), old_name.c_str(), here_.get(), name.c_str(), 0);
       }));
+      if (copies && ::fstatat(here_.get(), name.c_str(), &file, AT_SYMLINK_NOFOLLOW) == 0) {
+        mark_written(file);
+      }
       return {};
     };
     const Status linked = link();
@@ -317,7 +341,7 @@ class Unpacker {
   const Host& host_;
   TarReader& tar_;
   const int root_;
-  const SizeLimit& limit_;
+  Expansion& expansion_;
   const Proceed& proceed_;
   SpaceGuard space_;
   std::uint64_t entries_ = 0;
@@ -326,6 +350,8 @@ class Unpacker {
   PathSet own_;      // this layer's entries, and the directories above them
   PathSet cleared_;  // directories that hold nothing of the layers below any more
   PathSet devices_;  // which were left out
+  // This layer's files of more than a block. By inode, since a path can be made to lead elsewhere.
+  std::set<std::pair<dev_t, ino_t>> written_;
 
   Fd here_;
   std::string here_path_;
@@ -336,13 +362,14 @@ class Unpacker {
 
 // Runs `use` on what `packed` decompresses to. A socket joins the two threads, because it can be
 // shut down even while a child that the host forked holds a copy.
-Status with_decompressed(Source packed, const std::function<Status(Source)>& use) {
+Status with_decompressed(Compression compression, Source packed,
+                         const std::function<Status(Source)>& use) {
   const FdPair ends = SBX_TRY(make_socket_pair(SOCK_STREAM));
   const int room = 4 << 20;
   ::setsockopt(ends.second.get(), SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
   Status produced;
   std::thread producer = SBX_TRY(start_thread("sbx-inflate", [&] {
-    produced = decompress(std::move(packed), [&](std::string_view data) {
+    produced = decompress(compression, std::move(packed), [&](std::string_view data) {
       return write_all(ends.second.get(), data);
     });
     ::shutdown(ends.second.get(), SHUT_WR);
@@ -355,15 +382,17 @@ Status with_decompressed(Source packed, const std::function<Status(Source)>& use
 
 }  // namespace
 
-Status SizeLimit::check(std::uint64_t bytes) const {
-  if (bytes > max_layer_size) {
-    return invalid("it is larger than " + format_size(max_layer_size) +
-                   ", the limit `max_layer_size` under [images]");
-  }
-  const std::uint64_t most = (std::uint64_t{1} << 30) + 100 * blob_size;
-  if (bytes <= most) return {};
-  return invalid("its " + format_size(blob_size) + " expand to more than " + format_size(most) +
-                 ", the limit of expansion");
+Status check_expansion(std::uint64_t packed, std::uint64_t bytes) {
+  constexpr std::uint64_t kAllowance = 1 << 30;
+  if (bytes <= kAllowance || (bytes - kAllowance) / 100 < packed) return {};
+  return invalid("the image's " + format_size(packed) + " expand to more than " +
+                 format_size(kAllowance + 100 * packed) + ", the limit of expansion");
+}
+
+Status check_layer_size(std::uint64_t bytes, const Settings& settings) {
+  if (bytes <= settings.max_layer_size) return {};
+  return invalid("it is larger than " + format_size(settings.max_layer_size) +
+                 ", the limit `max_layer_size` under [images]");
 }
 
 Status check_entry_count(std::uint64_t entries, const Settings& settings) {
@@ -372,16 +401,14 @@ Status check_entry_count(std::uint64_t entries, const Settings& settings) {
                  " entries, the limit `max_layer_entries` under [images]");
 }
 
-Status apply_tar(const Host& host, Source tar, int root, const SizeLimit& limit,
+Status apply_tar(const Host& host, Source tar, int root, Expansion& expansion,
                  const Proceed& proceed) {
   const auto reader = SBX_TRY(TarReader::open(std::move(tar)));
-  return Unpacker(host, *reader, root, limit, proceed).run();
+  return Unpacker(host, *reader, root, expansion, proceed).run();
 }
 
 Status apply_blob(const Host& host, int blob, const std::string& diff_id, int root,
-                  const std::function<Status(std::uint64_t)>& advance) {
-  const SizeLimit limit{static_cast<std::uint64_t>(SBX_TRY(stat_of(blob)).st_size),
-                        host.settings.max_layer_size};
+                  Expansion& expansion, const std::function<Status(std::uint64_t)>& advance) {
   const Proceed proceed = [&] { return advance(0); };
   const Source packed = [&, read = source_of(blob)]() -> Result<std::string_view> {
     const std::string_view data = SBX_TRY(read());
@@ -394,11 +421,12 @@ Status apply_blob(const Host& host, int blob, const std::string& diff_id, int ro
     const Source checked = [&]() -> Result<std::string_view> {
       const std::string_view data = SBX_TRY(tar());
       SBX_TRY(proceed());
-      SBX_TRY(limit.check(size += data.size()));
+      SBX_TRY(check_layer_size(size += data.size(), host.settings));
+      SBX_TRY(check_expansion(expansion.packed, expansion.read += data.size()));
       if (!diff_id.empty()) hasher.add(data);
       return data;
     };
-    SBX_TRY(apply_tar(host, checked, root, limit, proceed));
+    SBX_TRY(apply_tar(host, checked, root, expansion, proceed));
     while (!SBX_TRY(checked()).empty()) {
     }
     const std::string found = hasher.finish();
@@ -407,10 +435,11 @@ Status apply_blob(const Host& host, int blob, const std::string& diff_id, int ro
                                     ", where the configuration's diff id is " + diff_id};
   };
   const Compression compression = compression_of(blob);
-  if (compression == Compression::Other) {
+  if (compression == Compression::Xz || compression == Compression::Bzip2) {
     return Error{Code::Unsupported, "it is not a tar in gzip, zstd or plain"};
   }
-  return compression == Compression::None ? apply(packed) : with_decompressed(packed, apply);
+  return compression == Compression::None ? apply(packed)
+                                          : with_decompressed(compression, packed, apply);
 }
 
 }  // namespace sbx::image

@@ -6,22 +6,26 @@
 
 namespace sbx::image {
 
-// The most that a blob of that size may unpack to. `check` names the limit that `bytes` passes.
-struct SizeLimit {
-  std::uint64_t blob_size;
-  std::uint64_t max_layer_size;
-  Status check(std::uint64_t bytes) const;
+// What the layers of one image have come to so far.
+struct Expansion {
+  std::uint64_t packed = 0;   // their blobs, each counted once
+  std::uint64_t read = 0;     // their tars
+  std::uint64_t written = 0;  // their files, and a block for each entry
 };
+
+// Each names the limit that is passed.
+Status check_expansion(std::uint64_t packed, std::uint64_t bytes);
+Status check_layer_size(std::uint64_t bytes, const Settings& settings);
 Status check_entry_count(std::uint64_t entries, const Settings& settings);
 
 // `root` shows the layers below, so a whiteout is a plain deletion. Call it inside Host::as_owner.
 // It does not read `tar` past the archive's end.
-Status apply_tar(const Host& host, Source tar, int root, const SizeLimit& limit,
+Status apply_tar(const Host& host, Source tar, int root, Expansion& expansion,
                  const Proceed& proceed);
 
 // The same for a layer's blob, which it decompresses on a second thread. Unless `diff_id` is empty,
 // the tar must have that digest. `advance` hears of the blob's bytes as they are read.
 Status apply_blob(const Host& host, int blob, const std::string& diff_id, int root,
-                  const std::function<Status(std::uint64_t)>& advance);
+                  Expansion& expansion, const std::function<Status(std::uint64_t)>& advance);
 
 }  // namespace sbx::image

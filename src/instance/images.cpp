@@ -17,6 +17,8 @@ namespace {
 using SharedImage = std::shared_ptr<const image::Unpacked>;
 
 constexpr double kHelperPatience = 60;
+// For each tenant, so that one cannot hold all of the image workers.
+constexpr int kMostPulls = 2;
 
 Result<std::string> find_on_path(const std::string& name) {
   const std::string search_path = volumes::host_variable("PATH");
@@ -174,20 +176,47 @@ Result<SharedImage> Images::obtain(const control::Principal* caller, const Wante
   return about("image " + quote(wanted.name), store_.unpack(*record, job));
 }
 
+Result<image::Record> Images::pull_counted(const control::Tenant& tenant,
+                                           const std::function<Result<image::Record>()>& pull) {
+  if (tenant.name() == control::kDefaultTenant) return pull();
+  std::unique_lock lock(mutex_);
+  if (pulls_[tenant.name()] == kMostPulls) {
+    return Error{Code::Busy, "tenant " + quote(tenant.name()) + " has " +
+                                 std::to_string(kMostPulls) +
+                                 " pulls under way, which is the limit: try again when one ends"};
+  }
+  ++pulls_[tenant.name()];
+  lock.unlock();
+  auto record = pull();
+  lock.lock();
+  if (--pulls_[tenant.name()] == 0) pulls_.erase(tenant.name());
+  return record;
+}
+
 Result<image::Record> Images::pull_record(const control::Principal& caller,
                                           const image::Reference& name, const std::string& id,
                                           std::optional<image::Credentials> credentials,
                                           const store::Job& job) {
+  const control::Tenant& tenant = caller.tenant();
+  const bool is_tenant = tenant.name() != control::kDefaultTenant;
+  // What a tenant's own credentials fetch is not for the others.
+  const bool is_own = is_tenant && credentials.has_value();
+  image::Owner owner{operators_tenant()};
+  if (is_own) owner = SBX_TRY(owner_for(tenant));
   // Anyone may take a name on a public registry, so a tenant's pull replaces only what was pulled.
-  if (caller.tenant().name() != control::kDefaultTenant) {
-    if (auto made = SBX_TRY(store_.records_of(operators_tenant()).find(name));
-        made && !made->pulled) {
+  if (is_tenant) {
+    if (auto made = SBX_TRY(store_.records_of(owner.tenant).find(name)); made && !made->pulled) {
       if (id.empty()) return std::move(*made);
       return Error{Code::NotFound, "the operator has given that name to another image"};
     }
   }
-  auto record = about("pull " + quote(name.familiar()),
-                      store_.pull({operators_tenant()}, name, id, std::move(credentials), job));
+  const image::Puller puller{.credentials = std::move(credentials),
+                             .is_operator = caller.is_operator(),
+                             .charged = is_own,
+                             .visible = [&] { return visible_records(store_, tenant); }};
+  auto record =
+      about("pull " + quote(name.familiar()),
+            pull_counted(tenant, [&] { return store_.pull(owner, name, id, puller, job); }));
   const control::Attempt attempt{caller, "images.pull"};
   control::Detail detail = attempt.detail();
   detail.text("name", name.familiar());

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -68,11 +70,16 @@ class Images {
                                     const std::string& id,
                                     std::optional<image::Credentials> credentials,
                                     const store::Job& job);
+  // Busy if the tenant has too many under way.
+  Result<image::Record> pull_counted(const control::Tenant& tenant,
+                                     const std::function<Result<image::Record>()>& pull);
   Result<image::Owner> owner_for(const control::Tenant& tenant);
 
   Services& services_;
   control::Control& control_;
   image::Store store_;
+  std::mutex mutex_;
+  std::map<std::string, int> pulls_;  // under way, by tenant
 };
 
 }  // namespace sbx::instance

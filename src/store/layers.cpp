@@ -81,6 +81,7 @@ Status visit_changes(const Files& files, const Place& place, const ChangeVisitor
   FirstNames first_names(source.links());
   FileOpener opener;
   std::string path;
+  SBX_TRY(visit({path, source.top().entry, path, -1}));
   std::vector<Level> stack;
   stack.push_back({0, SBX_TRY(source.list(source.top()))});
   while (!stack.empty()) {

@@ -28,7 +28,7 @@ Status copy_layer(const Files& files, const Place& place, Tree& empty, bool flat
                   const Job& job = {});
 
 struct ChangedEntry {
-  const std::string& path;  // from the top, which itself is never given
+  const std::string& path;  // from the top, which itself comes first, as ""
   const Entry& entry;
   const std::string& same_as;  // the earlier path of which this is a hard link, or empty
   int content;                 // a regular file's, open for reading, unless `same_as` is set; or -1

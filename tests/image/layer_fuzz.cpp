@@ -22,11 +22,13 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
 
   std::string top = std::filesystem::temp_directory_path() / "sbx-fuzz-XXXXXX";
   if (::mkdtemp(top.data()) == nullptr || !make_directories(AT_FDCWD, top + "/root")) std::abort();
-  const image::Host host{.scratch = top, .ids = {::geteuid()}};
+  const image::Host host{
+      .scratch = top, .settings = {.max_layer_size = 1 << 20}, .ids = {::geteuid()}};
+  image::Expansion expansion{size};
   std::string_view left = tar;
   (void)image::apply_tar(
       host, [&] { return std::exchange(left, {}); },
-      open_at(AT_FDCWD, top + "/root", O_PATH)->get(), {size, 1 << 20}, [] { return Status(); });
+      open_at(AT_FDCWD, top + "/root", O_PATH)->get(), expansion, [] { return Status(); });
   if (!remove_tree(AT_FDCWD, top + "/root") || ::rmdir(top.c_str()) != 0) std::abort();
   return 0;
 }

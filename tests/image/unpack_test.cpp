@@ -65,9 +65,10 @@ struct Root {
     CHECK(must(list_directory(top.fd())).size() == 2);
   }
 
-  [[nodiscard]] Status apply_bytes(const std::string& tar, const std::string& diff_id = {}) const {
+  [[nodiscard]] Status apply_bytes(const std::string& tar, const std::string& diff_id = {},
+                                   Expansion expansion = {}) const {
     return apply_blob(host, must(make_memory_file("layer", tar)).get(), diff_id,
-                      must(open_at(AT_FDCWD, path, O_PATH)).get(),
+                      must(open_at(AT_FDCWD, path, O_PATH)).get(), expansion,
                       [](std::uint64_t) { return Status(); });
   }
   [[nodiscard]] Status apply(const std::vector<TarEntry>& entries) const {
@@ -256,6 +257,17 @@ TEST_CASE("each limit is refused by name, before the data is read") {
   CHECK(contains(failure(root.apply_bytes(std::string(2 << 20, '\0'))).message, "max_layer_size"));
   root.host.disk_floor = std::uint64_t{1} << 60;
   CHECK(contains(failure(root.apply({file("a")})).message, "disk_floor"));
+}
+
+TEST_CASE("entries and padding count towards an image's expansion") {
+  const Root root;
+  const std::uint64_t nearly = (1 << 30) - 10'000;
+  must(root.apply_bytes(tar_of({folder("a"), folder("b")}), {}, {0, nearly, nearly}));
+  const std::string three = tar_of({folder("a"), folder("b"), folder("c")});
+  for (const std::string& tar : {three, std::string(20'480, '\0')}) {
+    CHECK(contains(failure(root.apply_bytes(tar, {}, {0, nearly, nearly})).message, "expansion"));
+    must(root.apply_bytes(tar, {}, {1000, nearly, nearly}));
+  }
 }
 
 TEST_CASE("a tar may lack its padding, but none of its data") {

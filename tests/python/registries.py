@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import ssl
 import subprocess
 import tempfile
 import time
@@ -116,10 +117,11 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def scripted(layout=None, script=None):
+def scripted(layout=None, script=None, tls=None):
     """Serves a layout's first image under any name, unless `script(request)` answers first.
 
-    Gives its `host`, the `script`, which may be replaced, and the `requests` so far.
+    Gives its `host`, the `script`, which may be replaced, and the `requests` so far. `tls` is the
+    folder of a certificate.
     """
 
     def blob(request):
@@ -135,6 +137,10 @@ def scripted(layout=None, script=None):
             request.answer(200, blob(request))
 
     server = Server(("127.0.0.1", 0), Handler)
+    if tls:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(tls / "cert.pem", tls / "key.pem")
+        server.socket = context.wrap_socket(server.socket, server_side=True)
     state = server.state = SimpleNamespace(script=script, requests=[], serve=serve, blob=blob)
     with running(server) as port:
         state.host = f"127.0.0.1:{port}"

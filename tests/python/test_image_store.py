@@ -168,6 +168,73 @@ def test_what_is_no_good_image_is_refused_and_leaves_nothing(
     assert stored_files(state_dir) == []
 
 
+def sparse_file(size, pieces=1):
+    """All hole, in GNU's format 1.0, whose map comes before the data."""
+    listed = f"{pieces}\n" + "0\n0\n" * pieces
+    entry, data = file("sparse", listed + "\0" * (-len(listed) % 512))
+    keys = {"major": "1", "minor": "0", "name": "sparse", "realsize": str(size)}
+    entry.pax_headers = {f"GNU.sparse.{key}": value for key, value in keys.items()}
+    return entry, data
+
+
+def test_only_one_compression_is_undone(rt, tmp_path):
+    twice = gzip.compress(gzip.compress(LOWER))
+    (tmp_path / "root").write_bytes(twice)
+    rootfs = {"diff_ids": [digest_of(LOWER)]}
+    saved = old_docker_save(tmp_path / "saved", {"a:1": [twice]}, rootfs=rootfs)
+    for path in (tmp_path / "root", saved):
+        with pytest.raises(ss.Corrupt, match="not a whole tar"):
+            rt.images.import_(path, "bad")
+
+
+def test_a_compressed_layer_may_be_empty(rt, tmp_path):
+    rootfs = {"diff_ids": [digest_of(b"")]}
+    saved = old_docker_save(tmp_path / "saved", {"a:1": [gzip.compress(b"")]}, rootfs=rootfs)
+    assert rt.images.import_(saved, "a:1").user == "a:1"
+
+
+def test_a_header_is_limited_and_a_file_is_not(rt, tmp_path):
+    long_map = layer(sparse_file(1, pieces=17 << 18))
+    long_name = b"\x1f\x8b\x08\x08" + bytes(6) + b"n" * (17 << 20) + b"\0"
+    for data in (long_map, long_name + gzip.compress(LOWER)[10:]):
+        (tmp_path / "root").write_bytes(data)
+        with pytest.raises(ss.InvalidArgument, match="header is larger than 16 MiB"):
+            rt.images.import_(tmp_path / "root", "bad")
+    large = layer(file("large", bytes(17 << 20)), file(".wh..wh.passed", bytes(17 << 20)))
+    (tmp_path / "root").write_bytes(gzip.compress(large, 0))
+    rt.images.import_(tmp_path / "root", "good")
+
+
+def test_a_hard_link_counts_as_the_file_that_it_copies_up(make_runtime, tmp_path):
+    rt = make_runtime(images_config(max_layer_size="250K"))
+    lower = layer(file("0", bytes(100_000)), *(hard_link(name, "0") for name in "12345"))
+    once = layer(*(hard_link(name, "1") for name in "abcde"))
+    rt.images.import_(write_image(tmp_path / "good", [lower, once]), "good")
+    # A whiteout beneath a name does not make that name the layer's own.
+    each = layer(*(file(f"{n}/.wh.x") for n in "123"), *(hard_link(f"to{n}", n) for n in "123"))
+    with pytest.raises(ss.InvalidArgument, match=r"to3.*max_layer_size"):
+        rt.images.import_(write_image(tmp_path / "bad", [lower, each]), "bad")
+
+
+def test_all_layers_share_one_limit_of_expansion(rt, tmp_path):
+    holes = layer(sparse_file(600 << 20))
+    with pytest.raises(ss.InvalidArgument, match="expansion"):
+        rt.images.import_(write_image(tmp_path / "bad", [holes] * 2), "bad")
+    rt.images.import_(write_image(tmp_path / "good", [holes]), "good")
+
+
+def test_a_folders_links_do_not_lead_out_of_it(rt, layout, tmp_path):
+    blob = layout / "blobs" / digest_of(UPPER).replace(":", "/")
+    shutil.copy(blob.rename(tmp_path / "moved"), layout / "inside")
+    for target in (tmp_path / "moved", "../../../moved"):
+        blob.symlink_to(target)
+        with pytest.raises(ss.NotFound, match="has no file"):
+            rt.images.import_(layout, "app")
+        blob.unlink()
+    blob.symlink_to("../../inside")
+    rt.images.import_(layout, "app")
+
+
 @on_every_host
 def test_layers_are_unpacked_as_overlays_and_collected(host):
     rt = host.runtime()
@@ -283,6 +350,29 @@ def test_knowing_another_tenants_digests_does_not_give_its_layers(rt, layout):
     (layout / "blobs" / digest_of(UPPER).replace(":", "/")).write_bytes(bytes(len(UPPER)))
     with pytest.raises(ss.Corrupt, match="wrong digest"):
         client_of(rt, "rival").images.import_(layout, "stolen")
+
+
+def test_another_tenants_damage_is_spared_and_told_only_to_the_operator(rt, make_tar, state_dir):
+    acme, rival = client_of(rt, "acme", storage=180_000), client_of(rt, "rival")
+    secret = rival.images.import_(make_tar(1), "secret")
+    rt.images.import_(make_tar(2), "shared")
+    rt.images.delete("shared")
+    (state_dir / "tenants/rival/store").write_text("no store")
+    acme.images.import_(make_tar(3), "a")
+    acme.images.delete("a")
+    assert acme.images.gc() > 0
+    before = stored_files(state_dir)
+    with pytest.raises(ss.SandboxError, match="rival"):
+        rt.images.gc()
+    assert stored_files(state_dir) == before
+
+    (record,) = state_dir.glob("tenants/rival/images/*")
+    record.write_text("{")
+    acme.images.import_(make_tar(3), "a")
+    acme.images.delete("a")
+    assert acme.images.gc() == 0
+    acme.images.import_(make_tar(4), "b")
+    assert (state_dir / "images/blobs" / secret.id.replace(":", "/")).exists()
 
 
 def test_own_images_and_checkpoints_share_the_storage_quota(rt, make_tar, tmp_path):

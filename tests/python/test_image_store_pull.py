@@ -9,6 +9,8 @@ import select
 import socket
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -58,8 +60,8 @@ def real(tmp_path_factory, layout):
     make_certificate(folder)
     (folder / "htpasswd").write_text(f"{USER}:{BCRYPT}\n")
     with contextlib.ExitStack() as stack:
-        issuer = stack.enter_context(scripted(script=token_issuer(folder)))
-        token = {"realm": f"http://{issuer.host}/token", "service": NAME, "issuer": "tests"}
+        issuer = stack.enter_context(scripted(script=token_issuer(folder), tls=folder))
+        token = {"realm": f"https://{issuer.host}/token", "service": NAME, "issuer": "tests"}
         kinds = {
             "plain": {},
             "tls": {"tls": True},
@@ -73,9 +75,7 @@ def real(tmp_path_factory, layout):
         for name in ("private:1", "public:1"):
             push(layout, f"{hosts['plain']}/{name}")
         ca_file = str(folder / "cert.pem")
-        config = images_config(
-            hosts["plain"], hosts["basic"], issuer.host, network={"ca_file": ca_file}
-        )
+        config = images_config(hosts["plain"], hosts["basic"], network={"ca_file": ca_file})
         yield SimpleNamespace(**hosts, ca_file=ca_file, config=config)
 
 
@@ -451,6 +451,90 @@ def test_a_tenants_pull_does_not_replace_what_the_operator_made(rt, server, busy
     client = rt.client(rt.tokens.issue("acme", ["run"]))
     assert client.images.pull(server.name) == made and server.requests == []
     assert rt.images.pull(server.name) != made
+
+
+def tenant_of(rt, name, **settings):
+    rt.tenants.create(name, images=["*"], **settings)
+    return rt.client(rt.tokens.issue(name, ["run", "images", "host"]))
+
+
+def test_a_pull_reuses_only_what_its_tenant_can_see(rt, server, layout):
+    tenant_of(rt, "acme").images.import_(layout, "mine")
+    rival = tenant_of(rt, "rival")
+    for withheld in (manifest_of(layout)["config"]["digest"], server.large):
+        server.script = lambda request, d=withheld: d in request.path and request.answer(404)
+        with pytest.raises(ss.NotFound, match=withheld):
+            rival.images.pull(server.name)
+    rt.images.import_(layout, "shared")
+    assert rival.images.pull(server.name).user == "app"
+
+
+def test_what_a_tenants_own_login_pulls_is_its_own_and_charged(rt, server, tmp_path):
+    login = (USER, PASSWORD)
+    with pytest.raises(ss.QuotaExceeded):
+        tenant_of(rt, "small", storage="100K").images.pull(server.name, auth=login)
+    assert asked_for(server, server.large) == []
+    acme = tenant_of(rt, "acme", storage="400K")
+    assert [acme.images.pull(server.name, auth=login)] == acme.images.list()
+    assert rt.images.list() == [] == tenant_of(rt, "rival").images.list()
+    with pytest.raises(ss.QuotaExceeded):
+        acme.images.import_(write_image(tmp_path / "b", [layer(file("f", LARGE[1:]))]), "other")
+
+
+def test_a_trickle_comes_to_an_end(make_runtime, server):
+    def script(request):
+        if server.large in request.path:
+            request.answer(200, length=1 << 20)
+            for _ in range(50):
+                request.wfile.write(bytes(1024))
+                time.sleep(0.2)
+            return True
+
+    server.script = script
+    with pytest.raises(TimeoutError, match="too slow"):
+        make_runtime(images_config(server.host, stall_timeout=0.3)).images.pull(server.name)
+
+
+def test_a_slow_registry_holds_two_of_a_tenants_pulls_and_no_others(
+    make_runtime, server, layout, eventually
+):
+    release = threading.Event()
+    server.script = lambda request: server.large in request.path and not release.wait(10)
+    with scripted(layout) as honest, ThreadPoolExecutor() as threads:
+        rt = make_runtime(images_config(server.host, honest.host))
+        acme = tenant_of(rt, "acme")
+        slow = [threads.submit(acme.images.pull, server.name) for _ in range(2)]
+        eventually(lambda: len(asked_for(server, "/manifests/")) == 2)
+        eventually(lambda: asked_for(server, server.large))
+        with pytest.raises(ss.Busy, match="2 pulls"):
+            acme.images.pull(f"{honest.host}/app:1")
+        image = tenant_of(rt, "rival").images.pull(f"{honest.host}/app:1")
+        assert len(asked_for(server, server.large)) == 1 and not any(x.done() for x in slow)
+        release.set()
+        assert [each.result().id for each in slow] == [image.id] * 2
+        assert acme.images.pull(image.name) == image
+
+
+def test_an_https_registry_cannot_name_a_plain_token_service(make_runtime, real, server):
+    with scripted(tls=Path(real.ca_file).parent) as secure:
+        rt = make_runtime(images_config(server.host, network={"ca_file": real.ca_file}))
+        secure.script = lambda request: request.answer(
+            401, WWW_Authenticate=f'Bearer realm="HTTP://{server.host}/token"'
+        )
+        with pytest.raises(ss.InvalidArgument, match="token service"):
+            rt.images.pull(f"{secure.host}/app:1", auth=(USER, PASSWORD))
+    assert server.requests == []
+
+
+def test_a_tenant_is_told_nothing_of_the_operators_logins(rt, server, docker_config):
+    server.script = lambda request: request.answer(401, WWW_Authenticate="Basic")
+    acme, messages = tenant_of(rt, "acme"), []
+    for text in ("{}", json.dumps({"auths": {server.host: {"auth": LOGIN}}}), "{"):
+        docker_config.write_text(text)
+        with pytest.raises(ss.Unauthenticated) as refused:
+            acme.images.pull(server.name)
+        messages.append(str(refused.value))
+    assert messages[0] == messages[1] and "config.json" not in "".join(messages)
 
 
 def test_a_claim_pulls_as_told_and_a_checkpoint_only_its_own_image(

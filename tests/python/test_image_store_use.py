@@ -110,3 +110,31 @@ def test_a_commit_is_the_tenants_own_and_only_its_layer_is_charged(rt, state_dir
         with pytest.raises(error, match=expected):
             sb.commit("mine:3")
     assert stored_files(state_dir) == before
+
+
+def test_only_its_owners_checkpoints_keep_a_tenants_image(rt, busybox_image, state_dir, eventually):
+    rt.tenants.create("acme")
+    acme = rt.client(rt.tokens.issue("acme", ["run", "images", "host", "checkpoints"]))
+    acme.images.import_(busybox_image, "same:1")
+    with rt.sandbox(image="base:1") as sb:
+        sb.checkpoint()
+    acme.images.delete("same:1")
+    eventually(lambda: acme.images.gc() == 0 and not any(state_dir.glob("tenants/acme/images/*")))
+
+    acme.images.import_(busybox_image, "same:1")
+    with acme.sandbox(image="same:1") as sb:
+        saved = sb.checkpoint()
+    for client, name in ((acme, "same:1"), (rt, "base:1")):
+        client.images.delete(name)
+    rt.images.gc()
+    assert acme.sandbox(checkpoint=saved, pull="never").run("id -u app").stdout == "1000\n"
+
+
+@on_every_host
+def test_a_commit_keeps_the_mode_and_owner_of_the_root(host):
+    rt = host.runtime()
+    rt.images.import_(write_image("base", [busybox_layer()]), "base")
+    sb = rt.sandbox(image="base")
+    changed = sb.run("chmod 1775 / && chown 7:8 / && stat -c %a:%u:%g /", check=True).stdout
+    sb.commit("changed")
+    assert rt.sandbox(image="changed").run("stat -c %a:%u:%g /").stdout == changed

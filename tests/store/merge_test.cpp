@@ -102,8 +102,8 @@ TEST_CASE_FIXTURE(RootRig, "a name that a higher layer hides leaves its group of
                       (changed.content < 0 ? changed.same_as : must(read_all(changed.content))));
     return Status();
   }));
-  CHECK(visited ==
-        Paths{"a d ", "a/1 f x", "a/2 f a/1", "a.3 f a/1", "replaced f x", "w1 x ", "w2 x "});
+  CHECK(visited == Paths{" d ", "a d ", "a/1 f x", "a/2 f a/1", "a.3 f a/1", "replaced f x",
+                         "w1 x ", "w2 x "});
   const Layer restored;
   must(store->restore(save().id, root(restored, {}), {}));
   CHECK(restored.status("a.3").st_nlink == 3);
