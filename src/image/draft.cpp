@@ -128,8 +128,9 @@ Status Draft::unpack(const Contents& contents, const std::function<Status(std::s
     const std::string& key = contents.keys[index];
     const bool has_blob = index < contents.manifest.layers.size();
     if (await && has_blob) SBX_TRY(await(index));
-    // A blob earns room only once it is there, since a manifest can claim any size.
-    if (has_blob) {
+    // A blob earns room only once it is there, since a manifest can claim any size, and only if it
+    // takes some too.
+    if (has_blob && !is_stored(key)) {
       const Descriptor& blob = contents.manifest.layers[index];
       arrived[blob.digest] = blob.size;
       expansion_.packed = std::min(total_of(arrived), archive_size_);

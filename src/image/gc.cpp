@@ -7,12 +7,15 @@
 #include <optional>
 #include <set>
 
+#include "base/clock.hpp"
 #include "base/text.hpp"
 #include "base/tree.hpp"
 #include "image/store.hpp"
 
 namespace sbx::image {
 namespace {
+
+constexpr double kTenantsPatience = 1;
 
 constexpr const char* kOperator = "default";  // the tenant
 
@@ -180,7 +183,14 @@ Result<std::uint64_t> Store::collect(const std::optional<std::string>& tenant,
   const std::string trash = host_.scratch + "/image-" + SBX_TRY(random_hex(8));
   Status collected;
   {
-    const Lock alone = SBX_TRY(lock(LOCK_EX, [&] { return store::Meter(job).proceed(); }));
+    // A tenant's would otherwise hold a worker for as long as its own slow pull lasts.
+    const double deadline = monotonic_now() + kTenantsPatience;
+    const Lock alone = SBX_TRY(lock(LOCK_EX, [&]() -> Status {
+      if (tenant && monotonic_now() > deadline)
+        return Error{Code::Busy,
+                     "images are being pulled or made: run gc again when that has ended"};
+      return store::Meter(job).proceed();
+    }));
     SBX_TRY(make_directories(AT_FDCWD, trash, 0700));
     collected = Collector(*this, trash, tenant, named_ids).run();
   }

@@ -137,11 +137,25 @@ class Unpacker {
     }
   }
 
+  // A change in a directory of the layers below copies it into this one, with all those above it.
+  // They are counted by inode, since a link can hide how deep it lies.
+  Status count_copied_directories(int dir) {
+    const ino_t top = SBX_TRY(stat_of(root_)).st_ino;
+    for (Fd above;; dir = above.get()) {
+      const ino_t inode = SBX_TRY(stat_of(dir)).st_ino;
+      if (inode == top || !entered_.insert(inode).second) return {};
+      SBX_TRY(check_expansion(expansion_.packed, expansion_.written += kEntryCost));
+      SBX_TRY(space_.take(kEntryCost));
+      above = SBX_TRY(open_at(dir, "..", O_PATH | O_DIRECTORY));
+    }
+  }
+
   // Makes it the directory that entries go to. Its time is put back when it is left.
   Status enter(const std::string& path, std::uint64_t flags) {
     if (here_ && path == here_path_ && flags == here_flags_) return {};
     SBX_TRY(leave());
     here_ = SBX_TRY(resolve(path, flags));
+    SBX_TRY(count_copied_directories(here_.get()));
     here_path_ = path;
     here_flags_ = flags;
     here_time_ = SBX_TRY(stat_of(here_.get())).st_mtim;
@@ -290,6 +304,7 @@ class Unpacker {
       const std::string target = SBX_TRY(clean_path(entry.target));
       if (target == path || devices_.has(target)) return {};
       const Fd from = SBX_TRY(resolve(parent_of(target), 0));
+      SBX_TRY(count_copied_directories(from.get()));
       const std::string old_name = name_of(target);
       const std::string name = name_of(path);
       // A link to a file of the layers below copies all of it into this one.
@@ -352,6 +367,7 @@ class Unpacker {
   PathSet devices_;  // which were left out
   // This layer's files of more than a block. By inode, since a path can be made to lead elsewhere.
   std::set<std::pair<dev_t, ino_t>> written_;
+  std::set<ino_t> entered_;  // directories
 
   Fd here_;
   std::string here_path_;

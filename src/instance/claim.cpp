@@ -1,8 +1,11 @@
 #include "instance/claim.hpp"
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 
 #include "instance/checkpoints.hpp"
+#include "instance/images.hpp"
 #include "instance/roots.hpp"
 #include "isolation/filter.hpp"
 
@@ -61,7 +64,8 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
         *services_.loop, workers, [this, in_a_hurry] { return prepare(in_a_hurry); },
         [self = shared_from_this()](const Status& status) {
           if (status) return self->acquire();
-          if (status.error().step != kImageNotReady) return self->fail(status.error());
+          const std::string& step = status.error().step;
+          if (step != kImageNotReady && step != kTooManyPulls) return self->fail(status.error());
           self->prepare_on(self->services_.image_workers, false);
         });
   }
@@ -75,7 +79,13 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
   Status prepare(bool in_a_hurry) {
     SBX_TRY(check_not_revoked());
     if (plan_.has(kStoredFiles)) SBX_TRY(services_.checkpoints->prepare(*claim_));
-    own_ = SBX_TRY(services_.roots->of_claim(*claim_, in_a_hurry));
+    auto start = services_.roots->of_claim(*claim_, in_a_hurry);
+    // It goes to the back of the workers' queue, so that other tenants' pulls are not kept waiting.
+    if (!start && start.error().step == kTooManyPulls) {
+      if (claim_->abandoned()) return loop::cancelled_error();
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
+    own_ = SBX_TRY(std::move(start));
     const std::string& workdir = own_ ? own_->workdir : wanted_.workdir;
     paths_ =
         SBX_TRY(volumes::ClaimedPaths::resolve(claim_->options.directory, workdir, wanted_.mounts));

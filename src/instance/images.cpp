@@ -181,9 +181,10 @@ Result<image::Record> Images::pull_counted(const control::Tenant& tenant,
   if (tenant.name() == control::kDefaultTenant) return pull();
   std::unique_lock lock(mutex_);
   if (pulls_[tenant.name()] == kMostPulls) {
-    return Error{Code::Busy, "tenant " + quote(tenant.name()) + " has " +
-                                 std::to_string(kMostPulls) +
-                                 " pulls under way, which is the limit: try again when one ends"};
+    return Error{Code::Busy,
+                 "tenant " + quote(tenant.name()) + " has " + std::to_string(kMostPulls) +
+                     " pulls under way, which is the limit: try again when one ends",
+                 0, kTooManyPulls};
   }
   ++pulls_[tenant.name()];
   lock.unlock();
@@ -210,13 +211,26 @@ Result<image::Record> Images::pull_record(const control::Principal& caller,
       return Error{Code::NotFound, "the operator has given that name to another image"};
     }
   }
+  // Others will run what is pulled for the operator, and its manifest can name any digest. So it
+  // gets only the blobs that its own registry has sent before.
+  const auto reusable = [&]() -> Result<std::vector<image::Record>> {
+    auto records =
+        SBX_TRY(visible_records(store_, is_own ? tenant : control_.operator_principal()->tenant()));
+    std::erase_if(records, [&](const image::Record& each) {
+      if (is_own) return false;
+      return !each.pulled || each.name.registry != name.registry ||
+             !may_use_image(tenant, each.name);
+    });
+    return records;
+  };
   const image::Puller puller{.credentials = std::move(credentials),
                              .is_operator = caller.is_operator(),
                              .charged = is_own,
-                             .visible = [&] { return visible_records(store_, tenant); }};
+                             .visible = reusable};
   auto record =
       about("pull " + quote(name.familiar()),
             pull_counted(tenant, [&] { return store_.pull(owner, name, id, puller, job); }));
+  if (!record && record.error().step == kTooManyPulls) return record;
   const control::Attempt attempt{caller, "images.pull"};
   control::Detail detail = attempt.detail();
   detail.text("name", name.familiar());

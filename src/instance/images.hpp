@@ -16,6 +16,9 @@ namespace sbx::instance {
 
 struct Services;
 
+// The step of the Busy error for a tenant that has its most pulls under way.
+inline constexpr const char* kTooManyPulls = "pulls";
+
 struct WantedImage {
   enum class Pull : std::uint8_t { Missing, Always, Never };
 

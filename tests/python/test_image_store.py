@@ -223,6 +223,21 @@ def test_all_layers_share_one_limit_of_expansion(rt, tmp_path):
     rt.images.import_(write_image(tmp_path / "good", [holes]), "good")
 
 
+def test_directories_that_a_layer_copies_up_count_towards_expansion(rt, tmp_path):
+    deep = "d/" * 500
+    # All but about 2,500 blocks of the allowance are gone.
+    lower = layer(sparse_file((1 << 30) - (10 << 20)), file(deep + "0"), symlink("near", deep))
+    layers = [gzip.compress(x) for x in (lower, *(layer(file(f"near/{n}")) for n in range(1, 9)))]
+
+    def saved(name, count):
+        rootfs = {"diff_ids": [digest_of(gzip.decompress(x)) for x in layers[:count]]}
+        return old_docker_save(tmp_path / name, {"a:1": layers[:count]}, rootfs=rootfs)
+
+    with pytest.raises(ss.InvalidArgument, match="expansion"):
+        rt.images.import_(saved("bad", 9), "bad")
+    rt.images.import_(saved("good", 2), "good")
+
+
 def test_a_folders_links_do_not_lead_out_of_it(rt, layout, tmp_path):
     blob = layout / "blobs" / digest_of(UPPER).replace(":", "/")
     shutil.copy(blob.rename(tmp_path / "moved"), layout / "inside")

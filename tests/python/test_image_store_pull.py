@@ -465,8 +465,12 @@ def test_a_pull_reuses_only_what_its_tenant_can_see(rt, server, layout):
         server.script = lambda request, d=withheld: d in request.path and request.answer(404)
         with pytest.raises(ss.NotFound, match=withheld):
             rival.images.pull(server.name)
+    # Nor does it take the operator's, which would then be every tenant's under that name.
     rt.images.import_(layout, "shared")
-    assert rival.images.pull(server.name).user == "app"
+    for puller in (rt, rival):
+        with pytest.raises(ss.NotFound, match=server.large):
+            puller.images.pull(server.name)
+    assert rival.images.pull(server.name, auth=(USER, PASSWORD)).user == "app"
 
 
 def test_what_a_tenants_own_login_pulls_is_its_own_and_charged(rt, server, tmp_path):
@@ -508,10 +512,14 @@ def test_a_slow_registry_holds_two_of_a_tenants_pulls_and_no_others(
         eventually(lambda: asked_for(server, server.large))
         with pytest.raises(ss.Busy, match="2 pulls"):
             acme.images.pull(f"{honest.host}/app:1")
+        with pytest.raises(ss.Busy, match="run gc again"):
+            acme.images.gc()
+        claim = threads.submit(acme.sandbox, image=f"{honest.host}/app:2", user="0")
         image = tenant_of(rt, "rival").images.pull(f"{honest.host}/app:1")
         assert len(asked_for(server, server.large)) == 1 and not any(x.done() for x in slow)
         release.set()
         assert [each.result().id for each in slow] == [image.id] * 2
+        assert claim.result().options["image"] == f"{honest.host}/app:2"
         assert acme.images.pull(image.name) == image
 
 
