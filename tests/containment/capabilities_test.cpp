@@ -72,7 +72,8 @@ TEST_CASE("root in an image can pass on no other capability" * doctest::test_sui
                            "}; do /attempt inherit-capability $n; printf $?; done") == expected);
 }
 
-TEST_CASE("CHOWN, DAC_OVERRIDE and FOWNER in an image stop at a read-only mount") {
+TEST_CASE("CHOWN, DAC_OVERRIDE and FOWNER in an image stop at a read-only mount" *
+          doctest::test_suite(kSlow)) {
   const TempDir host;
   must(write_file(host.fd(), "canary", "whole", 0400));
   const struct stat before = status_in(host, "canary");
@@ -182,7 +183,8 @@ TEST_CASE("KILL in an image reaches its own users, and nobody else" * doctest::t
   CHECK(thrown_by([&] { spared.wait(0); }).code() == SBX_TIMEOUT);
 }
 
-TEST_CASE("SETUID and SETGID in an image reach no other id of the host") {
+TEST_CASE("SETUID and SETGID in an image reach no other id of the host" *
+          doctest::test_suite(kSlow)) {
   Bench bench(Root::Image);
   const bool users = bench.has_users();
   auto box = bench.claim();
@@ -223,7 +225,8 @@ TEST_CASE("NET_BIND_SERVICE in an image opens only its own ports" * doctest::tes
   }
 }
 
-TEST_CASE("root in an image cannot change devices, the kernel's settings or its mounts") {
+TEST_CASE("root in an image cannot change devices, the kernel's settings or its mounts" *
+          doctest::test_suite(kSlow)) {
   Bench bench(Root::Image);
   CHECK(outside("network-setting", "unshared") == 0);
   for_each_origin(bench, Json::object(), [&](sandbox::Sandbox& box) {
