@@ -67,7 +67,7 @@ def cold_starts(scratch: Path) -> None:
             with runtime.sandbox(image=IMAGE) as sandbox:
                 sandbox.run(TRUE, check=True)
 
-        interleave({"cold": timed(cold), "runc": runc}, 100, pause=0.01)
+        interleave({"cold": timed(cold), "runc": runc}, 50, pause=0.01)
 
 
 def imports(runtime: ss.Runtime, podman: Podman, archives: dict[str, Path]) -> None:
@@ -91,7 +91,7 @@ def imports(runtime: ss.Runtime, podman: Podman, archives: dict[str, Path]) -> N
     for kind, archive in archives.items():
         cases[f"import_{kind}"] = partial(ours, archive)
         cases[f"podman_load_{kind}"] = partial(theirs, archive)
-    interleave(cases, 3, warmup=0)
+    interleave(cases, 2, warmup=0)
 
 
 def decompress_packages(folder: Path, present: list[str]) -> int:
@@ -139,7 +139,9 @@ def checkpoints(runtime: ss.Runtime, podman: Podman, archive: Path, scratch: Pat
             return watch.seconds
 
         report("first_checkpoint", [checkpoint()])
-        interleave({"checkpoint": checkpoint, "podman_commit": commit}, 3, warmup=0)
+        report("checkpoint", [checkpoint() for _ in range(10)])
+        # Once, since it takes seconds.
+        report("podman_commit", [commit()])
 
 
 def main() -> None:
