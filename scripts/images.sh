@@ -1,10 +1,12 @@
 #!/usr/bin/env bash
 # Makes what the image tests start from, out of the packages that this host's apt offers.
-# Usage: images.sh FOLDER
+# Usage: images.sh FOLDER [PACKAGE...]
 #
 #   FOLDER/apt         a flat apt repository, with $offered and all that they depend on
 #   FOLDER/debian.tar  a root with apt and bash, and no apt sources
 #   FOLDER/python.tar  the same, with Python as python and python3
+#
+# With packages, it makes only FOLDER/root.tar: the first of these roots, with them installed.
 #
 # It needs no root, and does nothing if this version of it has filled FOLDER already.
 set -euo pipefail
@@ -53,8 +55,9 @@ make_root() {
     { tail -n 30 "$work/$1.log" >&2 && return 1; }
 }
 
-folder=${1:?usage: images.sh FOLDER}
-version=$(sha256sum <"$0")
+folder=${1:?usage: images.sh FOLDER [PACKAGE...]}
+packages=("${@:2}")
+version=$(sha256sum <"$0")${packages[*]}
 is_made() { [[ -f $folder/.made && $(<"$folder/.made") == "$version" ]]; }
 if is_made; then exit; fi
 mkdir -p "$folder"
@@ -67,10 +70,17 @@ echo "Making the test images in $folder" >&2
 work=$(mktemp -d /var/tmp/sbx-images-XXXXXX)
 trap 'wait; rm -rf --one-file-system "$work"' EXIT
 chmod 1777 "$work"
-make_repository
-make_root python --include=python3,python-is-python3 &
-make_root debian
-wait $!
-rm -rf "$folder"/{.made,apt}
-mv "$work"/{apt,debian.tar,python.tar} "$folder"
+if ((${#packages[@]})); then
+  offered=("${packages[@]}")
+  make_repository
+  make_root root "${packages[@]/#/--include=}"
+  mv "$work/root.tar" "$folder"
+else
+  make_repository
+  make_root python --include=python3,python-is-python3 &
+  make_root debian
+  wait $!
+  rm -rf "$folder"/{.made,apt}
+  mv "$work"/{apt,debian.tar,python.tar} "$folder"
+fi
 echo "$version" >"$folder/.made"

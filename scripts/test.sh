@@ -95,7 +95,13 @@ test_parity() {
 
 # parity_all [ARGUMENT...]: not a stage, since it takes arguments of its own.
 parity_all() {
-  setup run test parity projects
+  if [[ " $* " == *" --image "* ]]; then
+    setup run test parity runc
+    scripts/images.sh build/parity/image python3 libglib2.0-tests stress-ng netbase procps tzdata \
+      "$(first_available 'libpython3.11-testsuite|libpython3-testsuite')"
+  else
+    setup run test parity projects
+  fi
   build test statesandbox_python
   python tests/parity/main.py "$@"
 }

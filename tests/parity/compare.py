@@ -49,15 +49,15 @@ def full_name(job, test):
     return job if test == WHOLE else f"{job}:{test}"
 
 
-def listed_patterns(page):
-    """The names and patterns in the first column of the manual's table of differences.
+def listed_patterns(page, column="Inside"):
+    """The names and patterns in the manual's table of differences that has this second column.
 
     Each maps to None, which says that none of its tests passes inside, or to the number in
     parentheses after it, which says that exactly so many of them differ.
     """
-    table = re.search(r"^\| Tests \| Inside \| Reason \|\n\|[-|]+\n((?:\|.*\n)*)", page, re.M)
+    table = re.search(rf"^\| Tests \| {column} \| Reason \|\n\|[-|]+\n((?:\|.*\n)*)", page, re.M)
     if not table:
-        raise ValueError("the page has no table with the columns Tests, Inside and Reason")
+        raise ValueError(f"the page has no table with the columns Tests, {column} and Reason")
     patterns = {}
     for row in table[1].splitlines():
         cells = [cell.strip() for cell in row.strip("|").split("|")]

@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import compare
+import image_sides
 import results
 import sides
 import suite_cpython
@@ -25,7 +26,8 @@ from jobs import PASSED, WHOLE
 
 import statesandbox as ss
 
-SUITES = (suite_projects, suite_stress_ng, suite_glib, suite_cpython)
+IMAGE_SUITES = (suite_stress_ng, suite_glib, suite_cpython)
+SUITES = (suite_projects, *IMAGE_SUITES)
 MANUAL = Path(__file__).resolve().parents[2] / "docs/compatibility.md"
 
 
@@ -38,6 +40,11 @@ def parse_arguments():
         help="a suite or a job, such as glib, cpython:test_os or 'project:c*' (default: all)",
     )
     parser.add_argument("--quick", action="store_true", help="only the jobs that CI runs")
+    parser.add_argument(
+        "--image",
+        action="store_true",
+        help="as root in a Debian image, with runc as the outside; without the projects",
+    )
     parser.add_argument(
         "--keep",
         choices=("outside", "agreed", "all"),
@@ -88,17 +95,14 @@ def settle(runners, job):
     return results.load(job, "settled")
 
 
-def run_jobs(jobs, parallel):
+def run_jobs(jobs, parallel, make_runners):
     interrupted = threading.Event()
     with (
         tempfile.TemporaryDirectory(prefix="sbx-parity-") as state,
         ThreadPoolExecutor(parallel) as threads,
         ss.Runtime(state) as runtime,
+        make_runners(runtime, interrupted) as runners,
     ):
-        runners = {
-            "outside": partial(sides.run_outside, interrupted),
-            "inside": partial(sides.run_inside, runtime),
-        }
         work = [partial(run_first_time, runners, side, job) for job in jobs for side in runners]
         try:
             list(threads.map(lambda step: step(), work))
@@ -129,10 +133,16 @@ def main():
     # A shell starts a background job with SIGINT ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     parser, arguments = parse_arguments()
-    patterns = compare.listed_patterns(MANUAL.read_text(encoding="utf-8"))
+    suites, column, make_runners = SUITES, "Inside", sides.runners
+    if arguments.image:
+        if os.geteuid() != 0:
+            parser.error("--image needs root, which lends runc a range of ids")
+        suites, column, make_runners = IMAGE_SUITES, "In an image", image_sides.runners
+        results.FOLDER /= "image"
+    patterns = compare.listed_patterns(MANUAL.read_text(encoding="utf-8"), column)
 
     every_job = []
-    for suite in SUITES:
+    for suite in suites:
         if not (found := suite.jobs()):
             sys.exit(
                 f"{suite.__name__} finds no tests: install the packages of scripts/packages.txt"
@@ -148,7 +158,7 @@ def main():
 
     for job in jobs:
         forget_results(job, arguments.keep)
-    outcomes = run_jobs(jobs, arguments.parallel)
+    outcomes = run_jobs(jobs, arguments.parallel, make_runners)
 
     print_counts(outcomes)
     left_out = [job.name for job in every_job if job.name not in outcomes]

@@ -4,7 +4,8 @@ import os
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from jobs import Finished
@@ -14,9 +15,15 @@ SPARE_ID = 61235
 HOME = "/var/tmp/home"
 
 
-def run_inside(runtime, script, tools, timeout):
+@contextmanager
+def runners(runtime, interrupted):
+    """Gives each side's function of (script, tools, timeout), which returns a Finished."""
+    yield {"outside": partial(run_outside, interrupted), "inside": partial(run_inside, runtime)}
+
+
+def run_inside(runtime, script, tools, timeout, **options):
     """In a sandbox of its own, with the default limits and no network."""
-    with runtime.sandbox(tools=list(tools)) as sandbox:
+    with runtime.sandbox(tools=list(tools), **options) as sandbox:
         argv = ["bash", "-c", script]
         result = sandbox.run(argv, timeout=timeout, merge_stderr=True, max_output="64M")
         # A run that was cut short by the runtime's closing must not be saved as a failure.
@@ -46,16 +53,22 @@ def run_outside(interrupted, script, tools, timeout):
     with tempfile.TemporaryDirectory(prefix="sbx-parity-", dir="/var/tmp") as scratch:
         _fill_scratch(Path(scratch), uid, gid)
         enter = ["bash", str(Path(__file__).with_name("enter_outside.sh"))]
-        with subprocess.Popen(
-            [*unshare, *enter, *drop, *login, "bash", "-c", script],
-            cwd=scratch,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            umask=0o022,
-            start_new_session=True,  # which keeps the caller's terminal out of reach
-        ) as process:
-            output, status = _wait(process, timeout, interrupted)
+        argv = [*unshare, *enter, *drop, *login, "bash", "-c", script]
+        return run_on_host(argv, scratch, timeout, interrupted)
+
+
+def run_on_host(argv, cwd, timeout, interrupted):
+    """`argv` must make a pid namespace that ends when its own process is killed."""
+    with subprocess.Popen(
+        argv,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        umask=0o022,
+        start_new_session=True,  # which keeps the caller's terminal out of reach
+    ) as process:
+        output, status = _wait(process, timeout, interrupted)
     if interrupted.is_set():
         raise InterruptedError
     return Finished(status, output.decode(errors="replace"))

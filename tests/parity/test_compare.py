@@ -117,9 +117,17 @@ def test_a_missing_table_or_reason_is_refused(page):
         compare.listed_patterns(page)
 
 
-def test_the_manuals_table_can_be_read():
+def test_each_table_excuses_only_its_own_run():
+    page = HEAD + "| `s:a` | It fails. | Why. |\n\n"
+    page += HEAD.replace("Inside", "In an image") + "| `s:b` | It fails. | Why. |\n"
+    assert compare.listed_patterns(page) == {"s:a": None}
+    assert compare.listed_patterns(page, "In an image") == {"s:b": None}
+
+
+@pytest.mark.parametrize("column", ["Inside", "In an image"])
+def test_the_manuals_tables_can_be_read(column):
     page = Path(__file__).parents[2] / "docs/compatibility.md"
-    assert compare.listed_patterns(page.read_text(encoding="utf-8"))
+    assert compare.listed_patterns(page.read_text(encoding="utf-8"), column)
 
 
 def passing(job, status, output):
