@@ -20,6 +20,7 @@ std::optional<ProcessInfo> parse_process_stat(std::string_view line) {
                      .parent = static_cast<pid_t>(field(4)),
                      .group = static_cast<pid_t>(field(5)),
                      .session = static_cast<pid_t>(field(6)),
+                     .faults = field(10) + field(12),
                      .cpu_ticks = field(14) + field(15) + field(16) + field(17),
                      .threads = field(20),
                      .start_ticks = field(22),

@@ -18,6 +18,7 @@ struct ProcessInfo {
   pid_t parent = 0;
   pid_t group = 0;
   pid_t session = 0;
+  std::uint64_t faults = 0;
   std::uint64_t cpu_ticks = 0;  // with its reaped children's
   std::uint64_t threads = 0;
   std::uint64_t start_ticks = 0;

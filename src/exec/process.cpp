@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "base/clock.hpp"
+#include "base/descriptor_room.hpp"
 #include "exec/keeper.hpp"
 #include "exec/runner.hpp"
 
@@ -62,8 +63,9 @@ Process::Process(std::shared_ptr<Runner> runner, Launch launch, Callbacks callba
 
 // A command may have killed the keeper that was ready, or the nursery, so a few are tried.
 void Process::find_keeper() {
-  auto keeper =
-      ++attempts_ <= 8 ? runner_->take_keeper() : system_error("start a process", {}, EAGAIN);
+  const Status may = ++attempts_ <= 8 ? admit_descriptors(Demand::Command, "another command")
+                                      : system_error("start a process", {}, EAGAIN);
+  auto keeper = may ? runner_->take_keeper() : may.error();
   if (!keeper) {
     keeper_.reset();
     runner_->loop().post(
@@ -76,6 +78,13 @@ void Process::find_keeper() {
 }
 
 void Process::send_start() {
+  if (!std::exchange(recounted_, true) && runner_->limit_hooks().full_disk()) {
+    const auto go_on = [self = shared_from_this()] {
+      if (self->stage_ == Stage::Waiting && self->keeper_ && self->keeper_->pid() != 0)
+        self->send_start();
+    };
+    if (runner_->limit_hooks().recount(go_on)) return;
+  }
   mark_ = runner_->limit_hooks().begin();
   began_ = monotonic_now();
   const Status sent =

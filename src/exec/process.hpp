@@ -77,6 +77,7 @@ class Process : public std::enable_shared_from_this<Process> {
   Stage stage_ = Stage::Waiting;
   int attempts_ = 0;
   int leader_ = 0;
+  bool recounted_ = false;
   bool ended_ = false;
   bool judging_ = false;
   double began_ = 0;

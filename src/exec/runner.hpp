@@ -36,6 +36,10 @@ class LimitHooks {
   virtual ~LimitHooks() = default;
   // A `long_lived` process gets none of the limits that hold only for the moment.
   virtual wire::ProcessLimits limits(bool long_lived) = 0;
+  // If the disk was full, measures it anew, says so, and runs `done` later, on the loop.
+  virtual bool recount(loop::Task done) = 0;
+  // The bytes in use, while the disk is full.
+  virtual std::optional<std::uint64_t> full_disk() = 0;
   // Work is about to begin. The value is for `judge`.
   virtual std::uint64_t begin() = 0;
   // Corrects the reason of work that a limit ended. `done` runs on the loop, perhaps at once.

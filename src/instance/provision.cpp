@@ -1,4 +1,5 @@
 // How a sandbox is made, and unmade.
+#include "base/descriptor_room.hpp"
 #include "base/text.hpp"
 #include "instance/checkpoints.hpp"
 #include "instance/roots.hpp"
@@ -8,12 +9,16 @@
 namespace sbx::instance {
 namespace {
 
+constexpr std::uint64_t kLastOfTheDisk = 4 << 20;
+
 class LimiterHooks : public exec::LimitHooks {
  public:
   explicit LimiterHooks(std::shared_ptr<limits::Limiter> limiter) : limiter_(std::move(limiter)) {}
   wire::ProcessLimits limits(bool long_lived) override {
     return limiter_->process_limits(long_lived);
   }
+  bool recount(loop::Task done) override { return limiter_->recount(std::move(done)); }
+  std::optional<std::uint64_t> full_disk() override { return limiter_->full_disk(); }
   std::uint64_t begin() override { return limiter_->begin(); }
   void judge(std::uint64_t begun, loop::Ending ending,
              std::function<void(loop::Ending)> done) override {
@@ -24,6 +29,17 @@ class LimiterHooks : public exec::LimitHooks {
  private:
   std::shared_ptr<limits::Limiter> limiter_;
 };
+
+// An empty sandbox takes little, so it may start beneath the floor, where it cannot write but can
+// delete. It may not take the very last of the disk, which the store needs to free itself.
+Status admit_to_disk(const Services& services) {
+  const std::uint64_t last = std::min(services.config.disk_floor.value_or(0), kLastOfTheDisk);
+  if (limits::free_space(services.state.scratch()).bytes >= last) return {};
+  return Error{Code::System,
+               "no room for another sandbox: the disk of the state directory has less than " +
+                   format_size(last) + " free. Close sandboxes, or delete checkpoints or images",
+               ENOSPC, "admit"};
+}
 
 }  // namespace
 
@@ -62,6 +78,8 @@ void Sandbox::provide(Services& services, const std::shared_ptr<PoolTemplate>& p
 }
 
 Status Sandbox::make(std::optional<volumes::ImageStart> own) {
+  SBX_TRY(admit_descriptors(Demand::Newcomer, "another sandbox"));
+  SBX_TRY(admit_to_disk(services_));
   if (!own) {
     const store::Job job{.cancelled = [this] { return services_.closing.load(); }};
     if (const auto* pools = SBX_TRY(services_.roots->of_pool(*pool_, job))) own = *pools;

@@ -4,12 +4,12 @@
 
 #include "base/clock.hpp"
 #include "base/text.hpp"
+#include "limits/odometer.hpp"
 
 namespace sbx::limits {
 namespace {
 
 constexpr std::uint64_t kInodeFloor = 4096;
-constexpr double kFastWriter = 8e9;  // bytes a second, into the page cache
 
 std::uint64_t fall(std::uint64_t before, std::uint64_t now) {
   return before - std::min(before, now);
@@ -41,12 +41,15 @@ bool DiskGuard::may_be_full() const {
   });
 }
 
-Status DiskGuard::admit_write(std::uint64_t bytes) const {
+Status DiskGuard::admit_write(std::uint64_t bytes) {
   const std::lock_guard lock(measured_mutex_);
-  const bool over_limit = limit_ && bytes > 0 && used_ + bytes > *limit_;
+  const bool over_limit = limit_ && bytes > 0 && used_ + admitted_ + bytes > *limit_;
   const bool over_floor =
       !measured_.empty() && free_space(measured_[0].directory.path).bytes < floor_ + bytes;
-  if (!over_limit && !over_floor) return {};
+  if (!over_limit && !over_floor) {
+    admitted_ += bytes;
+    return {};
+  }
   return Error{Code::System,
                over_limit
                    ? "write: it would pass the sandbox's disk limit of " + format_size(*limit_)
@@ -54,8 +57,15 @@ Status DiskGuard::admit_write(std::uint64_t bytes) const {
                ENOSPC, "write"};
 }
 
+std::uint64_t DiskGuard::room() const {
+  const std::lock_guard lock(measured_mutex_);
+  std::uint64_t room = fall(limit_.value_or(UINT64_MAX), used_);
+  for (const Measurement& each : measured_) room = std::min(room, fall(each.free.bytes, floor_));
+  return room;
+}
+
 double DiskGuard::seconds_to_fill() const {
-  return static_cast<double>(fall(limit_.value_or(UINT64_MAX), used_)) / kFastWriter;
+  return static_cast<double>(fall(limit_.value_or(UINT64_MAX), used_)) / kFastestGrowth;
 }
 
 // Soon after the file system has lost much, and otherwise so as to take 2% of the time.
@@ -72,6 +82,9 @@ Status DiskGuard::survey(link::Daemon& daemon, const std::function<bool(const Sh
   changed_ = false;
   const double started = monotonic_now();
   std::vector<Measurement> measured = measured_;  // which only a survey changes
+  std::unique_lock lock(measured_mutex_);
+  const std::uint64_t admitted = admitted_;
+  lock.unlock();
   std::uint64_t used = shared_ + sampler.nameless_bytes();
   bool host_short = false;
   for (Measurement& each : measured) {
@@ -82,13 +95,16 @@ Status DiskGuard::survey(link::Daemon& daemon, const std::function<bool(const Sh
   }
   measured_at_ = monotonic_now();
   cost_ = measured_at_ - started;
-  bool grew = false;
-  {
-    const std::lock_guard lock(measured_mutex_);
-    measured_ = std::move(measured);
-    grew = used > used_.exchange(used);
-  }
-  full_ = host_short || (limit_ && used >= *limit_);
+  lock.lock();
+  measured_ = std::move(measured);
+  admitted_ -= admitted;
+  const std::uint64_t growth = fall(used, used_.exchange(used));
+  lock.unlock();
+  const bool grew = growth > 0;
+  const bool was_full = full_.exchange(host_short || (limit_ && used >= *limit_));
+  if (!full_) crumbs_ = 0;
+  const bool only_crumbs = was_full && crumbs_ + growth <= kCrumbs;
+  if (only_crumbs) crumbs_ += growth;
   // A writer may pass the limit within one tick of processor time, which no sample would show.
   if (grew && !full_) changed_ = true;
 
@@ -101,7 +117,7 @@ Status DiskGuard::survey(link::Daemon& daemon, const std::function<bool(const Sh
   if (suspects.empty()) suspects = gains(ticks, ticks_);
   if (suspects.empty() && overflows_ != 0) suspects = ticks;
   ticks_ = ticks;
-  if (full_ && grew && !punish(suspects)) ++overflows_;
+  if (full_ && grew && (only_crumbs || !punish || !punish(suspects))) ++overflows_;
   return {};
 }
 

@@ -16,6 +16,10 @@ struct WatchedDirectory {
   double since = 0;
 };
 
+// A process that may not write can still make empty files, as `>file` does before it fails. A full
+// disk may grow by this much in all before anybody is ended for it.
+inline constexpr std::uint64_t kCrumbs = 256 << 10;
+
 class DiskGuard {
  public:
   // `floor` is the free bytes to keep for the host.
@@ -32,14 +36,18 @@ class DiskGuard {
   [[nodiscard]] bool full() const { return full_; }
   // Cheap, and errs towards yes: it blames the sandbox for all that its file systems have lost.
   [[nodiscard]] bool may_be_full() const;
-  [[nodiscard]] Status admit_write(std::uint64_t bytes) const;
+  // What it admits counts as used until the next survey.
+  [[nodiscard]] Status admit_write(std::uint64_t bytes);
+  [[nodiscard]] std::uint64_t used() const { return used_; }
+  // Under the limit and above the floor, as of the last survey.
+  [[nodiscard]] std::uint64_t room() const;
   // How soon a fast writer could reach the limit, from the last survey on.
   [[nodiscard]] double seconds_to_fill() const;
   // Seconds until a survey is due; nothing if none is needed.
   [[nodiscard]] std::optional<double> due_in() const;
 
-  // Measures. If the disk is full and has grown, `punish` gets the suspects, and says whether it
-  // ended one. Fails if it cannot see the sandbox's processes.
+  // Measures. If the disk is full and has grown by more than crumbs, `punish`, if any, gets the
+  // suspects, and says whether it ended one. Fails if it cannot see the sandbox's processes.
   Status survey(link::Daemon& daemon, const std::function<bool(const Shares&)>& punish);
   // Times that it was full and had grown, and nobody was ended for it.
   [[nodiscard]] std::uint32_t overflows() const { return overflows_; }
@@ -64,8 +72,10 @@ class DiskGuard {
   std::atomic<double> cost_ = 0;
   mutable std::mutex measured_mutex_;
   std::vector<Measurement> measured_;
+  std::uint64_t admitted_ = 0;
 
   std::mutex survey_mutex_;
+  std::uint64_t crumbs_ = 0;  // since it became full
   Shares ticks_;
   Shares written_;
 };

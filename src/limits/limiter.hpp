@@ -6,7 +6,9 @@
 #include <mutex>
 
 #include "limits/cgroup.hpp"
+#include "limits/cpu_clocks.hpp"
 #include "limits/disk_guard.hpp"
+#include "limits/memory_meter.hpp"
 #include "limits/watcher.hpp"
 #include "loop/operation.hpp"
 
@@ -39,8 +41,10 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   // How many processes a sandbox with these limits may have in all, or 0 for any.
   static std::uint64_t most_processes(const Limits& limits);
 
-  // On the loop; these four serve exec::LimitHooks.
+  // On the loop; these serve exec::LimitHooks.
   [[nodiscard]] wire::ProcessLimits process_limits(bool long_lived) const;
+  bool recount(loop::Task done);
+  [[nodiscard]] std::optional<std::uint64_t> full_disk() const;
   std::uint64_t begin();
   void judge(std::uint64_t begun, loop::Ending ending, std::function<void(loop::Ending)> done);
   void set_busy(bool busy) { busy_ = busy; }
@@ -49,33 +53,38 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   void notice_change();
   // From any thread: see DiskGuard::set_shared.
   void set_shared(std::uint64_t bytes) { disk_.set_shared(bytes); }
-  // From any thread: whether the host may write this much more on the sandbox's behalf.
-  [[nodiscard]] Status admit_write(std::uint64_t bytes) const { return disk_.admit_write(bytes); }
 
   // These block, so not on the loop.
+  // Whether the host may write this much more on the sandbox's behalf.
+  [[nodiscard]] Status admit_write(std::uint64_t bytes);
   Status set_frozen(bool frozen);
-  // As notice_change. If the disk was full, measures it now, so that the next command may write.
-  void notice_restore();
   Result<std::map<FileId, std::string>> shared_mappings();
   [[nodiscard]] const Cgroup& cgroup() const { return parts_.cgroup; }
 
  private:
-  void schedule(double seconds);
+  // limiter.cpp
+  void notice_work();
+  // On the crew, and then `done` on the loop. It ends nobody.
+  void survey_then(loop::Task done);
+  Status survey(const std::function<bool(const Shares&)>& punish = {});
+
+  // looks.cpp: on the watcher's thread, which serves every sandbox, and so waits for none.
+  void schedule(const Respite& respite);
+  void take_turn();
+  [[nodiscard]] bool still_asleep() const;
+  std::optional<double> survey_if_due();
+  [[nodiscard]] Respite respite(double seconds) const;
   [[nodiscard]] double busy_interval() const;
+  // On the crew.
+  std::optional<Respite> look();
+  void find_clocks();
+  std::optional<bool> sample_processes();
+  Result<Shares> inspect_processes();
+  void check_memory(const ProcessSampler& sampler);
   bool tolerate_failed_sample(double& since);
   void keep_sampler(std::shared_ptr<ProcessSampler> sampler);
   // On the loop.
-  void notice_work();
-  void request_sampler();
   bool kill_largest(const Shares& shares, const char* reason);
-  // On the watcher's thread, which serves every sandbox, and so waits for none.
-  double sample();
-  bool sample_processes(double now);
-  std::optional<Shares> inspect_processes();
-  void check_memory(const ProcessSampler& sampler);
-  void start_survey();
-  // On a surveyor.
-  Status survey(const std::function<bool(const Shares&)>& punish);
 
   Parts parts_;
   Limits limits_;
@@ -85,7 +94,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   std::atomic<bool> busy_ = false;
   std::atomic<bool> begun_ = false;  // since the last sample
   // Each is set while what it names is under way.
-  std::atomic<bool> inspecting_ = false;
+  std::atomic<bool> looking_ = false;
   std::atomic<bool> killing_ = false;
   std::atomic<bool> pinning_ = false;
   std::atomic<bool> surveying_ = false;
@@ -93,9 +102,16 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   loop::Timer first_sample_;          // on the loop, and only while it is watching
   double unsurveyed_since_ = 0;       // of whoever set `surveying_`
   std::mutex sampler_mutex_;
-  std::shared_ptr<ProcessSampler> sampler_;  // only while it works, since it holds descriptors
+  std::shared_ptr<ProcessSampler> sampler_;  // only while it is awake, since it holds descriptors
 
-  // The watcher's own.
+  // Of whoever set `looking_`.
+  MemoryMeter memory_;
+  std::uint64_t memory_room_ = UINT64_MAX;
+  std::size_t processes_ = 0;
+  int quiet_looks_ = 0;  // in a row
+  bool asleep_ = false;
+  pid_t daemon_pid_ = 0;
+  std::optional<CpuClocks> clocks_;
   Shares ticks_;
   double sampled_at_ = 0;
   double unsampled_since_ = 0;

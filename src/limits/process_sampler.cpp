@@ -41,10 +41,7 @@ Shares gains(const Shares& now, const Shares& before) {
 }
 
 Result<ProcessSampler> ProcessSampler::open(link::Daemon& daemon) {
-  return adopt(SBX_TRY(daemon.call_blocking(wire::Inspect{})).fds);
-}
-
-Result<ProcessSampler> ProcessSampler::adopt(std::vector<Fd> fds) {
+  std::vector<Fd> fds = SBX_TRY(daemon.call_blocking(wire::Inspect{})).fds;
   // Reading anything else could block for ever.
   if (!is_on(fds[0].get(), PROC_SUPER_MAGIC) || !is_on(fds[1].get(), TMPFS_MAGIC) ||
       !(is_on(fds[2].get(), PROC_SUPER_MAGIC) || is_on(fds[2].get(), TMPFS_MAGIC))) {
@@ -136,6 +133,7 @@ ProcessSampler::Memory ProcessSampler::memory(bool exact) const {
     memory.total += own * 1024;
     mapped += shared * 1024;
     memory.shares[keeper] += (own + shared) * 1024;
+    memory.parts[process.pid] = (own + shared) * 1024;
   }
 
   // Shared memory may be mapped, held as a file, or both, and must not count twice.
@@ -152,6 +150,7 @@ ProcessSampler::Memory ProcessSampler::memory(bool exact) const {
     held += file.bytes;
     memory.shares[file.keeper] += file.bytes;
   }
+  memory.parts[0] = held;
   memory.total += std::max(mapped, held);
   return memory;
 }
@@ -160,6 +159,13 @@ Shares ProcessSampler::cpu_ticks() const {
   Shares ticks;
   for (const auto& [process, keeper] : commands_) ticks[keeper] += process.cpu_ticks;
   return ticks;
+}
+
+Shares ProcessSampler::bytes_faulted() const {
+  Shares faulted;
+  for (const auto& [process, keeper] : commands_)
+    faulted[process.pid] = process.faults * page_bytes();
+  return faulted;
 }
 
 Shares ProcessSampler::bytes_written() const {

@@ -19,22 +19,26 @@ Shares gains(const Shares& now, const Shares& before);
 
 class ProcessSampler {
  public:
-  // From the daemon's answer to Inspect. Code::Corrupt if that was a lie.
-  static Result<ProcessSampler> adopt(std::vector<Fd> fds);
+  // Code::Corrupt if the daemon lied.
   static Result<ProcessSampler> open(link::Daemon& daemon);
 
   // Reads the list of processes again. The other calls use it.
   Status refresh();
+  // With the library's own, and those that wait to be reaped.
+  [[nodiscard]] std::size_t processes() const { return table_.size(); }
 
   struct Memory {
     std::uint64_t total = 0;
     std::uint64_t segments = 0;  // of it, SysV
     Shares shares;
+    Shares parts;  // by process, and at 0 what is held as files and segments
   };
   // A quick figure counts a shared page once for each process, so it can only be too high.
   [[nodiscard]] Memory memory(bool exact) const;
   [[nodiscard]] Shares cpu_ticks() const;
   [[nodiscard]] Shares bytes_written() const;
+  // By process: a page for each of its faults.
+  [[nodiscard]] Shares bytes_faulted() const;
   // Of files on disk that are open, and have no name any more.
   [[nodiscard]] std::uint64_t nameless_bytes() const;
   // The files that a write could change without a trace in their times, each with its path in the

@@ -1,14 +1,24 @@
 #include "limits/watcher.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "base/clock.hpp"
 #include "base/thread.hpp"
 
 namespace sbx::limits {
+namespace {
 
-Result<std::unique_ptr<Watcher>> Watcher::start() {
-  std::unique_ptr<Watcher> self(new Watcher());
+constexpr double kNever = std::numeric_limits<double>::infinity();
+constexpr std::uint64_t kNoReading = UINT64_MAX;
+constexpr double kBetweenReadings = 0.01;  // at the least
+constexpr double kLongestWait = 86400;
+
+}  // namespace
+
+Result<std::unique_ptr<Watcher>> Watcher::start(std::string disk) {
+  std::unique_ptr<Watcher> self(new Watcher(std::move(disk)));
+  SBX_TRY(self->crew_.start());
   self->thread_ = SBX_TRY(start_thread("sbx-watch", [raw = self.get()] { raw->run(); }));
   return self;
 }
@@ -21,37 +31,68 @@ Watcher::~Watcher() {
   }
   wake_.notify_one();
   thread_.join();
-  surveyors_.stop();
 }
 
-void Watcher::schedule(const void* key, double seconds, Sampler sampler) {
-  const double due = monotonic_now() + seconds;
+void Watcher::schedule(const void* key, const Respite& respite, loop::Task turn) {
+  Turn next{monotonic_now() + respite.seconds, kNoReading, std::move(turn)};
   const std::lock_guard lock(mutex_);
-  Turn& turn = turns_.try_emplace(key, Turn{due, {}}).first->second;
-  turn = {std::min(turn.due, due), std::move(sampler)};
-  if (due >= wakes_at_) return;
-  wakes_at_ = due;
-  wake_.notify_one();
+  // The last reading may be old, which only makes the turn come sooner.
+  if (respite.bytes) next.reading = reading_ + std::min(*respite.bytes, kNoReading - reading_);
+  if (const auto earlier = turns_.find(key); earlier != turns_.end()) {
+    next.time = std::min(next.time, earlier->second.time);
+    next.reading = std::min(next.reading, earlier->second.reading);
+    take_turn(key);
+  }
+  by_time_.emplace(next.time, key);
+  if (next.reading != kNoReading) by_reading_.emplace(next.reading, key);
+  turns_.emplace(key, std::move(next));
+  if (next_wake() < wakes_at_) wake_.notify_one();
+}
+
+loop::Task Watcher::take_turn(const void* key) {
+  Turn turn = std::move(turns_.extract(key).mapped());
+  by_time_.erase({turn.time, key});
+  by_reading_.erase({turn.reading, key});
+  return std::move(turn.task);
+}
+
+// The soonest that the odometer could have reached anybody's mark.
+double Watcher::next_reading() const {
+  if (by_reading_.empty()) return kNever;
+  const std::uint64_t left = std::max(by_reading_.begin()->first, reading_) - reading_;
+  return read_at_ + std::max(kBetweenReadings, static_cast<double>(left) / kFastestGrowth);
+}
+
+double Watcher::next_wake() const {
+  return by_time_.empty() ? kNever : std::min(by_time_.begin()->first, next_reading());
 }
 
 void Watcher::run() {
   std::unique_lock lock(mutex_);
-  while (!stopping_) {
-    const auto first =
-        std::ranges::min_element(turns_, {}, [](const auto& turn) { return turn.second.due; });
-    const double now = monotonic_now();
-    if (first == turns_.end() || first->second.due > now) {
-      wakes_at_ = first == turns_.end() ? now + 86400 : first->second.due;
-      wake_.wait_for(lock, std::chrono::duration<double>(wakes_at_ - now));
-      wakes_at_ = 0;
-      continue;
-    }
-    auto turn = turns_.extract(first);
+  const auto give_turn = [&](const void* key) {
+    const loop::Task turn = take_turn(key);
     lock.unlock();
-    double again = 1;  // if it throws
-    loop::contain([&] { again = turn.mapped().sampler(); });
-    if (again >= 0) schedule(turn.key(), again, std::move(turn.mapped().sampler));
+    loop::contain(turn);
     lock.lock();
+  };
+  while (!stopping_) {
+    const double now = monotonic_now();
+    if (next_wake() > now) {
+      wakes_at_ = next_wake();
+      wake_.wait_for(lock, std::chrono::duration<double>(std::min(wakes_at_ - now, kLongestWait)));
+      wakes_at_ = 0;
+    } else if (next_reading() <= now) {
+      lock.unlock();
+      std::uint64_t reading = 0;
+      loop::contain([&] { reading = odometer_.read(); });
+      lock.lock();
+      reading_ = std::max(reading_, reading);
+      read_at_ = now;
+      while (!by_reading_.empty() && by_reading_.begin()->first < reading_)
+        give_turn(by_reading_.begin()->second);
+    } else {
+      give_turn(by_time_.begin()->second);
+    }
   }
 }
 

@@ -1,44 +1,62 @@
-// The one thread that samples every working sandbox of a runtime. It sleeps while none works.
+// Wakes each working sandbox of a runtime when it is time to look at it. It sleeps while none
+// works.
 #pragma once
 
 #include <condition_variable>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <set>
 #include <thread>
 
-#include "loop/workers.hpp"
+#include "limits/crew.hpp"
+#include "limits/odometer.hpp"
 
 namespace sbx::limits {
 
+// How long a sandbox may be left alone: until either has passed.
+struct Respite {
+  double seconds = 0;
+  // That the whole machine takes, of memory and disk together.
+  std::optional<std::uint64_t> bytes;
+};
+
 class Watcher {
  public:
-  // Returns the seconds until its next turn, or a negative number for no more.
-  using Sampler = std::function<double()>;
-
-  static Result<std::unique_ptr<Watcher>> start();
+  // `disk` is a path on the file system that sandboxes write to.
+  static Result<std::unique_ptr<Watcher>> start(std::string disk);
   ~Watcher();
 
-  // Gives `key` a turn within that time, unless it has one sooner. From any thread.
-  void schedule(const void* key, double seconds, Sampler sampler);
-  // For measuring disk, which takes as long as a sandbox cares to make it.
-  loop::Workers& surveyors() { return surveyors_; }
+  // Gives `key` a turn after the respite, unless it has one sooner. From any thread. Every turn
+  // runs on one thread, so it must not block, and leaves to the crew whatever may.
+  void schedule(const void* key, const Respite& respite, loop::Task turn);
+  Crew& crew() { return crew_; }
 
  private:
-  Watcher() = default;
+  explicit Watcher(std::string disk) : odometer_(std::move(disk)) {}
   void run();
+  [[nodiscard]] double next_reading() const;
+  [[nodiscard]] double next_wake() const;
+  loop::Task take_turn(const void* key);
 
   struct Turn {
-    double due;
-    Sampler sampler;
+    double time;
+    std::uint64_t reading;  // of the odometer
+    loop::Task task;
   };
   std::mutex mutex_;
   std::condition_variable wake_;
   std::map<const void*, Turn> turns_;
-  loop::Workers surveyors_{"sbx-survey", 2};
+  std::set<std::pair<double, const void*>> by_time_;
+  std::set<std::pair<std::uint64_t, const void*>> by_reading_;
+  Odometer odometer_;
+  std::uint64_t reading_ = 0;
+  double read_at_ = 0;
   double wakes_at_ = 0;
   bool stopping_ = false;
   std::thread thread_;
+  Crew crew_;  // last, since its work uses the rest
 };
 
 }  // namespace sbx::limits

@@ -31,7 +31,7 @@ Status Runtime::start(const char* state_dir) {
   services_.state = SBX_TRY(volumes::State::open(state_dir, *services_.launcher));
   services_.etc = std::make_unique<volumes::SharedEtc>(
       services_.state.scratch() + "/etc", services_.config.network.range.resolver().number());
-  services_.watcher = SBX_TRY(limits::Watcher::start());
+  services_.watcher = SBX_TRY(limits::Watcher::start(services_.state.scratch()));
   services_.network = std::make_unique<net::Service>(services_.config.network);
   services_.checkpoints = std::make_unique<instance::Checkpoints>(services_);
   services_.layers = std::make_unique<volumes::Layers>(services_.state.scratch(),

@@ -57,7 +57,7 @@ Result<std::shared_ptr<Driver>> Driver::start(exec::Runner& runner, Kind kind,
   const std::string bash = runner.setting.has_bash() ? runner.setting.shell : "bash";
   exec::Launch launch{.argv = driver_argv(kind, bash, preload),
                       .cwd = surroundings.cwd,
-                      .long_lived = true,
+                      .long_lived = !surroundings.read_only,
                       .user = surroundings.user};
   for (const auto& [name, value] : surroundings.env) launch.env.push_back(name + "=" + value);
   launch.descriptors.push_back(std::move(channel.second));
@@ -106,6 +106,8 @@ std::string Driver::preamble(const exec::Setting& setting) const {
 
 Status Driver::send(StepRequest request, std::uint64_t frame_limit) {
   request.first = !used_;
+  const bool full = request.disk == StepRequest::Disk::Full;
+  if (std::exchange(told_full_, full) && !full) request.disk = StepRequest::Disk::Freed;
   reader_.set_limit(frame_limit);
   watch_.want(loop::Watch::kRead);
   return say(channel_.get(), encode_request(kind_, request));

@@ -14,6 +14,7 @@ struct Surroundings {
   std::string cwd;
   exec::Environment env;
   std::string user;
+  bool read_only = false;  // it may not write to files at all, and cannot undo that
 };
 
 class Driver : public std::enable_shared_from_this<Driver> {
@@ -36,6 +37,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
   [[nodiscard]] std::int32_t newest_pid() const { return newest_pid_; }
   // Whether an interpreter that started before the claim can still become what a fresh one is.
   [[nodiscard]] bool fits(const exec::Runner& runner, const std::string& user) const;
+  [[nodiscard]] bool read_only() const { return surroundings_.read_only; }
   // What goes before the next step's code.
   [[nodiscard]] std::string preamble(const exec::Setting& setting) const;
   Status send(StepRequest request, std::uint64_t frame_limit);
@@ -63,6 +65,7 @@ class Driver : public std::enable_shared_from_this<Driver> {
   std::int32_t newest_pid_ = 0;
   bool ready_ = false;
   bool used_ = false;
+  bool told_full_ = false;
   bool dismissed_ = false;
 };
 

@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
+
 #include "session/protocol.hpp"
 
 namespace sbx::session {
@@ -83,6 +85,10 @@ bool Holder::outputs_unshared() {
     (void)drain.capture->finish();  // drops what the last writer left
   }
   return true;
+}
+
+void Holder::rest() {
+  if (std::ranges::none_of(drains_, &Drain::has_writer)) drains_.clear();
 }
 
 bool Holder::unshared(const exec::Command& command) {

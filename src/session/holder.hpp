@@ -47,6 +47,8 @@ class Holder {
   Result<std::unique_ptr<StepPipes>> connect(loop::Loop& loop, std::string code,
                                              const exec::Command& command,
                                              const loop::Reply& reply);
+  // Closes the last step's streams, unless something can still write to them.
+  void rest();
   // Hands over the last step's streams.
   std::vector<Drain> take_drains();
   [[nodiscard]] const std::weak_ptr<exec::Process>& process() const { return process_; }

@@ -97,6 +97,11 @@ std::string stream_paths(const StepRequest& request) {
 
 constexpr const char* kCallRest = "\\__sbx_rest&&((1))\n";
 
+std::string disk_line(StepRequest::Disk disk) {
+  if (disk == StepRequest::Disk::Unchanged) return {};
+  return disk == StepRequest::Disk::Full ? "\\__sbx_full&&((1))\n" : "\\__sbx_freed&&((1))\n";
+}
+
 // Of the three that drivers/shell.bash describes; an escaped newline leaves it open. A backslash
 // keeps aliases away. The empty substring of $- makes the script's first line number 1. After
 // `builtin`, && leaves `set -e` in force inside the script, and only stops its last status from
@@ -175,10 +180,11 @@ std::vector<std::string> driver_argv(Kind kind, const std::string& bash,
 
 std::string encode_request(Kind kind, const StepRequest& request) {
   if (kind != Kind::Shell) {
-    return (request.first ? "1 " : "0 ") + slot_path(request, kCodeSlot) + ' ' +
-           stream_paths(request) + '\n';
+    return (request.first ? "1 " : "0 ") + std::string{static_cast<char>(request.disk), ' '} +
+           slot_path(request, kCodeSlot) + ' ' + stream_paths(request) + '\n';
   }
-  return (request.first ? "" : kCallRest) + first_line(request) + "\n\\__sbx_late&&((1))\n;\n";
+  return (request.first ? "" : kCallRest) + disk_line(request.disk) + first_line(request) +
+         "\n\\__sbx_late&&((1))\n;\n";
 }
 
 std::map<std::string, std::string> parse_exports(std::string_view text) {

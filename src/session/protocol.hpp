@@ -76,11 +76,15 @@ std::vector<std::string> driver_argv(Kind kind, const std::string& bash,
 inline constexpr std::string_view kShellGreeting = "\\builtin . /proc/self/fd/4\n";
 
 struct StepRequest {
+  // What a driver does to its soft limit on the size of files, if it is able to.
+  enum class Disk : char { Unchanged = '-', Full = 'F', Freed = 'R' };
+
   std::int32_t holder = 0;
   bool has_input = false;
   bool merge_stderr = false;
   bool jobs_killed = false;  // since the last step: the shell is not to report them in this one
   bool first = false;  // of this driver; an interpreter's code is preceded by the surroundings
+  Disk disk = Disk::Unchanged;
 };
 std::string encode_request(Kind kind, const StepRequest& request);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/descriptor_room.hpp"
+
 namespace sbx::session {
 namespace {
 
@@ -11,6 +13,8 @@ constexpr double kStartPatience = 120;
 constexpr int kWithoutDirectory = 1;
 constexpr int kWithoutExports = 2;
 constexpr int kStartsToTry = 4;
+// Steps that cannot write can still make empty files.
+constexpr std::uint64_t kHarmlessOverrun = 256 << 10;
 
 }  // namespace
 
@@ -64,14 +68,33 @@ void Session::advance() {
 }
 
 Result<bool> Session::make_ready() {
+  if (!admitted_) SBX_TRY(admit_descriptors(Demand::Newcomer, "another shell or interpreter"));
+  admitted_ = true;
+  if (!steps_.empty() && !count_disk(steps_.front())) return false;
   const bool driver = SBX_TRY(make_driver_ready());
   const bool holder = SBX_TRY(make_holder_ready());
   return driver && holder;
 }
 
+// Whether the disk's count is one that the step can start on.
+bool Session::count_disk(const std::shared_ptr<Step>& step) {
+  exec::LimitHooks& hooks = runner_->limit_hooks();
+  if (step->count == Step::Count::Stale) {
+    const bool asked = hooks.recount([self = weak_from_this(), weak = std::weak_ptr(step)] {
+      if (const auto waiting = weak.lock()) waiting->count = Step::Count::Fresh;
+      if (const auto session = self.lock()) session->advance();
+    });
+    step->count = asked ? Step::Count::Asked : Step::Count::Fresh;
+  }
+  if (!hooks.full_disk()) overrun_ = 0;
+  return step->count == Step::Count::Fresh;
+}
+
 Result<bool> Session::make_driver_ready() {
   if (start_failure_) return *std::exchange(start_failure_, std::nullopt);
-  if (driver_ && !driver_->fits(*runner_, user())) retire_driver();
+  const bool read_only = overrun_ > kHarmlessOverrun;
+  if (driver_ && (driver_->read_only() != read_only || !driver_->fits(*runner_, user())))
+    retire_driver();
   if (driver_) return driver_->ready();
   const exec::Setting& setting = runner_->setting;
   if (kind_ == Kind::Shell && !setting.has_bash() && !setting.has_image()) {
@@ -96,8 +119,10 @@ Result<bool> Session::make_driver_ready() {
   const auto on_ended = [self](Result<loop::Ending> ending) {
     if (const auto session = self.lock()) session->on_driver_ended(std::move(ending));
   };
-  driver_ = SBX_TRY(
-      Driver::start(*runner_, kind_, preload_, surroundings(failed_starts_), {on_frame, on_ended}));
+  Surroundings found = surroundings(failed_starts_);
+  found.read_only = read_only;
+  driver_ =
+      SBX_TRY(Driver::start(*runner_, kind_, preload_, std::move(found), {on_frame, on_ended}));
   remember(driver_->process());
   return false;
 }

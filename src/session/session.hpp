@@ -48,6 +48,8 @@ class Session : public std::enable_shared_from_this<Session> {
     Halt halt = Halt::None;
     int attempts = 0;
     bool holder_lost = false;
+    enum class Count : std::uint8_t { Stale, Asked, Fresh } count = Count::Stale;  // of the disk
+    std::optional<std::uint64_t> full_disk;                                        // as it was sent
     std::unique_ptr<StepPipes> pipes;
     std::weak_ptr<exec::Process> process;
     wire::Moment since;
@@ -60,6 +62,7 @@ class Session : public std::enable_shared_from_this<Session> {
   // session.cpp: keeping a driver and a holder.
   void advance();
   Result<bool> make_ready();
+  bool count_disk(const std::shared_ptr<Step>& step);
   Result<bool> make_driver_ready();
   Result<bool> make_holder_ready();
   void on_frame(Frame frame);
@@ -99,6 +102,10 @@ class Session : public std::enable_shared_from_this<Session> {
   std::optional<Error> start_failure_;
   bool restarted_ = false;    // and no result has said so yet
   bool jobs_killed_ = false;  // by the last step's timeout
+  bool admitted_ = false;     // to the host's descriptors
+  // What its steps have added to a disk that was full. A driver is asked not to write, which keeps
+  // its state. Once it has written all the same, it makes way for one that cannot.
+  std::uint64_t overrun_ = 0;
 
   // A shell's, after its last step.
   std::optional<std::string> directory_;

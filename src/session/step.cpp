@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "base/clock.hpp"
+#include "base/descriptor_room.hpp"
 #include "base/text.hpp"
 #include "session/session.hpp"
 
@@ -65,6 +66,8 @@ void Session::run(exec::Command command, const loop::Reply& reply) {
 
 void Session::send(Step& step) {
   const exec::Command& command = step.command;
+  if (const Status room = admit_descriptors(Demand::Command, "another step"); !room)
+    return answer(std::shared_ptr(steps_.front()), room.error());
   auto pipes = holder_->connect(
       runner_->loop(), driver_->preamble(runner_->setting) + *command.script, command, step.reply);
   if (!pipes) {
@@ -78,12 +81,15 @@ void Session::send(Step& step) {
   step.stage = Step::Stage::Sent;
   step.process = driver_->process();
   step.begun = runner_->limit_hooks().begin();
+  step.full_disk = runner_->limit_hooks().full_disk();
   step.since.boot_nanos = boot_nanos();
   step.sent = monotonic_now();
-  const StepRequest request{.holder = holder_->pid(),
-                            .has_input = command.input.has_value(),
-                            .merge_stderr = command.merge_stderr,
-                            .jobs_killed = jobs_killed_};
+  const StepRequest request{
+      .holder = holder_->pid(),
+      .has_input = command.input.has_value(),
+      .merge_stderr = command.merge_stderr,
+      .jobs_killed = jobs_killed_,
+      .disk = step.full_disk ? StepRequest::Disk::Full : StepRequest::Disk::Unchanged};
   if (driver_->send(request, kind_ == Kind::Shell ? kLongestExports : step.cell.frame_limit())) {
     return;
   }
@@ -207,10 +213,14 @@ void Session::answer(const std::shared_ptr<Step>& step, Result<loop::Ending> end
   step->deadline.stop();
   step->escalation.stop();
   auto outcome = std::make_shared<loop::Outcome>();
-  if (const auto pipes = std::move(step->pipes)) {
-    outcome->out = pipes->out->finish();
-    outcome->err = pipes->err->finish();
+  if (step->pipes) {
+    outcome->out = step->pipes->out->finish();
+    outcome->err = step->pipes->err->finish();
+    step->pipes.reset();
+    if (holder_) holder_->rest();
   }
+  const auto used = runner_->limit_hooks().full_disk();
+  if (used && step->full_disk) overrun_ += std::max(*used, *step->full_disk) - *step->full_disk;
   if (!ending) return step->reply.fail(ending.error());
   if (step->halt == Step::Halt::Cancel) return step->reply.fail(loop::cancelled_error());
 

@@ -1,2 +1,2 @@
-sbx_test(limits sandbox sbx_link)
+sbx_test(limits sandbox sbx_limits)
 add_dependencies(test_limits guests)

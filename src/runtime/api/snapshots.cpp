@@ -106,7 +106,7 @@ Result<Json> put_back(const Call& call, store::Store& store, const std::string& 
   if (restored && !emptied) restored = empty_temporary_directories(sandbox);
   const Status rewritten = sandbox.volumes().write_unsaved_files();
   if (restored) restored = rewritten;
-  sandbox.limiter().notice_restore();
+  sandbox.limiter().notice_change();
   if (!restored && backup)
     return restored.error().within("the earlier files are in checkpoint " + backup->id);
   if (!restored) return restored.error();

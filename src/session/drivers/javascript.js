@@ -284,7 +284,8 @@
 
   /** @param {string} request */
   async function serve(request) {
-    const [first, codePath, ...streams] = request.trim().split(" ");
+    // The second word asks for a limit on the size of files, which Node cannot set.
+    const [first, , codePath, ...streams] = request.trim().split(" ");
     let source;
     try {
       source = fs.readFileSync(codePath, "utf8");

@@ -164,6 +164,13 @@ def read_file(path: str) -> bytes:
         os.close(fd)
 
 
+def limit_files(disk_is_full: bool) -> None:
+    import resource
+
+    _, most = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0 if disk_is_full else most, most))
+
+
 def find_python() -> str | None:
     paths = (f"{folder}/python3" for folder in os.environ.get("PATH", "").split(":"))
     return next((path for path in paths if os.access(path, os.X_OK)), None)
@@ -214,7 +221,9 @@ class Interpreter:
 
     def serve(self) -> None:
         while request := self.channel.receive():
-            first, code_path, *streams = request
+            first, disk, code_path, *streams = request
+            if disk != "-":
+                limit_files(disk == "F")
             try:
                 open_streams(streams)
                 code = read_file(code_path)

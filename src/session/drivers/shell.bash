@@ -54,6 +54,18 @@ __sbx_rest() {
   builtin printf 'R%s\0' "${__sbx_line##* }" >&0
 }
 
+# Before a step, while the disk is full, and once it no longer is. The trap lets the shell outlive a
+# write of its own.
+__sbx_full() {
+  builtin trap -- '\builtin :' XFSZ
+  builtin ulimit -S -f 0
+}
+
+__sbx_freed() {
+  builtin ulimit -S -f hard
+  builtin trap - XFSZ
+}
+
 # To descriptor $1: what a successor, or a spawned command, starts from.
 __sbx_report() {
   if [[ $- == *T* ]]; then
@@ -84,7 +96,7 @@ __sbx_exit() {
   [[ ! -S /proc/self/fd/41 ]] || __sbx_report 41
 }
 
-readonly -f __sbx_{begin,lost,end,late,rest,report,state,abandon,interrupt,exit}
+readonly -f __sbx_{begin,lost,end,late,rest,full,freed,report,state,abandon,interrupt,exit}
 shopt -s expand_aliases
 # The host interrupts with URG, which scripts leave alone and other programs ignore. Bash sends
 # itself INT when that ends a command substitution.

@@ -1,0 +1,72 @@
+#include "limits/watcher.hpp"
+
+#include <sys/wait.h>
+
+#include <atomic>
+#include <csignal>
+#include <future>
+
+#include "limits/cpu_clocks.hpp"
+#include "support/support.hpp"
+
+namespace sbx::test {
+namespace {
+
+TEST_CASE("a turn comes early if the machine takes more memory than its respite") {
+  const TempDir disk;
+  std::atomic<int> turns = 0;
+  std::atomic<bool> patient_woken = false;
+  const auto watcher = must(limits::Watcher::start(disk.path()));
+  watcher->schedule(&patient_woken, {3600, std::uint64_t{1} << 60}, [&] { patient_woken = true; });
+  // The first has no reading to count from.
+  for (const int round : {1, 2}) {
+    watcher->schedule(&turns, {3600, 8 << 20}, [&] { ++turns; });
+    CHECK(eventually([&] {
+      must(write_file(disk.fd(), "grows", std::string(1 << 20, 'x')));
+      return turns == round;
+    }));
+  }
+  CHECK_FALSE(patient_woken);
+}
+
+TEST_CASE("a look that blocks holds up no other") {
+  std::promise<void> release;
+  std::atomic<int> begun = 0;
+  limits::Crew crew;
+  must(crew.start());
+  const std::shared_future<void> released = release.get_future();
+  for (int look = 0; look < 4; ++look) {
+    crew.post([&begun, released] {
+      ++begun;
+      released.wait();
+    });
+  }
+  CHECK(eventually([&] { return begun == 4; }));
+  release.set_value();
+}
+
+TEST_CASE("the clocks stand while a descendant sleeps, and move when it runs or ends") {
+  const FdPair nudge = must(make_pipe());
+  const pid_t child = ::fork();
+  if (child == 0) {
+    for (char byte = 0; ::read(nudge.first.get(), &byte, 1) == 1;) continue;
+    ::_exit(0);
+  }
+  std::optional<limits::CpuClocks> clocks;
+  const auto settle = [&] {
+    clocks = must(limits::CpuClocks::beneath(::getpid()));
+    const std::string status =
+        must(read_file(AT_FDCWD, "/proc/" + std::to_string(child) + "/stat"));
+    return contains(status, ") S ") && !clocks->moved();
+  };
+  CHECK(eventually(settle));
+  must(write_all(nudge.second.get(), "x"));
+  CHECK(eventually([&] { return clocks->moved(); }));
+  CHECK(eventually(settle));
+  ::kill(child, SIGKILL);
+  ::waitpid(child, nullptr, 0);
+  CHECK(clocks->moved());
+}
+
+}  // namespace
+}  // namespace sbx::test
