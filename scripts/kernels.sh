@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the containment and limit tests in QEMU, on Debian's kernels with pure cgroup v2.
+# Runs the containment and limit tests, and a small soak, in QEMU, on Debian's kernels with pure cgroup v2.
 # Usage: kernels.sh BUILD_FOLDER [GUEST [COMMAND]]
 set -euo pipefail
 umask 022
@@ -71,6 +71,9 @@ make_disk() {
   (cd root/etc && make_etc)
   cp -r "$build"/bin/. root/opt/tests/bin
   find "$build/lib" -name 'libsandbox.so*' -exec cp -P -t root/opt/tests/lib {} +
+  cp -rL "$build/python" "$here/soak" root/opt/tests
+  cp -r "$here"/../.venv/lib/python3*/site-packages/psutil root/opt/tests/python
+  install "$here/guest/soak.sh" root/opt/tests/bin/soak
   install "$here/guest/run.sh" root/opt/tests
   printf '#!/bin/bash -e\ncd /opt/tests/bin\n%s\n' "$1" >root/opt/tests/commands
   chmod -R a+rX root/opt
@@ -83,7 +86,7 @@ run_guest() (
   guest=$1 kernel=$work/${kernel_of[$1]} init=/opt/tests/run.sh
   commands='./test_containment -tse=slow; ./test_limits -tse=slow'
   if [[ $guest == systemd ]]; then
-    init=/usr/lib/systemd/systemd commands='./test_limits -tse=slow'
+    init=/usr/lib/systemd/systemd commands='./test_limits -tse=slow; ./soak --alive 8'
   fi
   rm -rf "${work:?}/$guest"
   mkdir "$work/$guest"

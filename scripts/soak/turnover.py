@@ -1,24 +1,15 @@
-"""Runs many sandboxes from several threads and tenants, with checkpoints and kills.
+"""Takes many sandboxes through their lives, from several threads and tenants, with kills."""
 
-It fails on a wrong answer, on a hang, and if the runtime holds more at the end than it did once it
-had warmed up.
-"""
-
-import argparse
 import contextlib
-import faulthandler
 import itertools
 import random
-import subprocess
-import sys
-import tempfile
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
+from checks import Reading, expect, measure_at_rest, note_progress, show
 
 import statesandbox as ss
 
@@ -27,15 +18,6 @@ THREADS = 6
 TENANTS = 3
 ROUNDS = 10
 WARM_UP_ROUNDS = 3
-HANG_SECONDS = 120
-
-# How much each measure may grow after the warm-up. Workers start on demand, and caches fill slowly.
-SLACK = {"descriptors": 8, "threads": 6, "processes": 0, "mounts": 0, "memory": 16e6, "disk": 1e6}
-
-
-def expect(found: object, wanted: object) -> None:
-    if found != wanted:
-        raise AssertionError(f"wanted {wanted!r:.200}, found {found!r:.200}")
 
 
 def run_argv(sandbox: ss.Sandbox, word: str) -> None:
@@ -151,36 +133,7 @@ def use_sandbox(client: ss.Client, seed: str) -> None:
             kill_daemon(sandbox, word())
 
 
-def measure(state: str) -> dict[str, int]:
-    """What the host and the launcher hold."""
-    host = psutil.Process()
-    both = [host, *host.children()]
-    # The audit log and SQLite's write-ahead logs grow by design, each up to its own cap.
-    du = ["du", "-sB1", "--exclude=*.jsonl", "--exclude=*-wal", state]
-    disk = subprocess.run(du, capture_output=True, check=False)
-    return {
-        "descriptors": sum(each.num_fds() for each in both),
-        "threads": sum(each.num_threads() for each in both),
-        "processes": len(host.children(recursive=True)),
-        "mounts": sum(Path(f"/proc/{each.pid}/mounts").read_text().count("\n") for each in both),
-        "memory": sum(each.memory_info().rss for each in both),
-        "disk": int(disk.stdout.split()[0]),
-    }
-
-
-def measure_at_rest(runtime: ss.Runtime, state: str) -> dict[str, int]:
-    """Waits for the refills and removals that run behind requests."""
-    expect(runtime.sandboxes(), [])
-    runtime.checkpoints.gc()
-    runtime.wait_ready(timeout=HANG_SECONDS)
-    readings = [measure(state)]
-    while len(readings) < 3 or readings[-3:] != readings[-1:] * 3:
-        time.sleep(0.2)
-        readings.append(measure(state))
-    return readings[-1]
-
-
-def soak(runtime: ss.Runtime, state: str, sandboxes: int, seed: int) -> list[dict[str, int]]:
+def soak(runtime: ss.Runtime, state: str, sandboxes: int, seed: int) -> list[Reading]:
     clients = []
     for tenant in (f"tenant-{number}" for number in range(TENANTS)):
         runtime.tenants.create(tenant)
@@ -194,42 +147,10 @@ def soak(runtime: ss.Runtime, state: str, sandboxes: int, seed: int) -> list[dic
             raise AssertionError(f"sandbox {number} of seed {seed} failed") from error
 
     readings = []
-    print(*(f"{name:>12}" for name in ("sandboxes", *SLACK)))
     with ThreadPoolExecutor(THREADS) as threads:
         for first, last in itertools.pairwise(n * sandboxes // ROUNDS for n in range(ROUNDS + 1)):
             for _ in threads.map(job, range(first, last)):
-                # Prints every thread's stack and exits, unless it is put off again in time.
-                faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
+                note_progress()
             readings.append(measure_at_rest(runtime, state))
-            print(*(f"{value:>12,}" for value in (last, *readings[-1].values())), flush=True)
-    expect(runtime.checkpoints.verify(), [])
-    expect(runtime.audit.verify(), [])
+            show(last, readings)
     return readings
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="./dev soak", description=__doc__)
-    parser.add_argument("--sandboxes", type=int, default=10_000, help="each runs ten commands")
-    parser.add_argument("--seed", type=int, default=1)
-    arguments = parser.parse_args()
-    if arguments.sandboxes < ROUNDS:
-        parser.error(f"--sandboxes must be at least {ROUNDS}")
-
-    start = time.monotonic()
-    faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
-    with tempfile.TemporaryDirectory(prefix="sbx-soak-") as state:
-        # A pool of one size, so that every reading is of the same thing.
-        config = {"pools": {"default": {"min": THREADS, "max": THREADS}}}
-        with ss.Runtime(state_dir=state, config=config) as runtime:
-            readings = soak(runtime, state, arguments.sandboxes, arguments.seed)
-        expect(psutil.Process().children(), [])
-
-    for name, slack in SLACK.items():
-        warm = max(reading[name] for reading in readings[:WARM_UP_ROUNDS])
-        if readings[-1][name] > warm + slack:
-            sys.exit(f"The soak leaked {name}: from {warm:,} to {readings[-1][name]:,}.")
-    print(f"The soak passed, in {time.monotonic() - start:.0f} s.")
-
-
-if __name__ == "__main__":
-    main()
