@@ -4,6 +4,23 @@
 #include "base/text.hpp"
 
 namespace sbx {
+namespace {
+
+bool has_ended(const Error& error) { return error.number == ENOENT || error.number == ESRCH; }
+
+std::vector<pid_t> threads_of(int proc, const ProcessInfo& process) {
+  if (process.threads <= 1) return {process.pid};
+  const auto tasks = open_at(proc, std::to_string(process.pid) + "/task", O_RDONLY | O_DIRECTORY);
+  const auto entries = tasks ? list_directory(tasks->get()) : tasks.error();
+  std::vector<pid_t> threads;
+  if (!entries) return threads;
+  for (const DirectoryEntry& entry : *entries) {
+    if (const auto thread = parse_integer<pid_t>(entry.name)) threads.push_back(*thread);
+  }
+  return threads;
+}
+
+}  // namespace
 
 std::optional<ProcessInfo> parse_process_stat(std::string_view line) {
   // The name, in parentheses, is the process's to choose; all after the last one is the kernel's.
@@ -36,9 +53,36 @@ Result<ProcessTable> read_processes(int proc) {
   for (const DirectoryEntry& entry : entries) {
     if (!parse_integer<pid_t>(entry.name)) continue;
     const auto line = read_file(proc, entry.name + "/stat", 2048);
-    if (!line && line.error().number != ENOENT && line.error().number != ESRCH) return line.error();
+    if (!line && !has_ended(line.error())) return line.error();
     const auto process = line ? parse_process_stat(*line) : std::nullopt;
     if (process && process->pid > 0) table[process->pid] = *process;
+  }
+  return table;
+}
+
+Result<std::vector<pid_t>> read_children(int proc, pid_t pid, pid_t thread) {
+  const std::string listed = SBX_TRY(
+      read_file(proc, std::to_string(pid) + "/task/" + std::to_string(thread) + "/children"));
+  std::vector<pid_t> children;
+  for (const std::string_view word : split(listed, ' ')) {
+    if (const auto child = parse_integer<pid_t>(word)) children.push_back(*child);
+  }
+  return children;
+}
+
+Result<ProcessTable> read_families(int proc, std::vector<pid_t> roots) {
+  ProcessTable table;
+  while (!roots.empty()) {
+    const pid_t pid = roots.back();
+    roots.pop_back();
+    const auto line = read_file(proc, std::to_string(pid) + "/stat", 2048);
+    if (!line && !has_ended(line.error())) return line.error();
+    const auto process = line ? parse_process_stat(*line) : std::nullopt;
+    if (!process || !table.emplace(pid, *process).second || process->dead()) continue;
+    for (const pid_t thread : threads_of(proc, *process)) {
+      if (const auto children = read_children(proc, pid, thread))
+        roots.insert(roots.end(), children->begin(), children->end());
+    }
   }
   return table;
 }

@@ -7,6 +7,7 @@
 #include <map>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "base/result.hpp"
 
@@ -39,6 +40,11 @@ using ProcessTable = std::map<pid_t, ProcessInfo>;
 
 std::optional<ProcessInfo> parse_process_stat(std::string_view line);
 Result<ProcessTable> read_processes(int proc);
+// The children of one thread. ENOENT also on a kernel without CONFIG_PROC_CHILDREN. Children that
+// are reaped meanwhile can hide others.
+Result<std::vector<pid_t>> read_children(int proc, pid_t pid, pid_t thread);
+// These processes and their descendants, at a cost that does not depend on the others.
+Result<ProcessTable> read_families(int proc, std::vector<pid_t> roots);
 // The keeper that a process descends from; 0 if it has lost it; -1 if an ancestor ended while the
 // table was read, so that it cannot tell.
 pid_t keeper_of(const ProcessTable& table, const ProcessInfo& process);

@@ -83,12 +83,14 @@ class Daemon {
     const Fd children = SBX_TRY(watch_children());
     SBX_TRY(wire::send(socket_, 0, wire::Done<0>{}));
     for (;;) {
-      std::array<pollfd, 2> ready{{{socket_, POLLIN, 0}, {children.get(), POLLIN, 0}}};
+      std::array<pollfd, 3> ready{
+          {{socket_, POLLIN, 0}, {children.get(), POLLIN, 0}, {nursery_.congested(), POLLOUT, 0}}};
       ::poll(ready.data(), ready.size(), -1);
       if (ready[1].revents != 0) {
         clear_signals(children.get());
         SBX_TRY(processes_.tend());
       }
+      if (ready[2].revents != 0) nursery_.send_kept();
       if (ready[0].revents == 0) continue;
       wire::Received packet = SBX_TRY(wire::receive(socket_, wire::Sender::Host));
       if (!serve_processes(packet) && !serve_files(packet)) return system_error("read", {}, EPROTO);
@@ -98,8 +100,7 @@ class Daemon {
  private:
   bool serve_processes(wire::Packet& packet) {
     if (packet.as<wire::NewKeeper>(1)) {
-      const Status asked = nursery_.request_keeper(packet.fds[0].get());
-      if (!asked) (void)wire::send_failure(packet.fds[0].get(), 0, asked.error());
+      nursery_.request_keeper(std::move(packet.fds[0]));
       return true;
     }
     return serve<wire::Bind>(socket_, packet, 0, [&](const auto& r) { return bind(r); }) ||

@@ -81,22 +81,34 @@ Status Nursery::send_users(int users) {
   return socket_ ? wire::send(socket_.get(), 0, wire::Done<1>{}, std::array{users}) : Status();
 }
 
-Status Nursery::request_keeper(int socket) {
-  const auto ask = [&] {
-    return wire::send(socket_.get(), 0, wire::NewKeeper{}, std::array{socket});
-  };
-  if (socket_) {
-    Status asked = ask();
-    if (asked || asked.error().number == EAGAIN) return asked;
+Status Nursery::ask(const Fd& keeper) const {
+  return wire::send(socket_.get(), 0, wire::NewKeeper{}, std::array{keeper.get()});
+}
+
+void Nursery::request_keeper(Fd socket) {
+  send_kept();
+  if (!kept_.empty()) return kept_.push_back(std::move(socket));
+  Status asked = ask(socket);
+  if (!asked && asked.error().number == EAGAIN) return kept_.push_back(std::move(socket));
+  if (asked) return;
+  asked = start(-1);
+  if (asked) asked = ask(socket);
+  if (!asked) (void)wire::send_failure(socket.get(), 0, asked.error());
+}
+
+// If the nursery has died, they are dropped like those in its socket, and the host asks again.
+void Nursery::send_kept() {
+  for (; !kept_.empty(); kept_.pop_front()) {
+    const Status asked = ask(kept_.front());
+    if (!asked && asked.error().number == EAGAIN) return;
   }
-  SBX_TRY(start(-1));
-  return ask();
 }
 
 void Nursery::rearm(std::vector<std::string> writable, std::string command_filter) {
   command_filter_ = std::move(command_filter);
   writable_ = std::move(writable);
   socket_.reset();
+  kept_.clear();
 }
 
 Status Nursery::restrict_files() const {

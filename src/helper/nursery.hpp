@@ -1,6 +1,8 @@
 // The daemon's handle on the process that forks keepers.
 #pragma once
 
+#include <deque>
+
 #include "helper/helper.hpp"
 
 namespace sbx::helper {
@@ -15,13 +17,18 @@ class Nursery {
   // With an image, tells such a nursery, if there is one, which user namespace to enter.
   Status send_users(int users);
   // Has a keeper made on `socket`. Starts a nursery if there is none, or if a command killed it.
-  Status request_keeper(int socket);
+  // A failure is told on `socket`. It never waits: a request that does not fit yet is kept.
+  void request_keeper(Fd socket);
+  // While requests are kept, the descriptor to poll for room before `send_kept`; otherwise -1.
+  [[nodiscard]] int congested() const { return kept_.empty() ? -1 : socket_.get(); }
+  void send_kept();
   // Later nurseries get these rules. The present one must have been killed.
   void rearm(std::vector<std::string> writable, std::string command_filter);
   // Puts the calling process under the commands' Landlock rules.
   [[nodiscard]] Status restrict_files() const;
 
  private:
+  [[nodiscard]] Status ask(const Fd& keeper) const;
   [[nodiscard]] Status prepare(bool privileged, Fd users) const;
   [[noreturn]] void run(int socket, bool privileged) const;
 
@@ -33,6 +40,7 @@ class Nursery {
   std::uint8_t switches_;
   Fd cgroup_procs_;
   Fd socket_;
+  std::deque<Fd> kept_;
 };
 
 }  // namespace sbx::helper

@@ -69,6 +69,7 @@ bool ProcessControl::reap() {
     const bool command = ::getsid(ended.si_pid) != 1;
     rusage usage{};
     ::wait4(ended.si_pid, nullptr, __WALL, &usage);
+    own_children_.erase(ended.si_pid);
     const wire::Usage used = command ? usage_of(usage) : wire::Usage{};
     reaped_ = {reaped_.cpu_micros + used.cpu_micros, std::max(reaped_.peak_bytes, used.peak_bytes)};
   }
@@ -81,18 +82,39 @@ Status ProcessControl::tend() {
     if (::waitid(P_ALL, 0, &stopped, WSTOPPED | WNOHANG) != 0 || stopped.si_pid == 0) break;
     ::kill(stopped.si_pid, SIGCONT);
   }
-  return reap() ? kill_until_gone(has_no_keeper) : Status();
+  return reap() ? kill_until_gone(0, has_no_keeper) : Status();
+}
+
+// Reading every process for each one that ends would cost the square of their number. Only the
+// daemon takes children off its own list, so that list is exact.
+Result<ProcessTable> ProcessControl::read_suspects(pid_t keeper) {
+  if (keeper == kAnyKeeper) return read_processes(proc_.get());
+  const auto children = read_children(proc_.get(), 1, 1);
+  if (!children) return read_processes(proc_.get());
+  std::vector<pid_t> roots;
+  for (const pid_t child : *children) {
+    if (child != keeper && own_children_.contains(child)) continue;
+    const ProcessInfo found{.pid = child, .group = ::getpgid(child), .session = ::getsid(child)};
+    if (child != keeper && found.is_ours()) {
+      own_children_.insert(child);
+    } else {
+      roots.push_back(child);
+    }
+  }
+  ProcessTable table = SBX_TRY(read_families(proc_.get(), std::move(roots)));
+  table[1] = {.pid = 1, .group = 1, .session = 1};
+  return table;
 }
 
 // A process without a keeper has an ancestor that is the daemon's child, and that one stays in the
 // table, alive or dead, until the daemon reaps it. So a pass that finds nothing is proof.
-Status ProcessControl::kill_until_gone(const Chooser& chosen) {
+Status ProcessControl::kill_until_gone(pid_t keeper, const Chooser& chosen) {
   const double deadline = monotonic_now() + kPatience;
   std::set<pid_t> seen;
   bool stopped_here = false;
   for (int pass = 0;; ++pass) {
     reap();
-    const ProcessTable table = SBX_TRY(read_processes(proc_.get()));
+    const ProcessTable table = SBX_TRY(read_suspects(keeper));
     bool any = false;
     bool any_new = false;
     for (const auto& [pid, process] : table) {
@@ -107,7 +129,7 @@ Status ProcessControl::kill_until_gone(const Chooser& chosen) {
     if (any_new && pass >= 2) {
       if (!stopped_before_) {
         stopped_here = true;
-        note_stopped(table);
+        note_stopped(SBX_TRY(read_processes(proc_.get())));
       }
       ::kill(-1, SIGSTOP);
     }
@@ -123,8 +145,8 @@ Status ProcessControl::sweep_step(const wire::Sweep& request) {
     ::kill(request.leader, request.leader_signal);
   }
   if (request.signal == SIGKILL) {
-    // The shell and the keeper reap their own.
-    return kill_until_gone([&](const ProcessTable& now, const ProcessInfo& process) {
+    // The shell and the keeper reap their own, so their lists of children could leave some out.
+    return kill_until_gone(kAnyKeeper, [&](const ProcessTable& now, const ProcessInfo& process) {
       return !process.dead() && belongs_to_step(now, process, request);
     });
   }
@@ -139,9 +161,10 @@ Result<wire::Usage> ProcessControl::sweep(const wire::Sweep& request) {
     case wire::Sweep::Scope::Command:
       // The host may name a keeper that has just died, and whose pid is now another's.
       if (request.keeper > 1 && ::getsid(request.keeper) == 1) ::kill(-request.keeper, SIGKILL);
-      SBX_TRY(kill_until_gone([&](const ProcessTable& table, const ProcessInfo& process) {
-        return request.keeper > 1 && keeper_of(table, process) == request.keeper;
-      }));
+      SBX_TRY(kill_until_gone(
+          request.keeper, [&](const ProcessTable& table, const ProcessInfo& process) {
+            return request.keeper > 1 && keeper_of(table, process) == request.keeper;
+          }));
       break;
     case wire::Sweep::Scope::Step:
       SBX_TRY(sweep_step(request));
@@ -149,6 +172,7 @@ Result<wire::Usage> ProcessControl::sweep(const wire::Sweep& request) {
     case wire::Sweep::Scope::Everything:
       ::kill(-1, SIGKILL);
       while (::waitpid(-1, nullptr, __WALL) > 0) continue;
+      own_children_.clear();
       [[fallthrough]];
     case wire::Sweep::Scope::Segments:
       remove_unattached_segments(credentials_);

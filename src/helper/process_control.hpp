@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <set>
+#include <unordered_set>
 
 #include "base/processes.hpp"
 #include "helper/credentials.hpp"
@@ -28,8 +29,12 @@ class ProcessControl {
 
   // Whether any child had ended.
   bool reap();
-  // Kills the chosen, and all that have no keeper.
-  Status kill_until_gone(const Chooser& chosen);
+  // The processes that have no keeper, and `keeper` with those beneath it; perhaps others too.
+  Result<ProcessTable> read_suspects(pid_t keeper);
+  // Kills all that have no keeper, and those of `keeper`'s family that are chosen. 0 is no keeper,
+  // and kAnyKeeper is all of them.
+  static constexpr pid_t kAnyKeeper = -1;
+  Status kill_until_gone(pid_t keeper, const Chooser& chosen);
   Status sweep_step(const wire::Sweep& request);
   void note_stopped(const ProcessTable& table);
   Status stop_all();
@@ -38,6 +43,7 @@ class ProcessControl {
   Fd proc_;
   Credentials& credentials_;
   wire::Usage reaped_;
+  std::unordered_set<pid_t> own_children_;  // those seen to be keepers or the nursery, until reaped
   std::optional<std::set<pid_t>> stopped_before_;  // set while everything is stopped
 };
 
