@@ -1,5 +1,9 @@
 #include "instance/network.hpp"
 
+#include <limits>
+
+#include "base/clock.hpp"
+
 namespace sbx::instance {
 
 Result<net::Network*> SandboxNetwork::open(Services& services, int pidfd, const net::Access& access,
@@ -17,7 +21,13 @@ Result<net::Network*> SandboxNetwork::open(Services& services, int pidfd, const 
   auto network = services.network->attach(access, inside, std::move(observer));
   if (!network) return network.error().within("open the sandbox's network");
   network_ = network.take();
+  opened_ = true;
   return network_.get();
+}
+
+double SandboxNetwork::unvisited_for() const {
+  const double last = opened_ ? network_->last_visit() : 0;
+  return last == 0 ? std::numeric_limits<double>::infinity() : monotonic_now() - last;
 }
 
 void SandboxNetwork::close() {

@@ -125,7 +125,14 @@ void Sandbox::note_activity(const loop::Reply& reply) {
 
 void Sandbox::restart_idle_timer() {
   if (!options_.idle_timeout || close_reason_ != nullptr) return;
-  idle_timer_.start(*services_.loop, *options_.idle_timeout, [this] { close("idle"); });
+  idle_timer_.start(*services_.loop, *options_.idle_timeout, [this] { close_unless_visited(); });
+}
+
+// Traffic is asked about only now, so that it never has to wake this loop.
+void Sandbox::close_unless_visited() {
+  const double left = *options_.idle_timeout - network_.unvisited_for();
+  if (left <= 0) return close("idle");
+  idle_timer_.start(*services_.loop, left, [this] { close_unless_visited(); });
 }
 
 void Sandbox::remember(std::shared_ptr<exec::Job> job) {

@@ -104,6 +104,7 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
 
   void note_activity(const loop::Reply& reply);
   void restart_idle_timer();
+  void close_unless_visited();
 
   Services& services_;
   const std::shared_ptr<PoolTemplate> pool_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/clock.hpp"
 #include "net/dial.hpp"
 
 namespace sbx::net {
@@ -26,6 +27,7 @@ class Connections::Connection {
   }
 
   void start() {
+    note_visit();
     tune_stream(client_.get());
     if (route_.kind != Route::Kind::Allowed) return dial();
     const auto permits = [this](std::string_view name) {
@@ -49,6 +51,10 @@ class Connections::Connection {
  private:
   static constexpr double kOpeningSeconds = 60;
   static constexpr std::size_t kLeastQuantum = 16384;
+
+  void note_visit() const {
+    if (route_.kind == Route::Kind::Exposed) *context_.last_visit = monotonic_now();
+  }
 
   void read_opening() {
     char* buffer = context_.buffers.buffer.data();
@@ -87,6 +93,7 @@ class Connections::Connection {
                 [this] {
                   return std::max(RelayBuffers::kSize / owner_.live_.size(), kLeastQuantum);
                 },
+            .active = [this] { note_visit(); },
             .done = [this](const auto& objection) { objection ? refuse(*objection) : close(); },
         });
     if (const Status started = relay_->start(); !started) fail(started.error());

@@ -1,6 +1,7 @@
 // What the parts of one sandbox's network share. It lives on the network's loop.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 
@@ -29,6 +30,9 @@ struct Route {
   [[nodiscard]] std::string text() const { return with_port(name, port); }
 };
 
+// When a sandbox's exposed ports last had traffic, by monotonic_now; 0 if never. For any thread.
+using LastVisit = std::shared_ptr<std::atomic<double>>;
+
 struct Context {
   loop::Loop& loop;
   const Settings& settings;
@@ -40,6 +44,7 @@ struct Context {
   SocketQueue sockets;
   Lookups lookups;
   Pace pace = {};
+  LastVisit last_visit = std::make_shared<std::atomic<double>>(0);
 
   // Call it before the sandbox can learn of the refusal, so that its command's result has it.
   void refuse(const std::string& destination, std::string reason) {

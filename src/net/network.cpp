@@ -147,7 +147,8 @@ Result<std::shared_ptr<Network>> Service::attach(Access access, SocketMaker insi
     auto gateway = std::make_unique<Hub::Gateway>(*shared, std::move(access), std::move(inside),
                                                   std::move(observer));
     if (first_sockets) SBX_TRY(gateway->names.start(std::move(*first_sockets)));
-    network = std::make_shared<Network>(shared, ++shared->last_id, gateway->context.denials);
+    network = std::make_shared<Network>(shared, ++shared->last_id, gateway->context.denials,
+                                        gateway->context.last_visit);
     shared->gateways[shared->last_id] = std::move(gateway);
     return {};
   }));

@@ -6,6 +6,7 @@
 // command. The two classes here may be used from any thread but that loop's.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -27,16 +28,22 @@ class Network {
  public:
   static constexpr std::size_t kMostExposed = 64;
 
-  Network(std::shared_ptr<Hub> hub, std::uint64_t id, std::shared_ptr<Denials> denials)
-      : hub_(std::move(hub)), id_(id), denials_(std::move(denials)) {}
+  Network(std::shared_ptr<Hub> hub, std::uint64_t id, std::shared_ptr<Denials> denials,
+          std::shared_ptr<std::atomic<double>> last_visit)
+      : hub_(std::move(hub)),
+        id_(id),
+        denials_(std::move(denials)),
+        last_visit_(std::move(last_visit)) {}
   Network(const Network&) = delete;
   Network& operator=(const Network&) = delete;
   // Closes, but does not wait.
   ~Network();
 
-  // These two never wait for the loop.
+  // These three never wait for the loop.
   [[nodiscard]] std::uint64_t mark() const { return denials_->mark(); }
   [[nodiscard]] std::vector<std::string> denied_since(std::uint64_t mark) const;
+  // When its exposed ports last had a connection or bytes, by monotonic_now; 0 if never.
+  [[nodiscard]] double last_visit() const { return *last_visit_; }
 
   // The port on the host's loopback that now leads to `port` on the sandbox's.
   Result<std::uint16_t> expose(std::uint16_t port);
@@ -49,6 +56,7 @@ class Network {
   std::shared_ptr<Hub> hub_;
   std::uint64_t id_;
   std::shared_ptr<Denials> denials_;
+  std::shared_ptr<std::atomic<double>> last_visit_;
 };
 
 // One runtime's networks. It holds no thread and no descriptor before the first `attach`.

@@ -23,6 +23,7 @@ Relay::Relay(loop::Loop& loop, RelayBuffers& buffers, Options options)
       server_{std::move(options.server), std::move(options.for_server)},
       screen_(options.screen),
       quantum_(std::move(options.quantum)),
+      active_(std::move(options.active)),
       done_(std::move(options.done)) {}
 
 Relay::~Relay() {
@@ -44,6 +45,7 @@ Status Relay::start() {
 }
 
 void Relay::on_ready(End& end, End& peer, int events) {
+  if (active_) active_();
   if ((events & Watch::kWrite) != 0) flush(end);
   if ((events & Watch::kRead) != 0 && (screens(end) || !splice_across(end, peer))) {
     copy_across(end, peer);

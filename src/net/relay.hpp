@@ -31,6 +31,8 @@ class Relay {
     Screen* screen = nullptr;
     // How much one direction may move in one turn of the loop.
     std::function<std::size_t()> quantum;
+    // Optional. Called at each turn in which either end has sent or taken something.
+    std::function<void()> active;
     // May destroy the relay.
     std::function<void(const std::optional<Objection>&)> done;
   };
@@ -70,6 +72,7 @@ class Relay {
   End server_;
   Screen* screen_;
   std::function<std::size_t()> quantum_;
+  std::function<void()> active_;
   std::function<void(const std::optional<Objection>&)> done_;
   std::optional<Objection> objection_;
   bool failed_ = false;
