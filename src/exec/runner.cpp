@@ -127,6 +127,7 @@ bool Runner::kill_command(int keeper, const std::string& reason) {
 }
 
 void Runner::kill_all(std::function<void(Status)> done) {
+  ++times_emptied_;
   drop_keepers();
   for (const auto& process : std::set(live_)) process->kill("killed");
   // Answers come in order, so each of those has ended before this one's.

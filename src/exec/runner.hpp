@@ -99,6 +99,8 @@ class Runner : public std::enable_shared_from_this<Runner> {
   bool kill_command(int keeper, const std::string& reason);
   // Ends every process in the sandbox, as "killed".
   void kill_all(std::function<void(Status)> done);
+  // How often that has been asked for.
+  [[nodiscard]] std::uint64_t times_emptied() const { return times_emptied_; }
   // Forgets the keepers that are ready, which the daemon is about to kill.
   void drop_keepers();
   // Every process fails with `why`.
@@ -120,6 +122,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
   std::shared_ptr<LimitHooks> limit_hooks_;
   std::vector<std::shared_ptr<Keeper>> idle_;
   std::set<std::shared_ptr<Process>> live_;
+  std::uint64_t times_emptied_ = 0;
   std::optional<Error> closed_;
 };
 

@@ -123,6 +123,7 @@ struct Reply::Producer {
   std::shared_ptr<Operation> operation;
   std::atomic<bool> answered = false;
   std::function<Status()> condition;
+  std::function<Status()> reason;
 };
 
 Reply::Reply(std::shared_ptr<Operation> operation)
@@ -149,6 +150,13 @@ void Reply::done(Event event) const {
   if (!producer_->answered.exchange(true)) finish(*operation, std::move(event));
 }
 
+void Reply::fail(Error error) const {
+  if (error.code == Code::Cancelled && !cancelled() && producer_->reason) {
+    if (const Status wanted = producer_->reason(); !wanted) error = wanted.error();
+  }
+  done({.error = std::move(error)});
+}
+
 void Reply::output(Stream stream, std::string data) const {
   producer_->operation->push(
       {.kind = Event::Kind::Output, .stream = stream, .data = std::move(data)});
@@ -166,6 +174,10 @@ bool Reply::cancelled() const { return producer_->operation->cancelled_; }
 
 void Reply::require(std::function<Status()> condition) const {
   producer_->condition = std::move(condition);
+}
+
+void Reply::explain_with(std::function<Status()> reason) const {
+  producer_->reason = std::move(reason);
 }
 
 Status Reply::may_begin() const {
@@ -199,7 +211,8 @@ void Reply::on_done(std::function<void(Event&)> observer) const {
 }
 
 Result<std::shared_ptr<Queue>> Queue::make() {
-  return std::make_shared<Queue>(SBX_TRY(own(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")));
+  return std::make_shared<Queue>(
+      SBX_TRY(own([&] { return ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); }, "eventfd")));
 }
 
 void Queue::announce(std::shared_ptr<Operation> operation) {

@@ -49,7 +49,7 @@ struct Outcome {
 
 // An object that an event hands to the caller.
 struct Delivery {
-  enum class Kind : std::uint8_t { Sandbox, Process, Session };
+  enum class Kind : std::uint8_t { Sandbox, Process, Session, Forward };
   Delivery(Kind of, std::shared_ptr<void> thing, Task if_unwanted = {})
       : kind(of), object(std::move(thing)), unwanted(std::move(if_unwanted)) {}
   Delivery(const Delivery&) = delete;
@@ -123,7 +123,7 @@ class Reply {
   explicit Reply(std::shared_ptr<Operation> operation);
 
   void done(Event event = {}) const;
-  void fail(Error error) const { done({.error = std::move(error)}); }
+  void fail(Error error) const;
   void settle(const Status& status) const { status ? done() : fail(status.error()); }
   void output(Stream stream, std::string data) const;
   // Dropped while the caller has events still to take.
@@ -132,6 +132,9 @@ class Reply {
   [[nodiscard]] bool cancelled() const;
   // Before the call is handed on: what must still hold when it has had to wait.
   void require(std::function<Status()> condition) const;
+  // The same, for why work may give up that its caller has not cancelled, as when its sandbox
+  // closes. `fail` gives that error in place of Code::Cancelled.
+  void explain_with(std::function<Status()> reason) const;
   // Why work that has waited must not begin: it was cancelled, or the condition has failed.
   [[nodiscard]] Status may_begin() const;
   // Runs on the loop, once, if the caller cancels or has cancelled. Replaces the one before. It may

@@ -91,6 +91,11 @@ Result<std::shared_ptr<loop::Operation>> Runtime::enter(
   auto started = std::make_shared<loop::Operation>(services_.loop);
   const Call call{*this, caller, operation, std::move(sandbox), loop::Reply(started)};
   gate_->check_again_later(call);
+  call.reply.explain_with([this, weak = std::weak_ptr(call.sandbox)]() -> Status {
+    const auto of = weak.lock();
+    if (of && of->close_reason() != nullptr) return of->closed_error();
+    return services_.closing ? runtime_closed() : Status();
+  });
   Status status = gate_->admit(call, operation.scope);
   if (status) status = start(call);
   if (status) return started;

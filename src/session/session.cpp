@@ -67,11 +67,24 @@ void Session::advance() {
   }
 }
 
+// A restore ends every process, ready or not. That says nothing of whether they can start.
+void Session::start_over_after_restore() {
+  if (std::exchange(times_emptied_, runner_->times_emptied()) == runner_->times_emptied()) return;
+  retire_driver();
+  retire_holder(holder_);
+  retire_holder(next_holder_);
+  failed_starts_ = 0;
+  start_failure_.reset();
+  if (!steps_.empty()) steps_.front()->attempts = 0;
+}
+
 Result<bool> Session::make_ready() {
   if (!admitted_) SBX_TRY(admit_descriptors(Demand::Newcomer, "another shell or interpreter"));
   admitted_ = true;
   if (!steps_.empty() && !count_disk(steps_.front())) return false;
+  start_over_after_restore();
   const bool driver = SBX_TRY(make_driver_ready());
+  if (turn_ == Turn::Asked) return false;
   const bool holder = SBX_TRY(make_holder_ready());
   return driver && holder;
 }

@@ -61,6 +61,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
   // session.cpp: keeping a driver and a holder.
   void advance();
+  void start_over_after_restore();
   Result<bool> make_ready();
   bool count_disk(const std::shared_ptr<Step>& step);
   Result<bool> make_driver_ready();
@@ -99,6 +100,7 @@ class Session : public std::enable_shared_from_this<Session> {
   std::vector<std::weak_ptr<exec::Process>> processes_;  // with those that linger for their jobs
   enum class Turn : std::uint8_t { Granted, Needed, Asked } turn_ = Turn::Granted;
   int failed_starts_ = 0;
+  std::uint64_t times_emptied_ = 0;  // the runner's, when its processes were started
   std::optional<Error> start_failure_;
   bool restarted_ = false;    // and no result has said so yet
   bool jobs_killed_ = false;  // by the last step's timeout

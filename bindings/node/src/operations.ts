@@ -3,7 +3,14 @@ import { AsyncResource } from "node:async_hooks";
 
 import { callback } from "./arguments.js";
 import { AbortError, attempt, InvalidArgument, toError } from "./errors.js";
-import { EventKind, type EventRecord, native, STDOUT, type Tag } from "./native.js";
+import {
+  EventKind,
+  type EventRecord,
+  native,
+  STDOUT,
+  type SandboxHandle,
+  type Tag,
+} from "./native.js";
 import type { Progress } from "./types.js";
 
 export interface Observers {
@@ -97,7 +104,11 @@ export async function perform(start: () => Tag, observers: Observers = {}): Prom
   withdraw?.();
 
   // Thrown here, after the await, so that the stack leads to the caller.
-  if (operation.thrown) throw operation.thrown.error;
+  if (operation.thrown) {
+    // Of the calls that have callbacks, only a claim and a fork deliver anything.
+    if (event.handle) await perform(() => native.closeSandbox(event.handle as SandboxHandle));
+    throw operation.thrown.error;
+  }
   if (event.error) throw toError(event.error, signal);
   return event;
 }

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar
 from weakref import WeakValueDictionary
 
 from ._native import Event, Op, Queue
-from ._plans import Listener, Plan, Salvage, replace_plans
+from ._plans import Listener, Plan, Salvage, replace_plans, undo
 
 T = TypeVar("T")
 
@@ -75,6 +75,8 @@ class _Stream:
     def __init__(self, op: Op) -> None:
         self._queue = Queue()
         self._queue.add(op, 0)
+        self._op = op
+        self._fd = self._queue.fileno()
 
     async def next(self) -> Event:
         loop = asyncio.get_running_loop()
@@ -82,17 +84,29 @@ class _Stream:
         await asyncio.sleep(0)
         while (event := self._queue.poll()) is None:
             readable = loop.create_future()
-            loop.add_reader(self._queue.fileno(), _wake, readable)
+            loop.add_reader(self._fd, _wake, readable)
             try:
                 await readable
             finally:
-                loop.remove_reader(self._queue.fileno())
+                loop.remove_reader(self._fd)
         return event
 
 
 def _wake(future: asyncio.Future[None]) -> None:
     if not future.done():
         future.set_result(None)
+
+
+# A loop holds its tasks only weakly.
+_winding_up: set[asyncio.Task[None]] = set()
+
+
+async def _wind_up(events: _Ending | _Stream, salvage: Salvage | None) -> None:
+    """Waits for the end of a cancelled operation, and undoes it if it succeeded all the same."""
+    while not (event := await events.next()).done:
+        pass
+    if (undoing := undo(event, salvage)) is not None:
+        await _Ending(undoing).next()
 
 
 async def _await_step(op: Op, listener: Listener | None, salvage: Salvage | None) -> Event:
@@ -107,12 +121,11 @@ async def _await_step(op: Op, listener: Listener | None, salvage: Salvage | None
     except BaseException:
         # A cancellation, or a callback's own exception. It goes on only once the work has stopped.
         op.cancel()
-        while not (event := await events.next()).done:
-            pass
-        if salvage is not None and not event.failed:
-            salvage(event)
-        # The traceback keeps this frame, and a sandbox that nobody took closes with its event.
-        del event, events
+        # In a task of its own, which a second cancellation leaves running.
+        task = asyncio.ensure_future(_wind_up(events, salvage))
+        _winding_up.add(task)
+        task.add_done_callback(_winding_up.discard)
+        await asyncio.shield(task)
         raise
     return event
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Generator
 from typing import Any, Optional, TypeVar
 
 from . import _json, _native
+from ._errors import SandboxError
 from ._native import Event, Op
 from ._values import OnProgress, Progress
 
@@ -19,8 +20,9 @@ T = TypeVar("T")
 
 # Gets each event before DONE. Under asyncio it may return an awaitable.
 Listener = Callable[[Event], object]
-# Gets the DONE event of an operation that succeeded after its caller had been interrupted.
-Salvage = Callable[[Event], object]
+# Gets the DONE event of an operation that succeeded after its caller had been interrupted. It may
+# start an operation that undoes the work, and return that to be waited for.
+Salvage = Callable[[Event], Optional[Op]]
 Step = tuple[Op, Optional[Listener], Optional[Salvage]]
 Plan = Generator[Step, Event, T]
 
@@ -56,6 +58,16 @@ def progress_listener(on_progress: OnProgress | None) -> Listener | None:
     return listen
 
 
+def undo(event: Event, salvage: Salvage | None) -> Op | None:
+    """Starts to undo an interrupted step. A failure must not hide the interruption."""
+    if salvage is None or event.failed:
+        return None
+    try:
+        return salvage(event)
+    except SandboxError:
+        return None
+
+
 def block_on(plan: Plan[T]) -> T:
     event: Any = None
     while True:
@@ -77,8 +89,8 @@ def _block_on_step(op: Op, listener: Listener | None, salvage: Salvage | None) -
         op.cancel()
         while not op.finished:
             event = op.next()
-            if event.done and salvage is not None and not event.failed:
-                salvage(event)
+            if event.done and (undoing := undo(event, salvage)) is not None:
+                undoing.next()
         raise
     return event
 

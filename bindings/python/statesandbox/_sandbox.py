@@ -70,6 +70,10 @@ def _callers_level() -> int:
     return level
 
 
+def _close_unwanted(event: _native.Event) -> _native.Op:
+    return event.take_sandbox().close()
+
+
 def _receive(event: _native.Event) -> Plan[_native.Sandbox]:
     """Takes the sandbox that a claim or a fork has made, and raises its warnings."""
     handle = event.take_sandbox()
@@ -86,7 +90,8 @@ def _receive(event: _native.Event) -> Plan[_native.Sandbox]:
 def claim(
     runtime: _native.Runtime, options: dict[str, Any], on_progress: OnProgress | None
 ) -> Plan[_native.Sandbox]:
-    event = yield from finish(runtime.claim(_claim_json(options)), progress_listener(on_progress))
+    op = runtime.claim(_claim_json(options))
+    event = yield from finish(op, progress_listener(on_progress), _close_unwanted)
     return (yield from _receive(event))
 
 
@@ -277,7 +282,13 @@ class SandboxBase(
     @opener
     def expose(self, port: int) -> Plan[ForwardT]:
         """Leads a port on the host's loopback to `port` inside."""
-        forward = yield from call(self._handle, "expose", {"port": port})
+
+        def close_unwanted(event: _native.Event) -> _native.Op:
+            unwanted = {"port": _json.load(event.json)["port"]}
+            return self._handle.call("unexpose", _json.dump(unwanted))
+
+        op = self._handle.call("expose", _json.dump({"port": port}))
+        forward = _json.load((yield from finish(op, salvage=close_unwanted)).json)
         return self._forward_type(self._handle, forward["port"], forward["url"])
 
     @operation
@@ -333,7 +344,7 @@ class SandboxBase(
     def fork(self, /, *, on_progress: OnProgress | None = None, **options: Any) -> Plan[SandboxT]:
         """A new sandbox with a scratch copy of the present files. `home=False`: a clean home."""
         op = self._handle.call("fork", _claim_json(options))
-        event = yield from finish(op, progress_listener(on_progress))
+        event = yield from finish(op, progress_listener(on_progress), _close_unwanted)
         child: Any = self._of((yield from _receive(event)))
         return child  # type: ignore[no-any-return]
 

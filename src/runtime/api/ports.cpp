@@ -5,33 +5,33 @@
 namespace sbx::runtime {
 namespace {
 
-using PortAction = Status (*)(const Call& call, net::Network& network, std::uint16_t port);
-
-template <PortAction kAction>
-Status port_method(const Call& call, Fields& arguments) {
+Result<std::uint16_t> read_port(Fields& arguments) {
   std::int64_t port = 0;
   arguments.require("port");
   arguments.integer("port", port, 1, 65535);
   SBX_TRY(arguments.finish());
-  call.sandbox->submit(call.reply, Turn::Now, call.runtime.workers(), [call, port]() -> Status {
-    net::Network* network = SBX_TRY(call.sandbox->network());
-    return kAction(call, *network, static_cast<std::uint16_t>(port));
-  });
-  return {};
+  return static_cast<std::uint16_t>(port);
 }
 
-Status open_forward(const Call& call, net::Network& network, std::uint16_t port) {
-  const std::uint16_t host_port = SBX_TRY(network.expose(port));
+Status open_forward(const Call& call, std::uint16_t port) {
+  net::Network* network = SBX_TRY(call.sandbox->network());
+  const std::uint16_t host_port = SBX_TRY(network->expose(port));
   if (call.reply.cancelled()) {
-    SBX_TRY(network.unexpose(host_port));
+    SBX_TRY(network->unexpose(host_port));
     return loop::cancelled_error();
   }
-  call.answer({{"port", host_port}, {"url", "http://127.0.0.1:" + std::to_string(host_port)}});
+  const auto unwanted = [owner = std::weak_ptr(call.sandbox), network, host_port] {
+    if (const auto alive = owner.lock()) (void)network->unexpose(host_port);
+  };
+  call.reply.done({.json = dump_json({{"port", host_port},
+                                      {"url", "http://127.0.0.1:" + std::to_string(host_port)}}),
+                   .delivery = std::make_shared<loop::Delivery>(loop::Delivery::Kind::Forward,
+                                                                nullptr, unwanted)});
   return {};
 }
 
-Status close_forward(const Call& call, net::Network& network, std::uint16_t host_port) {
-  SBX_TRY(network.unexpose(host_port));
+Status close_forward(const Call& call, std::uint16_t host_port) {
+  SBX_TRY(SBX_TRY(call.sandbox->network())->unexpose(host_port));
   call.answer(nullptr);
   return {};
 }
@@ -39,11 +39,22 @@ Status close_forward(const Call& call, net::Network& network, std::uint16_t host
 }  // namespace
 
 Status expose_port(const Call& call, Fields& arguments) {
-  return port_method<open_forward>(call, arguments);
+  const std::uint16_t port = SBX_TRY(read_port(arguments));
+  call.sandbox->submit(call.reply, Turn::Now, call.runtime.workers(),
+                       [call, port] { return open_forward(call, port); });
+  return {};
 }
 
+// A cancel does not stop it, since its caller will not ask a second time.
 Status unexpose_port(const Call& call, Fields& arguments) {
-  return port_method<close_forward>(call, arguments);
+  const std::uint16_t port = SBX_TRY(read_port(arguments));
+  call.sandbox->submit(call.reply, Turn::Now, [call, port](const Hold&) {
+    const Status posted =
+        work_on(call, call.runtime.workers(),
+                [call, port, held = call.sandbox->hold()] { return close_forward(call, port); });
+    if (!posted) call.reply.fail(posted.error());
+  });
+  return {};
 }
 
 }  // namespace sbx::runtime

@@ -51,7 +51,7 @@ void deliver_session(const Call& call, const SessionHandle& handle) {
   call.reply.on_cancel(close);
   handle.session.lock()->warm([call, handle, close](const Status& ready) {
     const auto unwanted = [close, loop = call.runtime.shared_loop()] { loop->post(close); };
-    if (!ready) {
+    if (!ready || call.reply.cancelled()) {
       unwanted();
       return call.reply.fail(call.reply.cancelled() ? loop::cancelled_error() : ready.error());
     }
