@@ -87,6 +87,9 @@ sbx_event* make_event(loop::Event event, std::uint64_t tag, std::shared_ptr<Cont
                                      .size = kept.data.size(),
                                      .skipped = kept.skipped,
                                      .json = kept.json.empty() ? nullptr : kept.json.c_str()};
+  // A forward has no handle: whoever has seen its port is the one to close it.
+  if (kept.delivery && kept.delivery->kind == loop::Delivery::Kind::Forward)
+    kept.delivery->unwanted = nullptr;
   if (kept.outcome) owned->view_outcome(*kept.outcome);
   if (kept.error) {
     owned->failure.error = *kept.error;
@@ -203,7 +206,9 @@ sbx_code sbx_queue_new(sbx_queue** queue, sbx_error** error) {
   });
 }
 
-int sbx_queue_fd(const sbx_queue* queue) { return queue == nullptr ? -1 : queue->queue->fd(); }
+int sbx_queue_fd(const sbx_queue* queue) {
+  return queue == nullptr || queue->inherited() ? -1 : queue->queue->fd();
+}
 
 sbx_code sbx_queue_add(sbx_queue* queue, sbx_op* op, uint64_t tag, sbx_error** error) {
   return guard(error, [&]() -> Status {

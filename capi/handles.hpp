@@ -14,11 +14,18 @@
 
 namespace sbx::capi {
 
-// In a forked child the runtime's threads are gone and its locks may be held, so nothing of it may
-// be touched, or even destroyed.
+// How many forks lie between this process and the one that loaded the library.
+unsigned fork_generation();
+
+// In a forked child the runtime's threads are gone, its descriptors are closed and its locks may be
+// held, so nothing of it may be touched, or even destroyed. A descendant may have its ancestor's
+// pid, and a raw clone() counts no generation, so both are compared.
 struct Origin {
   pid_t pid = ::getpid();
-  [[nodiscard]] bool inherited() const { return pid != ::getpid(); }
+  unsigned generation = fork_generation();
+  [[nodiscard]] bool inherited() const {
+    return generation != fork_generation() || pid != ::getpid();
+  }
 };
 
 // On whose behalf a handle acts, and on what. The runtime is first, so that it goes last.

@@ -20,6 +20,7 @@
  *     or pthread_cancel.
  *   - Handles do not cross fork(). In the child, calls on them that return a code fail with
  *     SBX_UNSUPPORTED, and freeing them does nothing. The child may open a runtime of its own.
+ *     The library's descriptors are closed in the child, and sbx_queue_fd gives -1 there.
  *
  * Errors
  *   - A call returns SBX_OK or a code. On failure the pointers that it would give are NULL.

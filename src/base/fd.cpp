@@ -22,6 +22,7 @@ Result<Fd> own(long fd, std::string_view step, std::string_view subject) {
 }
 
 Result<Fd> open_at(int dir, const std::string& path, int flags, mode_t mode) {
+  const DelayForks delay;
   return own(TEMP_FAILURE_RETRY(::openat(dir, path.c_str(), flags | O_CLOEXEC, mode)), "open",
              path);
 }
@@ -30,26 +31,32 @@ Result<Fd> open_resolving(int dir, const std::string& path, int flags, std::uint
   open_how how{};
   how.flags = static_cast<unsigned>(flags | O_CLOEXEC);
   how.resolve = resolve;
+  const DelayForks delay;
   return own(TEMP_FAILURE_RETRY(::syscall(SYS_openat2, dir, path.c_str(), &how, sizeof how)),
              "open", path);
 }
 
-Result<Fd> duplicate(int fd) { return own(::fcntl(fd, F_DUPFD_CLOEXEC, 3), "dup"); }
+Result<Fd> duplicate(int fd) {
+  return own([&] { return ::fcntl(fd, F_DUPFD_CLOEXEC, 3); }, "dup");
+}
 
 Result<FdPair> make_pipe() {
   std::array<int, 2> ends{};
+  const DelayForks delay;
   SBX_TRY(check(::pipe2(ends.data(), O_CLOEXEC), "pipe"));
   return FdPair{Fd(ends[0]), Fd(ends[1])};
 }
 
 Result<FdPair> make_socket_pair(int type) {
   std::array<int, 2> ends{};
+  const DelayForks delay;
   SBX_TRY(check(::socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()), "socketpair"));
   return FdPair{Fd(ends[0]), Fd(ends[1])};
 }
 
 Result<Fd> make_memory_file(const char* name, std::string_view data) {
-  Fd file = SBX_TRY(own(::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING), "memfd_create"));
+  Fd file = SBX_TRY(
+      own([&] { return ::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING); }, "memfd_create"));
   SBX_TRY(write_all(file.get(), data));
   const int seals = F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL;
   SBX_TRY(check(::fcntl(file.get(), F_ADD_SEALS, seals), "seal", name));

@@ -5,33 +5,42 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <concepts>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "base/forks.hpp"
 #include "base/result.hpp"
 
 namespace sbx {
 
+// A child that the host forks does not keep it: see base/forks.hpp.
 class Fd {
  public:
   Fd() = default;
-  explicit Fd(int fd) : fd_(fd) {}
-  Fd(Fd&& other) noexcept : fd_(other.release()) {}
+  explicit Fd(int fd) : fd_(fd) { mark_descriptor(fd); }
+  Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
   Fd& operator=(Fd&& other) noexcept {
-    reset(other.release());
+    const int taken = std::exchange(other.fd_, -1);
+    reset();
+    fd_ = taken;
     return *this;
   }
   ~Fd() { reset(); }
 
   explicit operator bool() const { return fd_ >= 0; }
   [[nodiscard]] int get() const { return fd_; }
-  int release() { return std::exchange(fd_, -1); }
+  int release() {
+    unmark_descriptor(fd_);
+    return std::exchange(fd_, -1);
+  }
   // Keeps errno, so that clean-up cannot hide the failure that caused it.
-  void reset(int fd = -1) {
+  void reset() {
+    if (fd_ < 0) return;
     const int saved = errno;
-    if (fd_ >= 0) ::close(fd_);
-    fd_ = fd;
+    const DelayForks delay;
+    ::close(release());
     errno = saved;
   }
 
@@ -44,8 +53,16 @@ struct FdPair {
   Fd second;  // a pipe's writing end
 };
 
-// Every descriptor made here is close-on-exec.
+// Takes what a system call has returned. In the host, make that call under a DelayForks.
 Result<Fd> own(long fd, std::string_view step, std::string_view subject = {});
+// The same, for the call that `make` is to do.
+template <std::invocable Make>
+Result<Fd> own(Make make, std::string_view step, std::string_view subject = {}) {
+  const DelayForks delay;
+  return own(make(), step, subject);
+}
+
+// Every descriptor made here is close-on-exec.
 Result<Fd> open_at(int dir, const std::string& path, int flags, mode_t mode = 0);
 // openat2, with RESOLVE_* flags.
 Result<Fd> open_resolving(int dir, const std::string& path, int flags, std::uint64_t resolve);

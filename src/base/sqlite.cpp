@@ -2,8 +2,13 @@
 
 #include <sqlite3.h>
 #include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <shared_mutex>
 
 #include "base/clock.hpp"
+#include "base/sqlite_forks.hpp"
 
 namespace sbx {
 namespace {
@@ -34,7 +39,27 @@ Error sqlite_error(sqlite3* connection) {
   return error.within(file != nullptr ? file : "database");
 }
 
+// SQLite's busy handler. The host may fork while it sleeps.
+int wait_for_database_lock(void* /*unused*/, int tries) {
+  constexpr int kLongestSleep = 32;  // milliseconds
+  if (tries > kLockPatienceSeconds * 1000 / kLongestSleep) return 0;
+  sqlite_fork_lock().unlock_shared();
+  ::usleep(1000 * std::min(1 << std::min(tries, 8), kLongestSleep));
+  sqlite_fork_lock().lock_shared();
+  return 1;
+}
+
+// The connection is to be closed even if it failed to open.
+int open_connection_to(const std::string& path, sqlite3*& connection) {
+  const std::shared_lock no_fork(sqlite_fork_lock());
+  const int opened = sqlite3_open_v2(path.c_str(), &connection,
+                                     SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
+  if (opened == SQLITE_OK) remember_connection(connection);
+  return opened;
+}
+
 Status run_script(sqlite3* connection, const char* script) {
+  const std::shared_lock no_fork(sqlite_fork_lock());
   if (sqlite3_exec(connection, script, nullptr, nullptr, nullptr) == SQLITE_OK) return {};
   return sqlite_error(connection);
 }
@@ -62,11 +87,13 @@ int bind_value(sqlite3_stmt* statement, int index, const SqlValue& bound) {
 }  // namespace
 
 void Rows::Reset::operator()(sqlite3_stmt* statement) const {
+  const std::shared_lock no_fork(sqlite_fork_lock());
   sqlite3_reset(statement);
   sqlite3_clear_bindings(statement);
 }
 
 Result<bool> Rows::next() {
+  const std::shared_lock no_fork(sqlite_fork_lock());
   const int outcome = sqlite3_step(statement_.get());
   if (outcome == SQLITE_ROW || outcome == SQLITE_DONE) return outcome == SQLITE_ROW;
   return sqlite_error(sqlite3_db_handle(statement_.get()));
@@ -89,6 +116,7 @@ std::string_view Rows::text(int column) const {
 }
 
 void Transaction::Rollback::operator()(sqlite3* connection) const {
+  const std::shared_lock no_fork(sqlite_fork_lock());
   sqlite3_exec(connection, "ROLLBACK", nullptr, nullptr, nullptr);
 }
 
@@ -98,21 +126,33 @@ Status Transaction::commit() {
   return {};
 }
 
-void Database::Close::operator()(sqlite3* connection) const { sqlite3_close_v2(connection); }
-void Database::Close::operator()(sqlite3_stmt* statement) const { sqlite3_finalize(statement); }
+void Database::Close::operator()(sqlite3* connection) const {
+  const std::shared_lock no_fork(sqlite_fork_lock());
+  forget_connection(connection);
+  sqlite3_close_v2(connection);
+}
+
+void Database::Close::operator()(sqlite3_stmt* statement) const {
+  const std::shared_lock no_fork(sqlite_fork_lock());
+  sqlite3_finalize(statement);
+}
 
 Result<Database> Database::open(const std::string& path, int version, const char* schema) {
+  if (!sqlite_is_usable()) {
+    return Error{Code::Unsupported,
+                 "open " + path +
+                     ": this process was forked while its parent was stuck in SQLite: fork again"};
+  }
   // Not by open and close: closing any descriptor of a file drops the process's locks on it.
   if (::mknod(path.c_str(), S_IFREG | 0600, 0) < 0 && errno != EEXIST) {
     return system_error("create", path);
   }
   Database db;
   sqlite3* connection = nullptr;
-  const int opened = sqlite3_open_v2(path.c_str(), &connection,
-                                     SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
+  const int opened = open_connection_to(path, connection);
   db.connection_.reset(connection);
   if (opened != SQLITE_OK) return sqlite_error(connection).within("open " + path);
-  sqlite3_busy_timeout(connection, kLockPatienceSeconds * 1000);
+  sqlite3_busy_handler(connection, wait_for_database_lock, nullptr);
 
   const std::int64_t found = SBX_TRY(db.stored_version());
   if (found > version) {
@@ -155,11 +195,13 @@ Status Database::use_write_ahead_log() {
 Result<Rows> Database::query(std::string_view sql, std::initializer_list<SqlValue> values) {
   auto kept = statements_.find(sql);
   if (kept == statements_.end()) {
+    std::shared_lock no_fork(sqlite_fork_lock());
     sqlite3_stmt* compiled = nullptr;
     if (sqlite3_prepare_v3(connection_.get(), sql.data(), static_cast<int>(sql.size()),
                            SQLITE_PREPARE_PERSISTENT, &compiled, nullptr) != SQLITE_OK) {
       return sqlite_error(connection_.get());
     }
+    no_fork.unlock();
     kept = statements_.emplace(sql, std::unique_ptr<sqlite3_stmt, Close>(compiled)).first;
   }
   Rows rows;

@@ -16,6 +16,7 @@ constexpr int kMostKeystrokes = 4;
 
 // Only a poll of the command's side counts an end-of-file character as input.
 bool has_read_all(int master) {
+  const DelayForks delay;
   const Fd side(::ioctl(master, TIOCGPTPEER, O_RDONLY | O_NOCTTY | O_NONBLOCK | O_CLOEXEC));
   return side && !wait_readable(side.get(), 0);
 }

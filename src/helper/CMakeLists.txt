@@ -1,7 +1,7 @@
 # Static, so that it runs in any root and has few pages to copy when it forks. It is built from the
 # few sources that it needs, and so links none of the library's dependencies.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-foreach(source IN ITEMS base/fd base/processes base/result base/text wire/channel
+foreach(source IN ITEMS base/fd base/forks base/processes base/result base/text wire/channel
                         isolation/cgroups isolation/lockdown isolation/mount_calls
                         isolation/mounts isolation/overlay)
   list(APPEND sources ../${source}.cpp)

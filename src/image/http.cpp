@@ -1,11 +1,14 @@
 #include "image/http.hpp"
 
 #include <curl/curl.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
 #include "base/clock.hpp"
+#include "base/forks.hpp"
 #include "base/text.hpp"
 #include "image/library.hpp"
 
@@ -51,8 +54,23 @@ struct Libcurl : Library {
 };
 
 const Libcurl& libcurl() {
+  const DelayForks delay;
   static const Libcurl table;
   return table;
+}
+
+// libcurl's connections are the library's too, which a child of the host must not keep open.
+curl_socket_t open_connection(void* /*unused*/, curlsocktype /*purpose*/, curl_sockaddr* to) {
+  const DelayForks delay;
+  const int fd = ::socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+  mark_descriptor(fd);
+  return fd;
+}
+
+int close_connection(void* /*unused*/, curl_socket_t fd) {
+  const DelayForks delay;
+  unmark_descriptor(fd);
+  return ::close(fd);
 }
 
 class CurlList {
@@ -271,6 +289,8 @@ Result<Response> Http::transfer(Request& request, const Address& address, bool s
   set(CURLOPT_HTTPHEADER, headers.get());
   set(CURLOPT_USERAGENT, "statesandbox");
   set(CURLOPT_NOSIGNAL, 1L);
+  set(CURLOPT_OPENSOCKETFUNCTION, &open_connection);
+  set(CURLOPT_CLOSESOCKETFUNCTION, &close_connection);
   set(CURLOPT_BUFFERSIZE, 256L << 10);
   set(CURLOPT_ERRORBUFFER, detail.data());
   curl_blob roots{roots_.data(), roots_.size(), CURL_BLOB_NOCOPY};

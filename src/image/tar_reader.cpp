@@ -47,6 +47,7 @@ struct Libarchive : Library {
 };
 
 const Libarchive& libarchive() {
+  const DelayForks delay;
   static const Libarchive table;
   return table;
 }

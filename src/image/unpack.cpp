@@ -193,7 +193,9 @@ class Unpacker {
   }
 
   [[nodiscard]] Result<Fd> open_here(const std::string& name, int flags) const {
-    return own(::openat(here_.get(), name.c_str(), flags | O_NOFOLLOW | O_CLOEXEC, 0600), "open");
+    return own(
+        [&] { return ::openat(here_.get(), name.c_str(), flags | O_NOFOLLOW | O_CLOEXEC, 0600); },
+        "open");
   }
 
   // ---- Whiteouts, which delete only what the layers below hold.
@@ -266,9 +268,12 @@ class Unpacker {
       SBX_TRY(replacing(name, [&] { return ::mkfifoat(here_.get(), name.c_str(), 0600); }));
       return set_new_metadata(SBX_TRY(open_here(name, O_NONBLOCK)).get(), entry);
     }
-    const Fd file(SBX_TRY(replacing(name, [&] {
-      return ::openat(here_.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    })));
+    Fd file;
+    SBX_TRY(replacing(name, [&] {
+      const DelayForks delay;
+      file = Fd(::openat(here_.get(), name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+      return file.get();
+    }));
     std::uint64_t end = 0;
     SBX_TRY(tar_.read([&](std::string_view data, std::uint64_t offset) -> Status {
       if (offset > entry.size || data.size() > entry.size - offset) {

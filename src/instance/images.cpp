@@ -35,7 +35,7 @@ Result<std::string> run_credential_helper(const std::vector<std::string>& argv,
   std::vector<std::string> env;
   for (char** each = environ; each != nullptr && *each != nullptr; ++each) env.emplace_back(*each);
   const Fd from = SBX_TRY(make_memory_file("input", input));
-  const Fd to = SBX_TRY(own(::memfd_create("output", MFD_CLOEXEC), "memfd_create"));
+  const Fd to = SBX_TRY(own([&] { return ::memfd_create("output", MFD_CLOEXEC); }, "memfd_create"));
   const Fd process = SBX_TRY(link::spawn_program(SBX_TRY(find_on_path(argv[0])), argv,
                                                  std::move(env), {from.get(), to.get(), -1}));
   const double deadline = monotonic_now() + kHelperPatience;

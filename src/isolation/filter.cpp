@@ -53,7 +53,8 @@ class Rules {
   }
 
   Result<std::string> program() {
-    const Fd file = SBX_TRY(own(::memfd_create("filter", MFD_CLOEXEC), "memfd_create"));
+    const Fd file =
+        SBX_TRY(own([&] { return ::memfd_create("filter", MFD_CLOEXEC); }, "memfd_create"));
     if (failure_ == 0) failure_ = ::seccomp_export_bpf(context_.get(), file.get());
     if (failure_ != 0) return system_error("seccomp", "filter cannot be compiled", -failure_);
     SBX_TRY(check(::lseek(file.get(), 0, SEEK_SET), "seek"));

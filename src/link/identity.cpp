@@ -48,6 +48,7 @@ unsigned first_subordinate_id(const char* file, uid_t uid) {
   passwd entry{};
   passwd* found = nullptr;
   std::array<char, 4096> strings{};
+  const DelayForks delay;  // the name service takes locks
   ::getpwuid_r(uid, &entry, strings.data(), strings.size(), &found);
   for (const std::string_view line : split(*text, '\n')) {
     const auto fields = split(trim(line), ':');

@@ -105,7 +105,8 @@ Result<wire::Answer<typename Request::Reply>> Launcher::exchange(
 Result<wire::Hello::Reply> Launcher::connect(const std::vector<std::string>& wrapper) {
   disconnect();
   FdPair sockets = SBX_TRY(make_socket_pair(SOCK_SEQPACKET));
-  const Fd host = SBX_TRY(own(::syscall(SYS_pidfd_open, ::getpid(), 0), "pidfd_open"));
+  const Fd host =
+      SBX_TRY(own([&] { return ::syscall(SYS_pidfd_open, ::getpid(), 0); }, "pidfd_open"));
   const bool embedded = options_.helper_path.empty();
   const Fd image =
       embedded ? SBX_TRY(make_memory_file("statesandbox-helper", embedded::helper())) : Fd();

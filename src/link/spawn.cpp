@@ -19,8 +19,8 @@ Result<Fd> spawn_program(const std::string& path, std::vector<std::string> argv,
   std::vector<Fd> copies;
   copies.reserve(fds.size());
   for (const int fd : fds) {
-    copies.push_back(
-        SBX_TRY(own(::fcntl(fd < 0 ? null.get() : fd, F_DUPFD_CLOEXEC, count), "dup")));
+    copies.push_back(SBX_TRY(
+        own([&] { return ::fcntl(fd < 0 ? null.get() : fd, F_DUPFD_CLOEXEC, count); }, "dup")));
   }
 
   posix_spawn_file_actions_t actions;
@@ -46,7 +46,7 @@ Result<Fd> spawn_program(const std::string& path, std::vector<std::string> argv,
   if (failure != 0) return system_error("exec", path, failure);
 
   copies.clear();
-  auto pidfd = own(::syscall(SYS_pidfd_open, pid, 0), "pidfd_open");
+  auto pidfd = own([&] { return ::syscall(SYS_pidfd_open, pid, 0); }, "pidfd_open");
   if (!pidfd && pidfd.error().number != ESRCH) {
     ::kill(pid, SIGKILL);
     ::waitpid(pid, nullptr, 0);

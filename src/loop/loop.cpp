@@ -39,6 +39,18 @@ Status reserve_descriptors() {
   return {};
 }
 
+// What libuv opens for a loop. It has no call that lists them.
+std::array<int, 4> descriptors_of(const uv_loop_t& loop) {
+  return {loop.backend_fd, loop.async_io_watcher.fd, loop.signal_pipefd[0], loop.signal_pipefd[1]};
+}
+
+int open_loop(uv_loop_t& loop) {
+  const DelayForks delay;
+  const int status = ::uv_loop_init(&loop);
+  if (status == 0) std::ranges::for_each(descriptors_of(loop), mark_descriptor);
+  return status;
+}
+
 timespec to_timespec(double seconds) {
   const double whole = std::floor(seconds);
   return {static_cast<time_t>(whole), static_cast<long>((seconds - whole) * 1e9)};
@@ -92,13 +104,14 @@ Result<std::unique_ptr<Loop>> Loop::start() {
   if (const Status reserved = reserve_descriptors(); !reserved)
     return system_error(kStep, {}, reserved.error().number);
   std::unique_ptr<Loop> self(new Loop());
-  self->bell_ = SBX_TRY(own(::epoll_create1(EPOLL_CLOEXEC), kStep));
-  self->alarm_ = SBX_TRY(own(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), kStep));
+  self->bell_ = SBX_TRY(own([&] { return ::epoll_create1(EPOLL_CLOEXEC); }, kStep));
+  self->alarm_ =
+      SBX_TRY(own([&] { return ::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC); }, kStep));
   epoll_event expiry{EPOLLIN | EPOLLET, {}};
   SBX_TRY(check(::epoll_ctl(self->bell_.get(), EPOLL_CTL_ADD, self->alarm_.get(), &expiry), kStep));
 
   uv_loop_t* loop = self->loop_.get();
-  if (const int status = ::uv_loop_init(loop); status < 0) return system_error(kStep, {}, -status);
+  if (const int status = open_loop(*loop); status < 0) return system_error(kStep, {}, -status);
   loop->data = self.get();
   ::uv_async_init(loop, self->wake_.get(), nullptr);
   const Status listening = self->listen(EPOLL_CTL_ADD, EPOLLIN);
@@ -239,6 +252,8 @@ bool Loop::close_if_drained() {
 void Loop::close() {
   ::uv_close(reinterpret_cast<uv_handle_t*>(wake_.get()), nullptr);
   ::uv_run(loop_.get(), UV_RUN_NOWAIT);  // finishes closing handles
+  const DelayForks delay;
+  std::ranges::for_each(descriptors_of(*loop_), unmark_descriptor);
   ::uv_loop_close(loop_.get());
   // Handles keep this object long after it has stopped.
   bell_.reset();

@@ -29,7 +29,10 @@ Result<std::unique_ptr<PacedSocket>> PacedSocket::accepting(loop::Loop& loop, Pa
                                                             Fd listener,
                                                             std::function<void(Fd)> accepted) {
   return open(loop, pace, std::move(listener), [accepted = std::move(accepted)](int fd) {
-    Fd client(::accept4(fd, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    Fd client = [fd] {
+      const DelayForks delay;
+      return Fd(::accept4(fd, nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    }();
     if (!client) return false;
     accepted(std::move(client));
     return true;

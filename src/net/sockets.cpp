@@ -14,7 +14,8 @@ void set_option(int fd, int level, int option, int value) {
 
 Result<Fd> host_socket(int domain, int type, int protocol,
                        const std::optional<sockaddr_storage>& bind_to) {
-  Fd fd = SBX_TRY(own(::socket(domain, type | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol), "socket"));
+  Fd fd = SBX_TRY(own(
+      [&] { return ::socket(domain, type | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol); }, "socket"));
   if (!bind_to) return fd;
   if (type == SOCK_STREAM) set_option(fd.get(), SOL_SOCKET, SO_REUSEADDR, 1);
   const auto* address = reinterpret_cast<const sockaddr*>(&*bind_to);

@@ -61,8 +61,7 @@ Result<Fd> Model::open_entry(int dir, const std::string& name, int flags) const 
 Result<Fd> Model::open_file(int dir, const std::string& name) const {
   // It may have become a FIFO, whose open would wait.
   constexpr int kFlags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
-  const int fd = ::openat(dir, name.c_str(), kFlags | O_NOATIME | O_NOFOLLOW | O_CLOEXEC);
-  if (fd >= 0) return Fd(fd);
+  if (auto file = open_at(dir, name, kFlags | O_NOATIME | O_NOFOLLOW)) return file;
   return open_entry(dir, name, kFlags);
 }
 

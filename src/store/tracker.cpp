@@ -28,6 +28,7 @@ struct InotifyShare {
 };
 
 InotifyShare& inotify_share() {
+  const DelayForks delay;
   static InotifyShare share;
   return share;
 }
@@ -39,6 +40,7 @@ std::unique_ptr<Tracker> Tracker::open(std::uint64_t nodes) {
   if (share.instances >= share.most_instances || share.watches + nodes > share.most_watches) {
     return nullptr;
   }
+  const DelayForks delay;
   Fd inotify(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
   if (!inotify) return nullptr;
   auto tracker = std::make_unique<Tracker>(std::move(inotify));

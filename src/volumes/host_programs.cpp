@@ -22,7 +22,8 @@ std::string find_program(std::string_view directories, const std::string& name) 
 Result<std::string> output_of_program(const std::vector<std::string>& argv,
                                       std::vector<std::string> more_env) {
   for (char** entry = environ; *entry != nullptr; ++entry) more_env.emplace_back(*entry);
-  const Fd output = SBX_TRY(own(::memfd_create("output", MFD_CLOEXEC), "memfd_create"));
+  const Fd output =
+      SBX_TRY(own([&] { return ::memfd_create("output", MFD_CLOEXEC); }, "memfd_create"));
   const Fd process =
       SBX_TRY(link::spawn_program(argv[0], argv, std::move(more_env), {-1, output.get(), -1}));
   link::reap_program(process.get(), 20);

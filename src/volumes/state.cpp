@@ -17,8 +17,6 @@ Result<std::string> default_state_path() {
   return invalid("no state directory: set STATESANDBOX_HOME or HOME");
 }
 
-// The lock belongs to the open file, so a child that the host forked holds it too, and the
-// directory then waits for a later sweep.
 bool lock_now(int fd) { return ::flock(fd, LOCK_EX | LOCK_NB) == 0; }
 
 }  // namespace

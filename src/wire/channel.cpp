@@ -99,6 +99,7 @@ Result<Received> receive(int socket, Sender sender) {
   message.msg_iovlen = 1;
   message.msg_control = control.bytes.data();
   message.msg_controllen = control.bytes.size();
+  const DelayForks delay;  // the host receives only what has come already
   const ssize_t size = TEMP_FAILURE_RETRY(::recvmsg(socket, &message, MSG_CMSG_CLOEXEC));
   if (size < 0 && errno != ECONNRESET) return system_error("receive");
   std::vector<Fd> fds = size < 0 ? std::vector<Fd>() : descriptors_of(message);
