@@ -50,10 +50,9 @@ std::uint32_t Cgroup::memory_kills() const {
   return controls("memory") ? static_cast<std::uint32_t>(counter("memory.events", "oom_kill ")) : 0;
 }
 
-Result<std::uint64_t> Cgroup::cpu_ticks() const {
+Result<std::uint64_t> Cgroup::cpu_micros() const {
   const std::string report = SBX_TRY(read_file(AT_FDCWD, path_ + "/cpu.stat"));
-  const auto micros_per_tick = static_cast<std::uint64_t>(1'000'000 / ::sysconf(_SC_CLK_TCK));
-  return number_after(report, "usage_usec ") / micros_per_tick;
+  return number_after(report, "usage_usec ");
 }
 
 Status Cgroup::set_frozen(bool frozen) const {

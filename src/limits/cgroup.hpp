@@ -21,7 +21,7 @@ class Cgroup {
   // How many of its processes the kernel has killed for memory.
   [[nodiscard]] std::uint32_t memory_kills() const;
   // The processor time that its processes have ever used.
-  [[nodiscard]] Result<std::uint64_t> cpu_ticks() const;
+  [[nodiscard]] Result<std::uint64_t> cpu_micros() const;
   // Freezing waits until it has taken effect.
   [[nodiscard]] Status set_frozen(bool frozen) const;
   void remove() const;

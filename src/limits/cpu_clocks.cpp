@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <set>
 #include <string>
 
 #include "base/fd.hpp"
@@ -27,6 +28,7 @@ Result<pid_t> pid_of(int pidfd) {
 
 Result<CpuClocks> CpuClocks::beneath(pid_t top) {
   CpuClocks found;
+  std::set<pid_t> seen;
   std::size_t room = kMostThreads;
   for (std::vector<pid_t> parents{top}; !parents.empty();) {
     const Fd tasks = SBX_TRY(open_at(AT_FDCWD, "/proc/" + std::to_string(parents.back()) + "/task",
@@ -38,7 +40,9 @@ Result<CpuClocks> CpuClocks::beneath(pid_t top) {
       const std::string children = SBX_TRY(read_file(tasks.get(), thread.name + "/children"));
       for (const std::string_view child : split(children, ' ')) {
         const pid_t pid = parse_integer<pid_t>(child).value_or(0);
-        if (pid <= 0 || ::clock_getcpuclockid(pid, &found.clocks_.emplace_back()) != 0)
+        // As threads end, their children move, and one may be listed twice in place of another.
+        if (pid <= 0 || !seen.insert(pid).second ||
+            ::clock_getcpuclockid(pid, &found.clocks_.emplace_back()) != 0)
           return restless();
         parents.push_back(pid);
       }

@@ -10,6 +10,7 @@ namespace sbx::limits {
 namespace {
 
 constexpr std::uint64_t kInodeFloor = 4096;
+constexpr double kCheapSurvey = 0.02;  // seconds
 
 std::uint64_t fall(std::uint64_t before, std::uint64_t now) {
   return before - std::min(before, now);
@@ -39,6 +40,12 @@ bool DiskGuard::may_be_full() const {
         fall(each.free.bytes, now.bytes) + fall(each.free.inodes, now.inodes) * kLeastFileCost;
     return lost > 0 && (is_short(now) || (limit_ && used_ + lost >= *limit_ / 8 * 7));
   });
+}
+
+bool DiskGuard::may_be_stale() const {
+  const std::lock_guard lock(measured_mutex_);
+  return changed_ || admitted_ != 0 || cost_ < kCheapSurvey ||
+         monotonic_now() > measured_at_ + (10 * cost_);
 }
 
 Status DiskGuard::admit_write(std::uint64_t bytes) {

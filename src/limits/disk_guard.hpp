@@ -36,6 +36,9 @@ class DiskGuard {
   [[nodiscard]] bool full() const { return full_; }
   // Cheap, and errs towards yes: it blames the sandbox for all that its file systems have lost.
   [[nodiscard]] bool may_be_full() const;
+  // Whether a survey could find more room. Where the library has seen no change, it says so only
+  // now and then, so that refusals stay cheap.
+  [[nodiscard]] bool may_be_stale() const;
   // What it admits counts as used until the next survey.
   [[nodiscard]] Status admit_write(std::uint64_t bytes);
   [[nodiscard]] std::uint64_t used() const { return used_; }

@@ -26,6 +26,9 @@ void Limiter::stop() {
   first_sample_.stop();
   disk_.stop();
   keep_sampler(nullptr);
+  // They hold what holds this, and the sandbox's end answers their callers.
+  surveyed_for_.clear();
+  next_surveyed_for_.clear();
 }
 
 // With room for the keeper and the command that end a flood.
@@ -54,7 +57,7 @@ bool Limiter::recount(loop::Task done) {
 
 Status Limiter::admit_write(std::uint64_t bytes) {
   if (disk_.admit_write(bytes)) return {};
-  if (watching_) (void)survey();
+  if (watching_ && disk_.may_be_stale()) (void)survey();
   return disk_.admit_write(bytes);
 }
 
@@ -106,10 +109,22 @@ void Limiter::judge(std::uint64_t begun, loop::Ending ending,
   survey_then(conclude);
 }
 
+// One at a time, however many commands ask, so that one sandbox cannot take the whole crew.
 void Limiter::survey_then(loop::Task done) {
-  parts_.watcher.crew().post([self = shared_from_this(), done = std::move(done)]() mutable {
+  next_surveyed_for_.push_back(std::move(done));
+  if (surveyed_for_.empty()) survey_for_waiters();
+}
+
+void Limiter::survey_for_waiters() {
+  surveyed_for_ = std::exchange(next_surveyed_for_, {});
+  if (surveyed_for_.empty()) return;
+  parts_.watcher.crew().post([self = shared_from_this()] {
     loop::contain([&] { (void)self->survey(); });
-    self->parts_.loop.post(std::exchange(done, nullptr));
+    self->parts_.loop.post([self] {
+      const auto served = std::exchange(self->surveyed_for_, {});
+      if (self->watching_) self->survey_for_waiters();
+      for (const loop::Task& done : served) loop::contain(done);
+    });
   });
 }
 

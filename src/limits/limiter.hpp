@@ -66,6 +66,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   void notice_work();
   // On the crew, and then `done` on the loop. It ends nobody.
   void survey_then(loop::Task done);
+  void survey_for_waiters();
   Status survey(const std::function<bool(const Shares&)>& punish = {});
 
   // looks.cpp: on the watcher's thread, which serves every sandbox, and so waits for none.
@@ -100,7 +101,10 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   std::atomic<bool> surveying_ = false;
   std::uint32_t overflows_told_ = 0;  // on the loop
   loop::Timer first_sample_;          // on the loop, and only while it is watching
-  double unsurveyed_since_ = 0;       // of whoever set `surveying_`
+  // On the loop: those who wait for the survey that is under way, and for the one after it.
+  std::vector<loop::Task> surveyed_for_;
+  std::vector<loop::Task> next_surveyed_for_;
+  double unsurveyed_since_ = 0;  // of whoever set `surveying_`
   std::mutex sampler_mutex_;
   std::shared_ptr<ProcessSampler> sampler_;  // only while it is awake, since it holds descriptors
 
@@ -108,8 +112,10 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   MemoryMeter memory_;
   std::uint64_t memory_room_ = UINT64_MAX;
   std::size_t processes_ = 0;
-  int quiet_looks_ = 0;  // in a row
-  bool asleep_ = false;
+  int quiet_looks_ = 0;      // in a row
+  double asleep_until_ = 0;  // when it is looked at even so
+  bool memory_certain_ = true;
+  std::uint64_t cgroup_micros_ = 0;
   pid_t daemon_pid_ = 0;
   std::optional<CpuClocks> clocks_;
   Shares ticks_;

@@ -19,6 +19,10 @@ constexpr double kShortestInterval = 0.002;
 constexpr double kSleepInterval = 2;
 constexpr double kSleepGrid = 0.5;
 constexpr int kQuietLooksBeforeSleep = 3;
+// The kernel can grow a sleeper by itself, as it makes huge pages, by about this many bytes a
+// second.
+constexpr double kSleepersGrowth = 2e6;
+constexpr double kShortestSleep = 30;
 // However little room it has, the machine may take this much before it is looked at.
 constexpr std::uint64_t kLeastRespite = 16 << 20;
 // How long a sandbox may run on while the host has no descriptors to watch it with.
@@ -48,8 +52,8 @@ Respite Limiter::respite(double seconds) const {
 
 bool Limiter::still_asleep() const {
   if (!parts_.cgroup.controls("memory")) return clocks_ && !clocks_->moved();
-  const auto ticks = parts_.cgroup.cpu_ticks();
-  return ticks && ticks_ == Shares{{0, *ticks}};
+  const auto micros = parts_.cgroup.cpu_micros();
+  return micros && *micros == cgroup_micros_;
 }
 
 void Limiter::take_turn() {
@@ -61,7 +65,7 @@ void Limiter::take_turn() {
     self.looking_ = false;
     if (next) self.schedule(*next);
   };
-  if (asleep_ && busy_ && !begun_ && still_asleep()) {
+  if (monotonic_now() < asleep_until_ && busy_ && !begun_ && still_asleep()) {
     return carry_out(*this, [this] {
       return respite(std::min(sleep_interval(), survey_if_due().value_or(kSleepInterval)));
     });
@@ -74,7 +78,7 @@ void Limiter::take_turn() {
 std::optional<Respite> Limiter::look() {
   const bool begun = begun_.exchange(false);
   const bool busy = busy_;
-  const bool woke = std::exchange(asleep_, false);
+  asleep_until_ = 0;
   const bool drowsy = busy && !begun && quiet_looks_ >= kQuietLooksBeforeSleep;
   // Before the sample, so that the clocks vouch for all of it.
   clocks_.reset();
@@ -82,7 +86,7 @@ std::optional<Respite> Limiter::look() {
   // Once more after the last command too, for the shared memory that it left.
   const std::optional<bool> ran = busy || begun ? sample_processes() : false;
   const bool active = ran ? *ran : tolerate_failed_sample(unsampled_since_);
-  if (active || (woke && disk_.may_be_full())) disk_.note_change();
+  if (active || (busy && disk_.may_be_full())) disk_.note_change();
   const auto survey_in = survey_if_due();
   quiet_looks_ = active || begun ? 0 : std::min(quiet_looks_ + 1, kQuietLooksBeforeSleep);
 
@@ -93,9 +97,9 @@ std::optional<Respite> Limiter::look() {
   }
   // The daemon has no clock among them, since it runs whenever the sandbox is looked at.
   const bool complete = !clocks_ || clocks_->size() + 1 == processes_;
-  asleep_ = quiet_looks_ == kQuietLooksBeforeSleep && drowsy && ran == false && complete &&
-            still_asleep();
-  if (asleep_) {
+  if (drowsy && ran && !active && memory_certain_ && complete && still_asleep()) {
+    asleep_until_ = monotonic_now() +
+                    std::max(kShortestSleep, static_cast<double>(memory_room_) / kSleepersGrowth);
     keep_sampler(nullptr);
     return respite(std::min(sleep_interval(), survey_in.value_or(kSleepInterval)));
   }
@@ -136,7 +140,11 @@ void Limiter::keep_sampler(std::shared_ptr<ProcessSampler> sampler) {
 Result<Shares> Limiter::inspect_processes() {
   // To read a process's /proc files is to hold its memory. If the kernel kills it just then, the
   // cgroup stays full, and a second process is killed.
-  if (parts_.cgroup.controls("memory")) return Shares{{0, SBX_TRY(parts_.cgroup.cpu_ticks())}};
+  if (parts_.cgroup.controls("memory")) {
+    cgroup_micros_ = SBX_TRY(parts_.cgroup.cpu_micros());
+    return Shares{
+        {0, cgroup_micros_ * static_cast<std::uint64_t>(::sysconf(_SC_CLK_TCK)) / 1'000'000}};
+  }
   std::unique_lock lock(sampler_mutex_);
   auto sampler = sampler_;
   lock.unlock();
@@ -151,6 +159,7 @@ Result<Shares> Limiter::inspect_processes() {
   keep_sampler(admit_descriptors(Demand::Cache, "a sampler") ? sampler : nullptr);
   SBX_TRY(sampler->refresh());
   processes_ = sampler->processes();
+  memory_certain_ = !limits_.memory;
   if (limits_.memory && !killing_) {
     SBX_TRY(parts_.as_owner([&] {
       check_memory(*sampler);
@@ -194,10 +203,10 @@ void Limiter::check_memory(const ProcessSampler& sampler) {
   const bool tried_dropping = std::exchange(dropped_segments_, false);
   ProcessSampler::Memory memory = memory_.measure(sampler, *limits_.memory);
   memory_room_ = *limits_.memory - std::min(memory.total, *limits_.memory);
+  memory_certain_ = memory.total <= *limits_.memory && memory_.certain();
   if (memory.total <= *limits_.memory) return;
   // SysV segments outlive their creators. If dropping those is enough, nobody need die.
   dropped_segments_ = !tried_dropping && memory.total - memory.shares[0] <= *limits_.memory;
-  quiet_looks_ = 0;
   killing_ = true;
   parts_.loop.post(
       [self = shared_from_this(), shares = dropped_segments_ ? Shares() : memory.shares] {

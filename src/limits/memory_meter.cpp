@@ -5,9 +5,11 @@
 namespace sbx::limits {
 namespace {
 
-// The kernel can copy shared pages with no fault, to make huge ones. So an exact total is taken
-// anew after this many times as long as it took.
-constexpr double kExactLasts = 100;
+// A fault is guessed to have cost a page, but may have cost a huge one. So after any, an exact
+// total lasts only a few times as long as it took.
+constexpr double kCostsAfterFaults = 4;
+// Seconds, without any. The kernel too copies shared pages, slowly, to make huge ones.
+constexpr double kLongestExact = 25;
 
 std::uint64_t total_gain(const Shares& now, const Shares& before) {
   std::uint64_t total = 0;
@@ -19,18 +21,23 @@ std::uint64_t total_gain(const Shares& now, const Shares& before) {
 
 ProcessSampler::Memory MemoryMeter::measure(const ProcessSampler& sampler, std::uint64_t limit) {
   ProcessSampler::Memory quick = sampler.memory(false);
+  certain_ = true;
   if (quick.total <= limit) return quick;
   // A write to a shared page copies it, which shows only as a fault.
   Shares faulted = sampler.bytes_faulted();
   const double started = monotonic_now();
-  if (exact_ && started < exact_->expires) {
-    quick.total = exact_->total + total_gain(quick.parts, exact_->parts) +
-                  total_gain(faulted, exact_->faulted);
-    if (quick.total <= limit) return quick;
+  if (exact_) {
+    const std::uint64_t copied = total_gain(faulted, exact_->faulted);
+    const double lasts = copied == 0 ? kLongestExact : exact_->cost * kCostsAfterFaults;
+    quick.total = exact_->total + total_gain(quick.parts, exact_->parts) + copied;
+    if (started < exact_->taken + lasts && quick.total <= limit) {
+      certain_ = copied == 0;
+      return quick;
+    }
   }
   ProcessSampler::Memory memory = sampler.memory(true);
-  exact_ = {memory.total, std::move(quick.parts), std::move(faulted),
-            started + ((monotonic_now() - started) * kExactLasts)};
+  const double now = monotonic_now();
+  exact_ = {memory.total, std::move(quick.parts), std::move(faulted), now, now - started};
   return memory;
 }
 

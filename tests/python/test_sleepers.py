@@ -14,12 +14,16 @@ WAKERS = {
     "a child": "read; python3 -c 'import time; kept = b\"x\" * (300 << 20); time.sleep(60)'; exit",
 }
 SHARERS = """
-import os, time
+import mmap, os, sys, time
 kept = bytearray(b"x" * (48 << 20))
 gate, opener = os.pipe()
 for _ in range(4):
     if os.fork() == 0:
         os.read(gate, 1)
+        if sys.argv[1] == "replaced by huge ones":
+            del kept
+            kept = mmap.mmap(-1, 48 << 20, mmap.MAP_PRIVATE)
+            kept.madvise(mmap.MADV_HUGEPAGE)
         for at in range(0, len(kept), 4096):
             kept[at] = 0
         time.sleep(60)
@@ -71,8 +75,9 @@ def test_a_sleeper_that_wakes_is_held_to_its_disk(rt, falls_asleep):
     assert process.wait().reason == "disk_full"
 
 
-def test_shared_pages_count_once_until_they_are_written(rt, falls_asleep):
-    process = rt.sandbox(memory="128M").spawn(["python3", "-c", SHARERS], stdin=True)
+@pytest.mark.parametrize("fate", ["written", "replaced by huge ones"])
+def test_shared_pages_count_once_while_they_are_shared(rt, falls_asleep, fate):
+    process = rt.sandbox(memory="128M").spawn(["python3", "-c", SHARERS, fate], stdin=True)
     process.expect("shared")
     falls_asleep()
     process.write("\n")
