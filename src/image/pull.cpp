@@ -132,8 +132,20 @@ Result<Record> Store::pull(const Owner& owner, const Reference& name, const std:
 
   // Any registry can serve a copy of the manifest, and then be slow with the layers.
   SBX_TRY(draft->take_turn(digest_of(name.registry + " " + manifest.digest)));
-  const auto visible = puller.visible();
-  draft->reuse_only(visible ? parts_of(*visible) : std::set<std::string>());
+  std::vector<Record> visible;
+  if (auto listed = puller.visible()) visible = listed.take();
+  const std::set<std::string> reusable = parts_of(visible);
+  draft->reuse_only(reusable);
+  // Others will run it, so a blob that came from another repository must be this one's too.
+  std::erase_if(visible,
+                [&](const Record& each) { return each.name.repository != name.repository; });
+  const std::set<std::string> own = puller.charged ? reusable : parts_of(visible);
+  std::set<std::string> named{manifest.config.digest};
+  for (const Descriptor& layer : manifest.layers) named.insert(layer.digest);
+  for (const std::string& digest : named) {
+    if (reusable.contains(digest) && !own.contains(digest))
+      SBX_TRY(registry.confirm(*http, digest));
+  }
   std::string config =
       SBX_TRY(read_document(manifest.config, kLargestConfig, [&](const Descriptor& wanted) {
         const auto stored = draft->open_blob(wanted.digest);

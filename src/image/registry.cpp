@@ -105,6 +105,11 @@ Status Registry::blob(Http& http, const Descriptor& wanted,
   return {};
 }
 
+Status Registry::confirm(Http& http, const std::string& digest) {
+  SBX_TRY(document(http, "blobs/" + digest, 0));
+  return {};
+}
+
 Result<std::string> Registry::document(Http& http, const std::string& path, std::uint64_t most) {
   const char* accept = path.starts_with("manifests/") ? kManifestTypes : "";
   return SBX_TRY(get(http, path, {.accept = accept, .most = most})).body;

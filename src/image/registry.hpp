@@ -33,6 +33,8 @@ class Registry {
   Result<std::string> config(Http& http, const Descriptor& wanted);
   // Gives `sink` little more than the descriptor's size. Checking the bytes is the caller's job.
   Status blob(Http& http, const Descriptor& wanted, std::function<Status(std::string_view)> sink);
+  // Fails unless the repository would send this blob. It fetches no more than its start.
+  Status confirm(Http& http, const std::string& digest);
 
  private:
   Result<std::string> document(Http& http, const std::string& path, std::uint64_t most);

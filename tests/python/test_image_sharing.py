@@ -125,6 +125,10 @@ def test_a_tenant_compares_its_checkpoints_of_a_pools_image(host):
     sb.files.remove("/etc/shadow")
     after = sb.checkpoint()
     assert client.checkpoints.diff(before, after) == [ss.Change("/etc/shadow", "deleted")]
+    # As after a restart, when nobody has yet used the pool.
+    rt.pools.add("unused", image="test", min=0)
+    rt.tenants.update("acme", pools=["unused"])
+    assert client.checkpoints.diff(before, after) == [ss.Change("/etc/shadow", "deleted")]
     rt.tenants.update("acme", pools=[])
     with pytest.raises(ss.Forbidden):
         client.checkpoints.diff(before, after)

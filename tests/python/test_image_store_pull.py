@@ -378,8 +378,11 @@ def test_layers_come_side_by_side_and_only_once(rt, server, layout):
     both = threading.Barrier(2, timeout=20)
     server.script = lambda r: r.path.endswith(tuple(layers)) and both.wait() < 0
     rt.images.pull(server.name)
-    rt.images.pull(f"{server.host}/another:2")
+    rt.images.pull(server.name.rpartition(":")[0] + ":2")
     assert [len(asked_for(server, digest)) for digest in layers] == [1, 1]
+    # Another repository need only offer them.
+    server.script = lambda r: r.path.endswith(tuple(layers)) and r.answer(200, b"not read")
+    assert rt.images.pull(f"{server.host}/another:2").user == "app"
 
 
 def stall_halfway(server):
@@ -471,6 +474,17 @@ def test_a_pull_reuses_only_what_its_tenant_can_see(rt, server, layout):
         with pytest.raises(ss.NotFound, match=server.large):
             puller.images.pull(server.name)
     assert rival.images.pull(server.name, auth=(USER, PASSWORD)).user == "app"
+
+
+def test_a_manifest_cannot_borrow_another_repositorys_blobs(rt, server, layout):
+    rt.images.pull(f"{server.host}/private:1")
+    for withheld in (manifest_of(layout)["config"]["digest"], server.large):
+        server.script = lambda request, d=withheld: d in request.path and request.answer(404)
+        with pytest.raises(ss.NotFound, match=withheld):
+            rt.images.pull(f"{server.host}/public:1")
+        assert rt.images.pull(f"{server.host}/private:2").user == "app"
+    server.script = None
+    assert rt.images.pull(f"{server.host}/public:1").user == "app"
 
 
 def test_what_a_tenants_own_login_pulls_is_its_own_and_charged(rt, server, tmp_path):

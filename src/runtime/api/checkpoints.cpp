@@ -14,12 +14,16 @@ namespace {
 // Whoever may use a pool may use its image.
 Result<volumes::ImageStack> stack_for(const Call& call, const store::ImageRef& image,
                                       const store::Job& job) {
+  instance::Roots& roots = *call.runtime.services().roots;
+  auto stack = roots.stack_of(*call.caller, image, job);
+  if (stack) return stack;
   for (const auto& pool : call.runtime.pools()) {
-    if (pool->found_image && pool->image && pool->image->stack.image->image.id == image.id &&
-        Gate::may_use_pool(*call.caller, pool->config.name))
-      return pool->image->stack;
+    if (!Gate::may_use_pool(*call.caller, pool->config.name)) continue;
+    const auto start = roots.of_pool(*pool, job);
+    if (start && *start != nullptr && (*start)->stack.image->image.id == image.id)
+      return (*start)->stack;
   }
-  return call.runtime.services().roots->stack_of(*call.caller, image, job);
+  return stack;
 }
 
 Result<std::vector<store::Change>> changes_between(const Call& call, store::Store& store,
