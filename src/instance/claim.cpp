@@ -52,10 +52,12 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
   }
 
   void on_worker(std::function<Status()> work, loop::Task next) {
-    loop::offload(*services_.loop, usual_workers(), std::move(work),
-                  [self = shared_from_this(), next = std::move(next)](const Status& status) {
-                    status ? next() : self->fail(status.error());
-                  });
+    loop::offload(
+        *services_.loop, usual_workers(), std::move(work),
+        [self = shared_from_this(), next = std::move(next)](const Status& status) {
+          status ? next() : self->fail(status.error());
+        },
+        claim_->caller->tenant().name());
   }
 
   // A pull has workers of its own, so that it holds up no other claim.
@@ -67,7 +69,8 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
           const std::string& step = status.error().step;
           if (step != kImageNotReady && step != kTooManyPulls) return self->fail(status.error());
           self->prepare_on(self->services_.image_workers, false);
-        });
+        },
+        claim_->caller->tenant().name());
   }
 
   // The claim may have waited, while its tenant's name passed to another.

@@ -41,6 +41,9 @@ Status admit_to_disk(const Services& services) {
                ENOSPC, "admit"};
 }
 
+// A pool takes turns on the workers as a tenant does, under a name that none can have.
+std::string turn_of(const PoolTemplate& pool) { return "pool " + pool.config.name; }
+
 }  // namespace
 
 void Sandbox::provide(Services& services, const std::shared_ptr<PoolTemplate>& pool,
@@ -74,7 +77,7 @@ void Sandbox::provide(Services& services, const std::shared_ptr<PoolTemplate>& p
         SBX_TRY(name);
         return sandbox->make(own);
       },
-      finish);
+      finish, turn_of(*pool));
 }
 
 Status Sandbox::make(std::optional<volumes::ImageStart> own) {
@@ -155,15 +158,18 @@ void Sandbox::tear_down() {
     self->volumes_.release();
     return self->services_.launcher->remove_tree(self->volumes_.scratch());
   };
-  loop::offload(*services_.loop, services_.cleaners, remove, [self](const Status&) {
-    if (self->daemon_) self->daemon_->release_pidfd();
-    self->services_.observer.on_ended(*self);
-    self->account_.reset();
-    if (self->has_place_) self->pool_->pool->release();
-    self->state_ = State::Gone;
-    for (const loop::Task& task : std::exchange(self->after_gone_, {})) task();
-    self->services_.observer.on_gone(*self);
-  });
+  loop::offload(
+      *services_.loop, services_.cleaners, remove,
+      [self](const Status&) {
+        if (self->daemon_) self->daemon_->release_pidfd();
+        self->services_.observer.on_ended(*self);
+        self->account_.reset();
+        if (self->has_place_) self->pool_->pool->release();
+        self->state_ = State::Gone;
+        for (const loop::Task& task : std::exchange(self->after_gone_, {})) task();
+        self->services_.observer.on_gone(*self);
+      },
+      owner_ ? owner_->tenant().name() : turn_of(*pool_));
 }
 
 }  // namespace sbx::instance

@@ -100,12 +100,13 @@ void Sandbox::submit(const loop::Reply& reply, Turn turn, std::function<void(Hol
 void Sandbox::submit(const loop::Reply& reply, Turn turn, loop::Workers& workers,
                      std::function<Status()> work) {
   submit(reply, turn, [this, reply, &workers, work = std::move(work)](Hold held) mutable {
-    const Status posted =
-        workers.post([this, reply, held = held ? std::move(held) : hold(), work = std::move(work)] {
+    const Status posted = workers.post(
+        [this, reply, held = held ? std::move(held) : hold(), work = std::move(work)] {
           Status status = reply.may_begin();
           if (status) status = work();
           if (!status) reply.fail(close_reason_ != nullptr ? closed_error() : status.error());
-        });
+        },
+        owner_->tenant().name());
     if (!posted) reply.fail(posted.error());
   });
 }

@@ -62,11 +62,11 @@ struct Services {
   std::unique_ptr<net::Service> network;
   Filters filters;
   // Apart, so that neither a long checkpoint nor a burst of claims can hold up a small read.
-  loop::Workers workers{"sbx-work", 3};
-  loop::Workers long_workers{"sbx-long", 3};
-  loop::Workers image_workers{"sbx-image", 4};
-  loop::Workers starters{"sbx-start", 2};
-  loop::Workers cleaners{"sbx-clean", 2};
+  loop::Workers workers{"sbx-work", 3, 5};
+  loop::Workers long_workers{"sbx-long", 3, 5};
+  loop::Workers image_workers{"sbx-image", 4, 4};
+  loop::Workers starters{"sbx-start", 2, 2};
+  loop::Workers cleaners{"sbx-clean", 2, 4};
 
   [[nodiscard]] volumes::Host host() const { return {state, identity, *etc, *launcher}; }
 };

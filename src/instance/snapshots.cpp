@@ -262,7 +262,8 @@ Status replace_root(Sandbox& sandbox, volumes::SharedLayer layer) {
   sandbox.limiter().set_shared(sandbox.volumes().shared_bytes());
   auto old_tree = sandbox.stored_files().trees.extract(store::kRoot);
   (void)services.cleaners.post(
-      [remove_old, tree = old_tree ? std::move(old_tree.mapped()) : nullptr] { remove_old(); });
+      [remove_old, tree = old_tree ? std::move(old_tree.mapped()) : nullptr] { remove_old(); },
+      sandbox.owner()->tenant().name());
   // The keepers' Landlock rules name the old root.
   services.loop->call([&] { sandbox.runner().drop_keepers(); });
   const auto disk = sandbox.options().settings.limits.disk;

@@ -9,10 +9,17 @@ bool Call::abandoned() const {
          (sandbox && sandbox->close_reason() != nullptr);
 }
 
+std::string Call::turn() const {
+  if (sandbox) return sandbox->owner()->tenant().name();
+  return caller->is_operator() ? std::string() : caller->tenant().name();
+}
+
 Status work_on(const Call& call, loop::Workers& workers, std::function<Status()> work) {
-  return workers.post([reply = call.reply, work = std::move(work)] {
-    if (const Status status = work(); !status) reply.fail(status.error());
-  });
+  return workers.post(
+      [reply = call.reply, work = std::move(work)] {
+        if (const Status status = work(); !status) reply.fail(status.error());
+      },
+      call.turn());
 }
 
 std::string required_text(Fields& arguments, const std::string& key) {

@@ -46,6 +46,9 @@ struct Call {
   // Whether long work should give up: the caller cancelled or was revoked, or the sandbox or
   // runtime is closing.
   [[nodiscard]] bool abandoned() const;
+  // The tenant in whose turn its work runs on loop::Workers. Empty for the operator's calls on the
+  // runtime, such as `verify`, which wait for no turn.
+  [[nodiscard]] std::string turn() const;
 };
 
 // Runs `work` on one of the workers. An error that it returns fails the call.

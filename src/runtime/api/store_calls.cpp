@@ -44,11 +44,13 @@ Status answer_on(loop::Workers& workers, const Call& call,
     call.sandbox->submit(call.reply, Turn::Exclusive, workers, run);
     return {};
   }
-  return workers.post([call, run] {
-    if (const Status done = run(); !done) {
-      call.reply.fail(call.runtime.closing() ? runtime_closed() : done.error());
-    }
-  });
+  return workers.post(
+      [call, run] {
+        if (const Status done = run(); !done) {
+          call.reply.fail(call.runtime.closing() ? runtime_closed() : done.error());
+        }
+      },
+      call.turn());
 }
 
 Status quick_call(const Call& call, Fields& arguments, StoreWork work) {
