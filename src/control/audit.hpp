@@ -60,6 +60,8 @@ struct AuditFilter {
   std::optional<std::string> sandbox;
   std::optional<std::string> action;  // "sandbox" also matches "sandbox.claim"
   std::optional<double> since;
+  std::uint64_t after = 0;             // a seq
+  std::optional<std::uint64_t> limit;  // the oldest that pass are kept
 };
 
 struct AuditHealth {

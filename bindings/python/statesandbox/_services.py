@@ -215,11 +215,23 @@ class AuditBase(Service):
         sandbox: str | None = None,
         action: str | None = None,
         since: float | datetime | None = None,
+        after: int | None = None,
+        limit: int | None = None,
     ) -> Plan[list[Record]]:
-        """The matching events, oldest first. `since` is a datetime, or seconds since the epoch."""
+        """The matching events, oldest first, and at most `limit` of them.
+
+        `since` is a datetime, or seconds since the epoch. To follow the log, pass the `seq` of the
+        last event that you have as `after`.
+        """
         instant = since.timestamp() if since is not None and hasattr(since, "timestamp") else since
         return self._records(
-            "audit.events", tenant=tenant, sandbox=sandbox, action=action, since=instant
+            "audit.events",
+            tenant=tenant,
+            sandbox=sandbox,
+            action=action,
+            since=instant,
+            after=after,
+            limit=limit,
         )
 
     @operation

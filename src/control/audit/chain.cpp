@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "control/audit/index.hpp"
 
 namespace sbx::control {
 
@@ -84,6 +85,7 @@ Status Chain::prune(int directory, std::vector<std::uint64_t>& logs, HeadFile& f
   for (auto old = logs.begin(); old != kept; ++old) {
     SBX_TRY(check(::unlinkat(directory, log_name(*old).c_str(), 0), "remove an old file"));
   }
+  remove_indexes(directory, *kept);
   logs.erase(logs.begin(), kept);
   return {};
 }
@@ -115,6 +117,8 @@ Status Chain::append(std::string_view& batch) {
     SBX_TRY(fill(log, batch, head.last));
     written_ = head.last;
     SBX_TRY(file.write(head));
+    // The file is full if events are left. Should this fail, the first reader makes the index.
+    (void)index_log(directory.get(), {log.fd.get(), logs.back(), log.size, batch.empty()});
   }
   return {};
 }

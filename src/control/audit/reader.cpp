@@ -1,10 +1,12 @@
 #include "control/audit/reader.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/json.hpp"
 #include "base/text.hpp"
 #include "control/audit/detail.hpp"
+#include "control/audit/index.hpp"
 
 namespace sbx::control {
 namespace {
@@ -49,7 +51,10 @@ bool passes(const Json& event, const AuditFilter& filter) {
   };
   const Json action = event.value("action", Json());
   const Json time = event.value("time", Json());
+  const Json seq = event.value("seq", Json());
   if (!action.is_string() || !time.is_number()) return false;
+  if (filter.after > 0 && !(seq.is_number_unsigned() && seq.get<std::uint64_t>() > filter.after))
+    return false;
   return is("tenant", filter.tenant) && is("sandbox", filter.sandbox) &&
          (is("action", filter.action) ||
           action.get_ref<const std::string&>().starts_with(*filter.action + ".")) &&
@@ -66,6 +71,49 @@ std::vector<std::string> needles_of(const AuditFilter& filter) {
   }
   return needles;
 }
+
+// Reads only the blocks, and parses only the lines, that may hold an answer.
+class Query {
+ public:
+  explicit Query(const AuditFilter& filter) : filter_(filter), needles_(needles_of(filter)) {}
+
+  [[nodiscard]] bool is_full() const { return filter_.limit && count_ >= *filter_.limit; }
+
+  Status search(int directory, const LogFile& log) {
+    const std::vector<Block> blocks = SBX_TRY(index_log(directory, log));
+    std::uint64_t start = 0;
+    for (const Block& block : blocks) {
+      const std::uint64_t from = std::exchange(start, block.end);
+      if (is_full() || !block.newest.may_pass(filter_.after, filter_.since)) continue;
+      const std::string text = SBX_TRY(log.read(from, block.end));
+      for (const std::string_view line : split(text, '\n')) consider(line);
+    }
+    return {};
+  }
+
+  std::string finish() {
+    answer_ += ']';
+    return std::move(answer_);
+  }
+
+ private:
+  void consider(std::string_view line) {
+    const auto found = [&](const std::string& needle) { return line.find(needle) < line.size(); };
+    if (is_full() || !glance_at(line).may_pass(filter_.after, filter_.since) ||
+        !std::ranges::all_of(needles_, found))
+      return;
+    Result<Json> event = parse_json(line);
+    if (!event || !event->is_object() || !passes(*event, filter_)) return;
+    for (const char* key : {"v", "prev", "hash"}) event->erase(key);
+    if (count_++ > 0) answer_ += ',';
+    answer_ += dump_json(*event);
+  }
+
+  const AuditFilter& filter_;
+  const std::vector<std::string> needles_;
+  std::string answer_ = "[";
+  std::uint64_t count_ = 0;
+};
 
 class Verifier {
  public:
@@ -152,21 +200,20 @@ class Verifier {
 
 Result<std::string> read_events(const std::string& directory, const AuditFilter& filter) {
   const Snapshot snapshot = SBX_TRY(take_snapshot(directory));
-  const std::vector<std::string> needles = needles_of(filter);
-  std::string events = "[";
-  for (const std::uint64_t log : snapshot.logs) {
-    const std::string text = SBX_TRY(snapshot.read(log)).value_or("");
-    for (const std::string_view line : split(text, '\n')) {
-      const auto found = [&](const std::string& needle) { return line.find(needle) < line.size(); };
-      if (!std::ranges::all_of(needles, found)) continue;
-      Result<Json> event = parse_json(line);
-      if (!event || !event->is_object() || !passes(*event, filter)) continue;
-      for (const char* key : {"v", "prev", "hash"}) event->erase(key);
-      if (events.size() > 1) events += ',';
-      events += dump_json(*event);
-    }
+  Query query(filter);
+  const std::vector<std::uint64_t>& logs = snapshot.logs;
+  for (std::size_t at = 0; at < logs.size() && !query.is_full(); ++at) {
+    const bool is_last = at + 1 == logs.size();
+    if (!is_last && logs[at + 1] - 1 <= filter.after) continue;
+    const auto file = open_at(snapshot.directory.get(), log_name(logs[at]), O_RDONLY);
+    if (!file && file.error().number == ENOENT) continue;
+    if (!file) return file.error();
+    const std::uint64_t size =
+        is_last ? snapshot.last_size
+                : static_cast<std::uint64_t>(SBX_TRY(stat_of(file->get())).st_size);
+    SBX_TRY(query.search(snapshot.directory.get(), {file->get(), logs[at], size, is_last}));
   }
-  return events + "]";
+  return query.finish();
 }
 
 Result<std::vector<std::string>> verify_log(const std::string& directory, const Link& written) {

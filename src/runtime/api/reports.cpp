@@ -40,6 +40,9 @@ Status list_audit_events(const Call& call, Fields& arguments) {
     if (std::string text; arguments.text(key, text)) *wanted = std::move(text);
   }
   arguments.wait("since", filter.since);
+  if (std::int64_t after = 0; arguments.integer("after", after, 0, INT64_MAX))
+    filter.after = static_cast<std::uint64_t>(after);
+  arguments.count("limit", filter.limit);
   SBX_TRY(arguments.finish());
   if (!call.caller->is_operator()) {
     const control::Tenant& tenant = call.caller->tenant();
