@@ -1,6 +1,7 @@
 // Runtimes and sandboxes.
 #include "runtime/api/sandboxes.hpp"
 
+#include "config/sizes.hpp"
 #include "handles.hpp"
 #include "runtime/doctor.hpp"
 
@@ -16,7 +17,7 @@ Result<sbx_runtime_options> read_runtime_options(const sbx_runtime_options* give
 }
 
 Result<Json> parse_arguments(const char* json) {
-  return json == nullptr ? Json() : parse_json(json);
+  return json == nullptr ? Json() : config::parse_arguments(json);
 }
 
 sbx_code start_method(const Context* handle, runtime::Method::On on, const char* name,

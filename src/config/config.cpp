@@ -1,20 +1,25 @@
 #include "config/config.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <filesystem>
 
 #include "base/text.hpp"
 #include "config/config_file.hpp"
+#include "config/sizes.hpp"
 #include "isolation/root.hpp"
 
 namespace sbx::config {
 namespace {
 
 constexpr std::size_t kMostMounts = 128;
-constexpr std::size_t kLargestMetadata = 16384;
+// What `env` must leave of the kernel's room, for the library's variables and a short command.
+constexpr std::size_t kExecReserve = 2048;
 
 // A path inside, in its one spelling. Says whether it began at the home.
 bool tidy_path(Fields& fields, const std::string& key, std::string& path) {
+  if (path.size() >= PATH_MAX)
+    return fields.fail(key, "is longer than " + std::to_string(PATH_MAX - 1) + " bytes");
   const bool from_home = path == "~" || path.starts_with("~/");
   if (from_home) path = isolation::kHome + path.substr(1);
   if (!path.starts_with('/')) return fields.fail(key, quote(path) + " is not an absolute path");
@@ -58,6 +63,12 @@ void check_plain_workdir(Fields& fields, const SandboxSettings& settings) {
 
 void read_name(Fields& fields, const char* key, std::string& value) {
   if (fields.text(key, value) && value.empty()) fields.fail(key, "is empty");
+}
+
+// Or else every command would fail.
+void check_env_size(Fields& fields, const std::map<std::string, std::string>& env) {
+  if (const Status fits = check_exec_size({}, env, kExecReserve); !fits)
+    fields.fail("", fits.error().message);
 }
 
 void read_tools(Fields& fields, std::vector<volumes::Tool>& tools) {
@@ -214,6 +225,7 @@ void PoolConfig::read(Fields& fields) {
   fields.texts("preload", preload);
   fields.choice("syscalls", syscalls, {"default", "debug"});
   settings.read(fields);
+  check_env_size(fields, settings.env);
   if (fields.texts("allow", allow)) {
     if (const auto parsed = net::Allowlist::parse(allow); !parsed)
       fields.fail("allow", parsed.error().message);
@@ -260,6 +272,11 @@ void ClaimOptions::read(Fields& fields, const PoolConfig& defaults) {
   settings.limits = defaults.settings.limits;
   settings.user = defaults.settings.user;
   settings.read(fields);
+  if (!settings.env.empty()) {
+    auto with_pools = settings.env;
+    with_pools.insert(defaults.settings.env.begin(), defaults.settings.env.end());
+    check_env_size(fields, with_pools);
+  }
   read_name(fields, "workspace", workspace);
   read_name(fields, "checkpoint", checkpoint);
   read_name(fields, "directory", directory);

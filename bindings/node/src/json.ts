@@ -12,18 +12,34 @@ const NAMED_TABLES = new Set(["env", "hosts", "metadata", "mirrors", "pools"]);
 /** The times that may also be given in milliseconds. */
 const MILLISECONDS = /^(timeout|wait|idleTimeout|maxLifetime|maxAge|ttl)Ms$/;
 
+const MOST_VALUES = 500_000;
+/** In bytes, of which each value takes at least one. */
+const LARGEST_METADATA = 16384;
+
+/** To convert millions of values would put off the refusal for seconds. */
+function checkCount(name: string, count: number): void {
+  if (count > MOST_VALUES) throw new InvalidArgument(`${name}: has more than 500,000 values`);
+}
+
 function encodeValue(name: string, value: unknown, ownKeys: boolean): unknown {
   if (value === null || typeof value === "string" || typeof value === "boolean") return value;
   if (value === Infinity) return null;
   if (Number.isFinite(value)) return value;
   if (types.isUint8Array(value)) return { base64: Buffer.from(value).toString("base64") };
-  if (Array.isArray(value)) return Array.from(value, (item) => encodeValue(name, item, ownKeys));
+  if (Array.isArray(value)) {
+    checkCount(name, value.length);
+    return Array.from(value, (item) => encodeValue(name, item, ownKeys));
+  }
   // JSON would turn NaN into null, which means "no limit", and a Map into an empty table.
   if (!isRecord(value)) return refuse(name, "a finite number, text, a list or an object", value);
   if (!ownKeys) return encodeOptions(value);
-  const entries = Object.entries(value).filter(([, item]) => item !== undefined);
+  const keys = Object.keys(value).filter((key) => value[key] !== undefined);
+  if (name === "metadata" && keys.length > LARGEST_METADATA) {
+    throw new InvalidArgument("metadata: is larger than 16 KiB");
+  }
+  checkCount(name, keys.length);
   return Object.fromEntries(
-    entries.map(([key, item]) => [key, encodeValue(key, item, name !== "pools")]),
+    keys.map((key) => [key, encodeValue(key, value[key], name !== "pools")]),
   );
 }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import binascii
+import itertools
 import json
 import math
 import os
@@ -14,15 +15,45 @@ from ._errors import InvalidArgument
 from ._values import checkpoint_id, image_name
 
 _DEEPEST = 32
+_MOST_VALUES = 500_000
+# In bytes, of which each value takes at least one.
+_LARGEST_METADATA = 16384
 # Their keys are the user's, so one of them may well be "base64".
 _USER_MAPS = ("metadata", "env")
 
 
+class _Allowance:
+    """Counts one argument's values, since to convert millions would put off its refusal."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._left = _LARGEST_METADATA if name == "metadata" else _MOST_VALUES
+
+    def take(self, count: int) -> None:
+        self._left -= count
+        if self._left >= 0:
+            return
+        if self._name == "metadata":
+            raise InvalidArgument(f"metadata: is larger than {_LARGEST_METADATA >> 10} KiB")
+        raise InvalidArgument(f"{self._name}: has more than {_MOST_VALUES:,} values")
+
+
 def dump(arguments: Mapping[str, object]) -> str:
-    return json.dumps(_plain(arguments, "", 0)) if arguments else "{}"
+    if not arguments:
+        return "{}"
+    _check_keys(arguments, "config")
+    return json.dumps(
+        {key: _plain(item, key, 1, _Allowance(key)) for key, item in arguments.items()}
+    )
 
 
-def _plain(value: object, name: str, depth: int) -> object:
+def _check_keys(table: Mapping[Any, object], name: str) -> None:
+    for key in table:
+        if not isinstance(key, str):
+            raise InvalidArgument(f"{name}: the key {key!r} is not a string")
+
+
+def _plain(value: object, name: str, depth: int, allowance: _Allowance) -> object:
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
     if isinstance(value, (str, bytes)):
@@ -36,13 +67,15 @@ def _plain(value: object, name: str, depth: int) -> object:
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         value = value._asdict()
     if isinstance(value, Mapping):
-        for key in value:
-            if not isinstance(key, str):
-                raise InvalidArgument(f"{name or 'config'}: the key {key!r} is not a string")
-        prefix = f"{name}." if name else ""
-        return {key: _plain(item, prefix + key, depth + 1) for key, item in value.items()}
+        allowance.take(len(value))
+        _check_keys(value, name)
+        return {
+            key: _plain(item, f"{name}.{key}", depth + 1, allowance) for key, item in value.items()
+        }
     if isinstance(value, Iterable):
-        return [_plain(item, f"{name}[{i}]", depth + 1) for i, item in enumerate(value)]
+        items = list(itertools.islice(value, _MOST_VALUES + 1))
+        allowance.take(len(items))
+        return [_plain(item, f"{name}[{i}]", depth + 1, allowance) for i, item in enumerate(items)]
     raise InvalidArgument(f"{name}: cannot take a value of type {type(value).__name__}")
 
 

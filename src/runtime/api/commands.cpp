@@ -1,5 +1,6 @@
 #include "runtime/api/commands.hpp"
 
+#include "config/sizes.hpp"
 #include "exec/run.hpp"
 #include "runtime/api/processes.hpp"
 #include "runtime/gate.hpp"
@@ -18,6 +19,7 @@ Status admit_run(const Call& call, const exec::Command& command, bool shell_code
 }
 
 Status run_command(const Call& call, exec::Command command) {
+  SBX_TRY(config::check_exec_size(command.argv, command.env));
   command.user = SBX_TRY(call.sandbox->runner().setting.user_for(command.user));
   SBX_TRY(admit_run(call, command, true));
   call.sandbox->submit(call.reply, Turn::Shared,
@@ -44,6 +46,7 @@ void start_job(const Call& call, const exec::Command& command, Ticket ticket) {
 }
 
 Status spawn_command(const Call& call, exec::Command command) {
+  SBX_TRY(config::check_exec_size(command.argv, command.env));
   command.user = SBX_TRY(call.sandbox->runner().setting.user_for(command.user));
   Ticket ticket = SBX_TRY(call.runtime.gate().admit_command(call, command, true));
   call.sandbox->submit(call.reply, Turn::Shared,
