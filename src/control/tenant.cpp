@@ -22,6 +22,12 @@ void TenantSettings::read(Fields& fields) {
   fields.amount("commands_per_second", commands_per_second);
   fields.size("memory", memory);
   fields.size("storage", storage);
+  fields.size("max_memory", max_memory);
+  fields.amount("max_cpus", max_cpus);
+  fields.count("max_processes", max_processes);
+  fields.size("max_disk", max_disk);
+  fields.count("workspaces", workspaces);
+  fields.size("workspace_storage", workspace_storage);
   fields.texts("allow", allow);
   fields.texts("pools", pools);
   fields.texts("images", images);

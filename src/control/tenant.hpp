@@ -31,6 +31,14 @@ struct TenantSettings {
   std::optional<double> commands_per_second;
   std::optional<std::uint64_t> memory;
   std::optional<std::uint64_t> storage;
+  // Bounds on one sandbox's limits.
+  std::optional<std::uint64_t> max_memory;
+  std::optional<double> max_cpus;
+  std::optional<std::uint64_t> max_processes;
+  std::optional<std::uint64_t> max_disk;
+  // The number and the total size of its named workspaces.
+  std::optional<std::uint64_t> workspaces;
+  std::optional<std::uint64_t> workspace_storage;
   std::vector<std::string> allow;
   std::vector<std::string> pools = {"default"};  // "*" is any
   std::vector<std::string> images;               // patterns of the operator's that it may use

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "instance/shared_layers.hpp"
 #include "instance/snapshots.hpp"
+#include "instance/workspace_quotas.hpp"
 
 namespace sbx::instance {
 namespace {
@@ -140,7 +141,7 @@ Status Checkpoints::prepare(Claim& claim) {
     return invalid("workspace " + quote(options.workspace) +
                    " exists, and only a new one can start from other files: use restore");
   }
-  return {};
+  return apply_workspace_quotas(services_, claim);
 }
 
 Status Checkpoints::fill(Claim& claim, Sandbox& sandbox) {

@@ -4,6 +4,7 @@
 
 #include "base/clock.hpp"
 #include "base/text.hpp"
+#include "config/tenant_limits.hpp"
 #include "control/registry.hpp"
 #include "runtime/operations.hpp"
 #include "runtime/runtime.hpp"
@@ -84,10 +85,17 @@ control::Detail claim_detail(const Call& call, const instance::Claim& claim,
   return detail;
 }
 
+// Whether it is of a quota on the state directory, which only a worker can check.
+bool is_stored_quota(const Error& error) {
+  return error.code == Code::QuotaExceeded &&
+         (error.step == "storage" || error.step == "workspaces" ||
+          error.step == "workspace_storage");
+}
+
 // Whether the gate made this error, and so has logged it.
 bool refused_by_gate(const Error& error) {
   return error.code == Code::Unauthenticated || error.code == Code::Forbidden ||
-         (error.code == Code::QuotaExceeded && error.step != "storage");
+         (error.code == Code::QuotaExceeded && !is_stored_quota(error));
 }
 
 // For a checkpoint that was just made or imported.
@@ -154,6 +162,12 @@ Status Gate::admit_claim(const Call& call, instance::Claim& claim) {
   if (const Status within = check_tenant_bounds(claim); !within) {
     return control_->refuse(attempt_of(call), within.error());
   }
+  const limits::Limits unbounded = options.settings.limits;
+  if (const Status bounded = config::bound_limits(call.caller->tenant(), claim.options); !bounded) {
+    return control_->refuse(attempt_of(call), bounded.error());
+  }
+  if (options.settings.limits != unbounded)
+    claim.plan = config::plan_claim(options, claim.pool->config.settings, claim.files != nullptr);
   auto permit = call.caller->tenant().take_sandbox(options.settings.limits.memory);
   if (!permit) return control_->refuse(attempt_of(call), permit.error());
   claim.account = std::make_shared<instance::Account>(instance::Account{.permit = permit.take()});
@@ -163,6 +177,10 @@ Status Gate::admit_claim(const Call& call, instance::Claim& claim) {
                       pool = claim.pool->config.name](const loop::Event& event) {
     if (!event.error || refused_by_gate(*event.error)) return;
     const control::Attempt attempt{*caller, operations::kClaim.name};
+    if (is_stored_quota(*event.error)) {
+      (void)control->refuse(attempt, *event.error);
+      return;
+    }
     control->audit().record(
         {caller->tenant().name(), {}, attempt.operation, "error"},
         attempt.detail().text("pool", pool).text("message", event.error->message));

@@ -24,7 +24,7 @@ class Gate {
   // Has an admitted call refused after all, if its token goes while it waits its turn.
   void check_again_later(const Call& call);
   static bool may_use_pool(const control::Principal& caller, const std::string& pool);
-  // Sets claim.account.
+  // Sets claim.account, and lowers the pool's limits to the tenant's bounds.
   Status admit_claim(const Call& call, instance::Claim& claim);
   // The ticket holds the command's share of the quotas. It may be dropped without command_ended.
   Result<Ticket> admit_command(const Call& call, const exec::Command& command, bool shell_code);

@@ -1,8 +1,11 @@
 #include "volumes/workspaces.hpp"
 
 #include <algorithm>
+#include <chrono>
 #include <cstdio>
+#include <thread>
 
+#include "base/clock.hpp"
 #include "base/sha256.hpp"
 #include "base/text.hpp"
 #include "base/tree.hpp"
@@ -13,6 +16,9 @@ namespace {
 
 constexpr std::uint64_t kWorkspaceVersion = 1;
 constexpr std::size_t kLongestWorkspaceName = 200;
+// The byte of ".lock" that guards the number of workspaces. It is past those of the names.
+constexpr off_t kCountLock = off_t{1} << 62;
+constexpr double kCountPatience = 30;
 
 bool is_workspace_name(std::string_view name) {
   const auto refused = [](unsigned char c) { return c == '/' || c < ' ' || c == 0x7f; };
@@ -31,6 +37,14 @@ struct flock lock_range(const std::string& name) {
   return range;
 }
 
+int lock_count(int file, short type) {
+  struct flock range{};
+  range.l_type = type;
+  range.l_start = kCountLock;
+  range.l_len = 1;
+  return ::fcntl(file, F_OFD_SETLK, &range);
+}
+
 Status move_directory(const std::string& from, const std::string& to) {
   return check(::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE), "move",
                from);
@@ -45,6 +59,38 @@ Workspace::~Workspace() {
   ::fcntl(lock_.get(), F_OFD_SETLK, &everything);
 }
 
+Status Workspace::limit_count(std::uint64_t most) {
+  most_ = most;
+  return exists_ ? Status() : check_count();
+}
+
+Status Workspace::check_count() const {
+  if (!most_) return {};
+  const std::size_t count =
+      SBX_TRY(Workspaces(path_.substr(0, path_.rfind('/')), scratch_).list()).size();
+  if (count < *most_) return {};
+  return Error{Code::QuotaExceeded,
+               "the tenant is at its workspaces quota: " + std::to_string(count) + " of " +
+                   std::to_string(*most_) + " in use; delete one first",
+               0, "workspaces"};
+}
+
+// Never waits for good: the holder may be a process that was stopped.
+Status Workspace::publish(const std::string& draft) {
+  if (!most_) return move_directory(draft, path_);
+  const double deadline = monotonic_now() + kCountPatience;
+  while (lock_count(lock_.get(), F_WRLCK) < 0) {
+    if (errno != EAGAIN && errno != EACCES) return system_error("lock", path_);
+    if (monotonic_now() > deadline)
+      return Error{Code::Busy, "another process is making one of the tenant's workspaces"};
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+  Status moved = check_count();
+  if (moved) moved = move_directory(draft, path_);
+  lock_count(lock_.get(), F_UNLCK);
+  return moved;
+}
+
 Status Workspace::create(const std::string& workspace, const std::string& home) {
   const std::string draft = scratch_ + "/new-" + SBX_TRY(random_hex(8));
   const auto assemble = [&]() -> Status {
@@ -52,7 +98,7 @@ Status Workspace::create(const std::string& workspace, const std::string& home) 
     SBX_TRY(write_file(AT_FDCWD, draft + "/version", std::to_string(kWorkspaceVersion) + "\n"));
     SBX_TRY(move_directory(workspace, draft + "/workspace"));
     SBX_TRY(move_directory(home, draft + "/home"));
-    return move_directory(draft, path_);
+    return publish(draft);
   };
   Status made = assemble();
   if (!made) (void)remove_tree(AT_FDCWD, draft);
@@ -109,7 +155,8 @@ Result<std::vector<Workspaces::Row>> Workspaces::list() const {
     struct flock range = lock_range(entry.name);
     const bool busy =
         lock && ::fcntl(lock->get(), F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
-    rows.push_back({entry.name, static_cast<double>(status.st_mtime), busy});
+    rows.push_back(
+        {entry.name, static_cast<double>(status.st_mtime), busy, path_ + "/" + entry.name});
   }
   std::ranges::sort(rows, {}, &Row::name);
   return rows;

@@ -1,7 +1,9 @@
 // One tenant's named workspaces. These block.
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +21,9 @@ class Workspace {
   // It holds the directories "workspace" and "home".
   [[nodiscard]] const std::string& path() const { return path_; }
   [[nodiscard]] bool exists() const { return exists_; }
+  // QuotaExceeded if it is new, and the tenant has `most` already. `create` then checks again, with
+  // no other process's `create` in between.
+  Status limit_count(std::uint64_t most);
   // Moves these two directories in. It appears whole or not at all.
   Status create(const std::string& workspace, const std::string& home);
   // For a claim that failed: removes it, if `create` made it.
@@ -27,9 +32,13 @@ class Workspace {
 
  private:
   friend class Workspaces;
+  [[nodiscard]] Status check_count() const;
+  Status publish(const std::string& draft);
+
   std::string path_;
   std::string scratch_;
   Fd lock_;
+  std::optional<std::uint64_t> most_;
   bool exists_ = false;
   bool created_ = false;
 };
@@ -40,6 +49,7 @@ class Workspaces {
     std::string name;
     double created;
     bool busy;
+    std::string path;
   };
 
   // What is half made or half removed lies in `scratch`, which is swept after a crash.

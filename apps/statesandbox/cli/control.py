@@ -24,6 +24,16 @@ _TENANT: Columns = {
     "images": as_text,
 }
 
+# A table has only those of these that some tenant sets, since all would not fit a terminal.
+_BOUNDS: Columns = {
+    "max_memory": as_size,
+    "max_cpus": as_text,
+    "max_processes": as_text,
+    "max_disk": as_size,
+    "workspaces": as_text,
+    "workspace_storage": as_size,
+}
+
 _EVENT: Columns = {
     "seq": as_text,
     "time": as_time,
@@ -40,6 +50,12 @@ _quota_flags = flag_group(
     click.option("--commands-per-second", metavar="N", type=limit, help="A rate, or none."),
     click.option("--memory", metavar="SIZE", type=limit, help="Total memory, or none."),
     click.option("--storage", metavar="SIZE", type=limit, help="Total storage, or none."),
+    click.option("--max-memory", metavar="SIZE", type=limit, help="For one sandbox, or none."),
+    click.option("--max-cpus", metavar="N", type=limit, help="For one sandbox, or none."),
+    click.option("--max-processes", metavar="N", type=limit, help="For one sandbox, or none."),
+    click.option("--max-disk", metavar="SIZE", type=limit, help="For one sandbox, or none."),
+    click.option("--workspaces", metavar="N", type=limit, help="Named workspaces, or none."),
+    click.option("--workspace-storage", metavar="SIZE", type=limit, help="Their size, or none."),
     click.option("--allow", metavar="HOST", multiple=True, help="A name that it may ask for."),
     click.option("--no-network", is_flag=True, help="Empty its --allow list."),
     click.option("--pool", "pools", metavar="NAME", multiple=True, help="A pool that it may use."),
@@ -117,7 +133,9 @@ def update(name: str, **flags: Any) -> None:
 def list_tenants(as_json: bool) -> None:
     """List the tenants."""
     with operate() as runtime:
-        print_records(runtime.tenants.list(), _TENANT, as_json, wrap=["pools", "allow", "images"])
+        tenants = runtime.tenants.list()
+    bounds = {key: show for key, show in _BOUNDS.items() if any(each[key] for each in tenants)}
+    print_records(tenants, {**_TENANT, **bounds}, as_json, wrap=["pools", "allow", "images"])
 
 
 @tenant.command(examples="statesandbox tenant delete acme")
@@ -179,6 +197,8 @@ def audit() -> None:
 @click.option("--sandbox", metavar="ID", help="Only this sandbox's.")
 @click.option("--action", metavar="NAME", help="Only this action.")
 @click.option("--since", metavar="WHEN", type=instant, help="An age such as 2h, or an ISO time.")
+@click.option("--after", metavar="SEQ", type=int, help="Only those after this event.")
+@click.option("--limit", metavar="N", type=limit, help="Only the first N, or none.")
 @json_option
 def list_events(as_json: bool, **filters: Any) -> None:
     """List events, oldest first."""

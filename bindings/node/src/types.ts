@@ -297,6 +297,15 @@ export interface TenantSettings {
   commandsPerSecond?: number | null;
   memory?: Size | null;
   storage?: Size | null;
+  /** These four bound one sandbox's limits. */
+  maxMemory?: Size | null;
+  maxCpus?: number | null;
+  maxProcesses?: number | null;
+  maxDisk?: Size | null;
+  /** The number of its named workspaces. */
+  workspaces?: number | null;
+  /** Their total size. */
+  workspaceStorage?: Size | null;
   allow?: readonly string[];
   pools?: readonly string[];
   /** Patterns of the operator's images that it may use, or cause to be pulled. */
@@ -308,6 +317,9 @@ export interface Tenant extends Required<TenantSettings> {
   name: string;
   memory: number | null;
   storage: number | null;
+  maxMemory: number | null;
+  maxDisk: number | null;
+  workspaceStorage: number | null;
 }
 
 export interface TokenOptions extends CallOptions {
@@ -329,6 +341,10 @@ export interface AuditFilter extends CallOptions {
   sandbox?: string | null;
   action?: string | null;
   since?: number | Date | null;
+  /** The `seq` of the last event that the caller has. */
+  after?: number | null;
+  /** The most events to give, from the oldest on. */
+  limit?: number | null;
 }
 
 export interface AuditEvent {

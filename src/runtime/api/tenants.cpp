@@ -4,6 +4,7 @@
 
 #include "base/clock.hpp"
 #include "base/text.hpp"
+#include "config/tenant_limits.hpp"
 #include "control/registry.hpp"
 #include "image/reference.hpp"
 #include "runtime/api/methods.hpp"
@@ -69,6 +70,7 @@ Result<std::string> read_tenant(Fields& arguments, control::TenantSettings& sett
     }
   }
   SBX_TRY(arguments.finish());
+  SBX_TRY(config::check_limit_bounds(settings));
   return name;
 }
 
