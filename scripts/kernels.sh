@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the containment and limit tests, and a small soak, in QEMU, on Debian's kernels with pure cgroup v2.
-# Usage: kernels.sh BUILD_FOLDER [GUEST [COMMAND]]
+# Usage: kernels.sh BUILD_FOLDER [GUEST[,GUEST...] [COMMAND]]
 set -euo pipefail
 umask 022
 PATH=$PATH:/usr/sbin:/sbin
@@ -106,7 +106,7 @@ run_guest() (
 )
 
 guests=(6.1 6.12 systemd)
-[[ -z ${2:-} ]] || guests=("$2")
+[[ -z ${2:-} ]] || IFS=, read -ra guests <<<"$2"
 for guest in "${guests[@]}"; do
   fetch_kernel "${kernel_of[$guest]:?is no guest: choose 6.1, 6.12 or systemd}"
 done

@@ -11,6 +11,7 @@
 #include "helper/process_control.hpp"
 #include "isolation/lockdown.hpp"
 #include "isolation/mounts.hpp"
+#include "isolation/switched.hpp"
 
 namespace sbx::helper {
 namespace {

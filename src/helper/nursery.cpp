@@ -10,6 +10,7 @@
 
 #include "isolation/cgroups.hpp"
 #include "isolation/lockdown.hpp"
+#include "isolation/switched.hpp"
 
 namespace sbx::helper {
 

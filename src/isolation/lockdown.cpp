@@ -18,6 +18,7 @@
 #include <cstring>
 
 #include "base/fd.hpp"
+#include "isolation/switched.hpp"
 
 namespace sbx::isolation {
 namespace {

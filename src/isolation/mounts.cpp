@@ -10,6 +10,7 @@
 
 #include "base/text.hpp"
 #include "isolation/mount_calls.hpp"
+#include "isolation/switched.hpp"
 
 namespace sbx::isolation {
 namespace {

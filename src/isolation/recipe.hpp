@@ -77,14 +77,6 @@ enum Switch : std::uint8_t {
   kDumpable = 16,
 };
 
-constexpr bool switched([[maybe_unused]] std::uint8_t switches, [[maybe_unused]] Switch which) {
-#ifdef SBX_TEST_SWITCHES
-  return (switches & which) != 0;
-#else
-  return false;
-#endif
-}
-
 // Of a sandbox that runs an image, and so has a writable root, and root and other users in it.
 struct ImageRoot {
   Mount mount;                  // Layered, at "/"

@@ -8,6 +8,7 @@
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
+#include "isolation/switched.hpp"
 
 namespace sbx::isolation {
 namespace {
