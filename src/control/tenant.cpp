@@ -125,4 +125,28 @@ Result<Permit> Tenant::take_command(double now) {
   return Permit(shared_from_this(), {.commands = 1});
 }
 
+void Tenant::record_workspaces(std::map<std::string, std::uint64_t> sizes) {
+  const std::lock_guard lock(mutex_);
+  workspace_sizes_ = std::move(sizes);
+}
+
+void Tenant::record_workspace(const std::string& name, std::uint64_t size) {
+  const std::lock_guard lock(mutex_);
+  if (size == 0) {
+    workspace_sizes_.erase(name);
+  } else {
+    workspace_sizes_[name] = size;
+  }
+}
+
+std::uint64_t Tenant::room_for_workspace(const std::string& name) const {
+  const std::lock_guard lock(mutex_);
+  if (!settings_->workspace_storage) return UINT64_MAX;
+  std::uint64_t room = *settings_->workspace_storage;
+  for (const auto& [other, size] : workspace_sizes_) {
+    if (other != name) room -= std::min(room, size);
+  }
+  return room;
+}
+
 }  // namespace sbx::control

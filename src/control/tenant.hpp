@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -90,6 +91,12 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   // `now` is monotonic. A refused command uses none of the rate.
   Result<Permit> take_command(double now);
 
+  // The sizes of its named workspaces, as this runtime last measured them: all at once, or one.
+  void record_workspaces(std::map<std::string, std::uint64_t> sizes);
+  void record_workspace(const std::string& name, std::uint64_t size);
+  // What the others leave of `workspace_storage`; UINT64_MAX if it has no such quota.
+  [[nodiscard]] std::uint64_t room_for_workspace(const std::string& name) const;
+
  private:
   friend class Permit;
   [[nodiscard]] Error exceeded(const char* quota, const std::string& use) const;
@@ -99,6 +106,7 @@ class Tenant : public std::enable_shared_from_this<Tenant> {
   mutable std::mutex mutex_;
   std::shared_ptr<const TenantSettings> settings_;
   Usage usage_;
+  std::map<std::string, std::uint64_t> workspace_sizes_;
   // A leaky bucket: commands started, less those that the rate has since paid for.
   double debt_ = 0;
   double debt_time_ = 0;

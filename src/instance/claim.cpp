@@ -170,6 +170,7 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
     const StoredFiles& files = *claim_->files;
     rules_.give_workdir = files.workspace && !files.workspace->exists() && !files.has_workspace &&
                           paths_.directory.empty();
+    if (claim_->workspace_quota) sandbox_->limiter().share_disk(*claim_->workspace_quota);
     sandbox_->adopt_stored_files(claim_->files);
     return sandbox_->volumes().refill(
         [this] { return services_.checkpoints->fill(*claim_, *sandbox_); });

@@ -18,6 +18,7 @@ struct Claim {
   // These go to the sandbox, or are dropped with a claim that fails.
   std::shared_ptr<Account> account;
   std::shared_ptr<StoredFiles> files;
+  std::optional<limits::SharedQuota> workspace_quota;
   // For a fork: runs on the loop just before the parent's files are read, and calls back there.
   std::function<void(std::function<void(Status)>)> take_parents_turn;
   // Runs on the loop once the sandbox is open, just before the reply delivers it.

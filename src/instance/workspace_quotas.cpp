@@ -1,6 +1,7 @@
 #include "instance/workspace_quotas.hpp"
 
 #include <algorithm>
+#include <map>
 
 #include "base/text.hpp"
 #include "instance/checkpoints.hpp"
@@ -12,36 +13,43 @@ namespace {
 // The least that the option `disk` may be.
 constexpr std::uint64_t kLeastWorkspaceRoom = 64 << 10;
 
-Result<std::uint64_t> size_of_other_workspaces(Services& services, const Claim& claim) {
+using WorkspaceSizes = std::map<std::string, std::uint64_t>;
+
+Result<WorkspaceSizes> measure_workspaces(Services& services, const Claim& claim) {
   link::Launcher& launcher = *services.launcher;
   const limits::LockedOpener open_locked = [&](int dir, const std::string& name, int flags) {
     return launcher.open_locked(dir, name, flags);
   };
   const auto rows = SBX_TRY(services.checkpoints->workspaces_of(claim.caller->tenant()).list());
-  std::uint64_t size = 0;
+  WorkspaceSizes sizes;
   SBX_TRY(launcher.as_owner([&] {
     for (const volumes::Workspaces::Row& row : rows) {
-      if (row.name != claim.options.workspace)
-        size += limits::measure_tree(row.path, 0, open_locked, claim.abandoned);
+      for (const char* tree : {"/workspace", "/home"})
+        sizes[row.name] += limits::measure_tree(row.path + tree, 0, open_locked, claim.abandoned);
     }
     return Status();
   }));
   if (claim.abandoned()) return loop::cancelled_error();
-  return size;
+  return sizes;
 }
 
 }  // namespace
 
 Status apply_workspace_quotas(Services& services, Claim& claim) {
-  const control::Tenant& tenant = claim.caller->tenant();
+  control::Tenant& tenant = claim.caller->tenant();
   const auto settings = tenant.settings();
   volumes::Workspace& workspace = *claim.files->workspace;
   if (settings->workspaces) SBX_TRY(workspace.limit_count(*settings->workspaces));
   if (!settings->workspace_storage) return {};
 
+  const std::string& name = claim.options.workspace;
+  WorkspaceSizes sizes = SBX_TRY(measure_workspaces(services, claim));
+  const std::uint64_t own = sizes[name];
+  std::uint64_t used = 0;
+  for (const auto& [each, size] : sizes) used += size;
+  tenant.record_workspaces(std::move(sizes));
   const std::uint64_t most = *settings->workspace_storage;
-  const std::uint64_t used = SBX_TRY(size_of_other_workspaces(services, claim));
-  const std::uint64_t room = most - std::min(most, used);
+  const std::uint64_t room = most - std::min(most, used - own);
   if (room < kLeastWorkspaceRoom && !workspace.exists()) {
     return Error{Code::QuotaExceeded,
                  "tenant " + quote(tenant.name()) +
@@ -53,6 +61,12 @@ Status apply_workspace_quotas(Services& services, Claim& claim) {
   disk = std::min(disk.value_or(UINT64_MAX), std::max(room, kLeastWorkspaceRoom));
   claim.plan = config::plan_claim(claim.options, claim.pool->config.settings,
                                   claim.files->parent != nullptr);
+  claim.workspace_quota = limits::SharedQuota{
+      .path = workspace.path(),
+      .used = own,
+      .room = [caller = claim.caller, name] { return caller->tenant().room_for_workspace(name); },
+      .record = [caller = claim.caller,
+                 name](std::uint64_t size) { caller->tenant().record_workspace(name, size); }};
   return {};
 }
 

@@ -22,10 +22,16 @@ void DiskGuard::start(std::optional<std::uint64_t> limit,
                       const std::vector<WatchedDirectory>& directories) {
   const std::lock_guard lock(measured_mutex_);
   limit_ = limit;
+  // What was there already must not be blamed on the first command.
+  if (quota_) full_ = (used_ += quota_->used) >= this->limit();
   for (const WatchedDirectory& directory : directories)
     measured_.push_back({directory, free_space(directory.path)});
   // A scratch directory alone needs no measuring yet.
   if (directories.size() == 1) measured_at_ = monotonic_now();
+}
+
+std::uint64_t DiskGuard::limit() const {
+  return std::min(limit_.value_or(UINT64_MAX), quota_ ? quota_->room() : UINT64_MAX);
 }
 
 bool DiskGuard::is_short(const FreeSpace& free) const {
@@ -38,7 +44,7 @@ bool DiskGuard::may_be_full() const {
     const FreeSpace now = free_space(each.directory.path);
     const std::uint64_t lost =
         fall(each.free.bytes, now.bytes) + fall(each.free.inodes, now.inodes) * kLeastFileCost;
-    return lost > 0 && (is_short(now) || (limit_ && used_ + lost >= *limit_ / 8 * 7));
+    return lost > 0 && (is_short(now) || used_ + lost >= limit() / 8 * 7);
   });
 }
 
@@ -50,7 +56,7 @@ bool DiskGuard::may_be_stale() const {
 
 Status DiskGuard::admit_write(std::uint64_t bytes) {
   const std::lock_guard lock(measured_mutex_);
-  const bool over_limit = limit_ && bytes > 0 && used_ + admitted_ + bytes > *limit_;
+  const bool over_limit = bytes > 0 && used_ + admitted_ + bytes > limit();
   const bool over_floor =
       !measured_.empty() && free_space(measured_[0].directory.path).bytes < floor_ + bytes;
   if (!over_limit && !over_floor) {
@@ -59,20 +65,20 @@ Status DiskGuard::admit_write(std::uint64_t bytes) {
   }
   return Error{Code::System,
                over_limit
-                   ? "write: it would pass the sandbox's disk limit of " + format_size(*limit_)
+                   ? "write: it would pass the sandbox's disk limit of " + format_size(limit())
                    : "write: it would leave the host less than " + format_size(floor_) + " of disk",
                ENOSPC, "write"};
 }
 
 std::uint64_t DiskGuard::room() const {
   const std::lock_guard lock(measured_mutex_);
-  std::uint64_t room = fall(limit_.value_or(UINT64_MAX), used_);
+  std::uint64_t room = fall(limit(), used_);
   for (const Measurement& each : measured_) room = std::min(room, fall(each.free.bytes, floor_));
   return room;
 }
 
 double DiskGuard::seconds_to_fill() const {
-  return static_cast<double>(fall(limit_.value_or(UINT64_MAX), used_)) / kFastestGrowth;
+  return static_cast<double>(fall(limit(), used_)) / kFastestGrowth;
 }
 
 // Soon after the file system has lost much, and otherwise so as to take 2% of the time.
@@ -93,13 +99,17 @@ Status DiskGuard::survey(link::Daemon& daemon, const std::function<bool(const Sh
   const std::uint64_t admitted = admitted_;
   lock.unlock();
   std::uint64_t used = shared_ + sampler.nameless_bytes();
+  std::uint64_t in_quota = 0;
   bool host_short = false;
   for (Measurement& each : measured) {
     each.free = free_space(each.directory.path);
     host_short |= is_short(each.free);
-    used += measure_tree(each.directory.path, each.directory.since, open_locked_,
-                         [this] { return stopped_.load(); });
+    const std::uint64_t size = measure_tree(each.directory.path, each.directory.since, open_locked_,
+                                            [this] { return stopped_.load(); });
+    used += size;
+    if (quota_ && each.directory.path.starts_with(quota_->path + "/")) in_quota += size;
   }
+  if (quota_ && !stopped_) quota_->record(in_quota);
   measured_at_ = monotonic_now();
   cost_ = measured_at_ - started;
   lock.lock();
@@ -108,7 +118,7 @@ Status DiskGuard::survey(link::Daemon& daemon, const std::function<bool(const Sh
   const std::uint64_t growth = fall(used, used_.exchange(used));
   lock.unlock();
   const bool grew = growth > 0;
-  const bool was_full = full_.exchange(host_short || (limit_ && used >= *limit_));
+  const bool was_full = full_.exchange(host_short || used >= limit());
   if (!full_) crumbs_ = 0;
   const bool only_crumbs = was_full && crumbs_ + growth <= kCrumbs;
   if (only_crumbs) crumbs_ += growth;

@@ -16,6 +16,14 @@ struct WatchedDirectory {
   double since = 0;
 };
 
+// A quota that one of the sandbox's directories shares with others. Neither function may block.
+struct SharedQuota {
+  std::string path;
+  std::uint64_t used = 0;                     // by that directory, at the claim
+  std::function<std::uint64_t()> room;        // that the others leave now
+  std::function<void(std::uint64_t)> record;  // is told what the directory takes, by each survey
+};
+
 // A process that may not write can still make empty files, as `>file` does before it fails. A full
 // disk may grow by this much in all before anybody is ended for it.
 inline constexpr std::uint64_t kCrumbs = 256 << 10;
@@ -25,6 +33,8 @@ class DiskGuard {
   // `floor` is the free bytes to keep for the host.
   DiskGuard(std::uint64_t floor, LockedOpener open_locked)
       : floor_(floor), open_locked_(std::move(open_locked)) {}
+  // Before `start`. The limit is then never above the quota's room.
+  void share(SharedQuota quota) { quota_ = std::move(quota); }
   // Before any other call. The first directory is the scratch directory.
   void start(std::optional<std::uint64_t> limit, const std::vector<WatchedDirectory>& directories);
 
@@ -61,10 +71,12 @@ class DiskGuard {
     FreeSpace free;  // when it was last measured
   };
   [[nodiscard]] bool is_short(const FreeSpace& free) const;
+  [[nodiscard]] std::uint64_t limit() const;  // UINT64_MAX for none
 
   const std::uint64_t floor_;
   const LockedOpener open_locked_;
   std::optional<std::uint64_t> limit_;
+  std::optional<SharedQuota> quota_;
   std::atomic<bool> stopped_ = false;
   std::atomic<bool> changed_ = false;
   std::atomic<bool> full_ = false;

@@ -33,6 +33,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
 
   // Before the claim completes. With a cgroup it blocks briefly.
   Status apply(const Limits& limits);
+  void share_disk(SharedQuota quota) { disk_.share(std::move(quota)); }
   // On the loop, as the claim completes.
   void watch(const std::vector<WatchedDirectory>& directories);
   // On the loop. No more samples are taken.

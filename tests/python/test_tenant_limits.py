@@ -41,7 +41,7 @@ def test_a_pools_larger_limits_are_lowered_on_every_way_to_a_sandbox(rt):
     for each in (sb, sb.fork(), rt.get(sb.id).fork(), started):
         assert limits_of(each) == LOWERED
         assert each.run("echo $GOMEMLIMIT").stdout == "192MiB\n"
-    assert sb.run("head -c 60M /dev/zero >big").reason == "disk_full"
+    assert sb.run("head -c 60M /dev/zero >big; sleep 30").reason == "disk_full"
     assert acme.sandbox(memory="64M", disk="20M").options["memory"] == 64 << 20
     assert rt.sandbox().options["memory"] == 2 << 30
 
@@ -131,15 +131,27 @@ def test_a_workspace_gets_only_the_room_that_the_others_leave(rt):
         sb.run("mkdir d; head -c 6M /dev/urandom >d/f; chmod 0 d", check=True)
     with acme.sandbox(workspace="b", disk=None) as sb:
         assert 3 << 20 < sb.options["disk"] < 4 << 20
-        assert sb.run("head -c 8M /dev/urandom >f").reason == "disk_full"
+        assert sb.run("head -c 8M /dev/urandom >f; sleep 30").reason == "disk_full"
     assert refusal(acme.sandbox, workspace="c") == "workspace_storage"
     assert acme.sandbox().run("head -c 12M /dev/zero >f").ok
 
     # Past the quota, a workspace still opens, so that it can be emptied.
     with acme.sandbox(workspace="b") as sb:
         assert sb.files.stat("f").size > 3 << 20
-        sb.files.remove("f")
+        assert sb.run("sleep 0.1; rm f").ok
     assert acme.sandbox(workspace="c").run("head -c 1M /dev/urandom >f").ok
+
+
+def test_workspaces_that_are_open_together_share_the_room(rt):
+    acme = tenant(rt, workspace_storage="10M")
+    a, b = acme.sandbox(workspace="a"), acme.sandbox(workspace="b")
+    a.run("head -c 9M /dev/urandom >f", check=True)
+    assert b.run("head -c 2M /dev/urandom >f; sleep 30").reason == "disk_full"
+    with pytest.raises(OSError, match="disk limit"):
+        b.files.write("g", bytes(2 << 20))
+    a.close()
+    acme.workspaces.delete("a")
+    assert b.run("head -c 6M /dev/urandom >f").ok
 
 
 @pytest.mark.parametrize("flood", ["starts", "checkpoints", "verify"])

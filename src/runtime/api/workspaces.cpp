@@ -27,6 +27,7 @@ Status delete_workspace(const Call& call, Fields& arguments) {
         SBX_TRY(running.runtime.checkpoints().workspaces_of(tenant_of(running)).take(name));
     if (!workspace->exists()) return Error{Code::NotFound, "there is no workspace " + quote(name)};
     SBX_TRY(running.runtime.launcher().as_owner([&] { return workspace->remove(); }));
+    running.caller->tenant().record_workspace(name, 0);
     return Json();
   });
 }
