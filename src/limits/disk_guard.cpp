@@ -10,7 +10,8 @@ namespace sbx::limits {
 namespace {
 
 constexpr std::uint64_t kInodeFloor = 4096;
-constexpr double kCheapSurvey = 0.02;  // seconds
+constexpr double kCheapSurvey = 0.02;           // seconds
+constexpr std::uint64_t kSmallTree = 64 << 20;  // in bytes, which bound its files too
 
 std::uint64_t fall(std::uint64_t before, std::uint64_t now) {
   return before - std::min(before, now);
@@ -48,6 +49,10 @@ bool DiskGuard::may_be_full() const {
   });
 }
 
+bool DiskGuard::worth_a_survey_after(double seconds) const {
+  return seconds >= seconds_to_fill() && (used_ < kSmallTree || 50 * cost_ < seconds);
+}
+
 bool DiskGuard::may_be_stale() const {
   const std::lock_guard lock(measured_mutex_);
   return changed_ || admitted_ != 0 || cost_ < kCheapSurvey ||
@@ -81,10 +86,13 @@ double DiskGuard::seconds_to_fill() const {
   return static_cast<double>(fall(limit(), used_)) / kFastestGrowth;
 }
 
-// Soon after the file system has lost much, and otherwise so as to take 2% of the time.
+// Soon after the file system has lost much. Otherwise so as to take 2% of the time, or up to 10% if
+// a fast writer would be past the limit by then.
 std::optional<double> DiskGuard::due_in() const {
   if (!changed_) return std::nullopt;
-  const double rest = may_be_full() ? cost_.load() : std::max(0.5, 50 * cost_);
+  const double cost = cost_;
+  const double rest =
+      may_be_full() ? cost : std::clamp(seconds_to_fill(), 10 * cost, std::max(0.5, 50 * cost));
   return measured_at_ + rest - monotonic_now();
 }
 

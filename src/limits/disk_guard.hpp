@@ -44,8 +44,11 @@ class DiskGuard {
   void stop() { stopped_ = true; }
   void note_change() { changed_ = true; }
   [[nodiscard]] bool full() const { return full_; }
-  // Cheap, and errs towards yes: it blames the sandbox for all that its file systems have lost.
+  // Cheap: it blames the sandbox for all that its file systems have lost. A neighbour that frees
+  // space at the same time can hide a loss, so a no is not proof.
   [[nodiscard]] bool may_be_full() const;
+  // Whether work that took so long had the time to fill it, and a survey would add little to that.
+  [[nodiscard]] bool worth_a_survey_after(double seconds) const;
   // Whether a survey could find more room. Where the library has seen no change, it says so only
   // now and then, so that refusals stay cheap.
   [[nodiscard]] bool may_be_stale() const;

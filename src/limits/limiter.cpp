@@ -94,7 +94,8 @@ void Limiter::judge(std::uint64_t begun, loop::Ending ending,
     return done(std::move(ending));
   }
   if (ending.exit_code == 128 + SIGXFSZ && disk_.full()) ending.reason = "disk_full";
-  if (!disk_.full() && !disk_.may_be_full()) return done(std::move(ending));
+  if (!disk_.full() && !disk_.worth_a_survey_after(ending.duration) && !disk_.may_be_full())
+    return done(std::move(ending));
 
   const auto conclude = [self = shared_from_this(), begun, ending, done = std::move(done)] {
     loop::Ending judged = ending;

@@ -52,6 +52,14 @@ def test_sessions_keep_their_state_through_a_full_disk(rt):
     assert python.run("open('c', 'w').write(str(kept))").value == "1"
 
 
+def test_space_that_others_free_does_not_hide_a_writer(rt, tmp_path):
+    (tmp_path / "others").write_bytes(bytes(20 * MB))
+    sb = rt.sandbox(disk="4M")
+    sb.run("true")
+    (tmp_path / "others").unlink()
+    assert sb.run("head -c 5M /dev/zero >big").reason == "disk_full"
+
+
 def test_small_writes_from_the_host_add_up(rt):
     sb = rt.sandbox(disk="4M")
     with pytest.raises(OSError) as refusal:
