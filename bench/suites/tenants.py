@@ -14,8 +14,8 @@ STARTS = 16
 # 81 MB, in 2,025 files.
 FILL = "head -c 81000000 /dev/urandom | split -b 40000 -a 3"
 SCOPES = ["run", "files", "checkpoints"]
-EVENTS = 5_000
-CHECKPOINTS = 50
+EVENTS = 2_000
+CHECKPOINTS = 30
 ROUNDS = 3
 
 
@@ -27,9 +27,7 @@ async def small_checkpoint(sandbox: ss.aio.Sandbox) -> float:
 
 
 async def fan_out() -> None:
-    """A sample is a mean, in which a single long wait shows."""
-    alone: list[float] = []
-    beside: list[float] = []
+    """It reports means, since a median would hide one long wait."""
     async with ss.aio.Runtime() as runtime:
         for name in ("busy", "quiet"):
             await runtime.tenants.create(name, sandboxes=None)
@@ -44,20 +42,15 @@ async def fan_out() -> None:
             await asyncio.sleep(0.05)
             return await small_checkpoint(small)
 
-        for _ in range(ROUNDS):
-            os.sync()
-            alone.append(statistics.fmean([await paced() for _ in range(10)]))
-            starts = asyncio.gather(*(busy.sandbox(checkpoint=saved) for _ in range(STARTS)))
-            times = [await paced()]
-            while not starts.done():
-                times.append(await paced())
-            beside.append(statistics.fmean(times))
-            for sandbox in await starts:
-                # A sandbox that closes full would leave a spare, and the next round no work.
-                await sandbox.run("rm -- *", check=True)
-                await sandbox.close()
-    report("checkpoint_alone", alone)
-    report("checkpoint_beside", beside)
+        os.sync()
+        alone = [await paced() for _ in range(30)]
+        starts = asyncio.gather(*(busy.sandbox(checkpoint=saved) for _ in range(STARTS)))
+        beside = [await paced()]
+        while not starts.done():
+            beside.append(await paced())
+        await starts
+    report("checkpoint_alone", [statistics.fmean(alone)])
+    report("checkpoint_beside", [statistics.fmean(beside)])
 
 
 def audit_events(runtime: ss.Runtime, count: int) -> Mapping[str, float]:
