@@ -11,8 +11,8 @@ import statesandbox as ss
 from bench.harness import Stopwatch, report
 
 STARTS = 16
-# 81 MB, in 2,025 files.
-FILL = "head -c 81000000 /dev/urandom | split -b 40000 -a 3"
+# 81 MB, in 203 files. More would take minutes to delete from a disk that is mounted with `discard`.
+FILL = "head -c 81000000 /dev/urandom | split -b 400000 -a 3"
 SCOPES = ["run", "files", "checkpoints"]
 EVENTS = 2_000
 CHECKPOINTS = 30
