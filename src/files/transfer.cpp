@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "base/text.hpp"
+#include "base/whole_file.hpp"
 
 namespace sbx::files {
 namespace {
@@ -11,17 +12,45 @@ namespace {
 using Purpose = wire::OpenFile::Purpose;
 using Action = wire::ChangeFile::Action;
 
+// The disk that a copy of this entry takes, without what a directory holds.
+std::uint64_t cost_of_copy(const struct stat& status) {
+  constexpr std::uint64_t kBlock = 4096;
+  if (!S_ISREG(status.st_mode)) return kBlock;
+  const auto data =
+      static_cast<std::uint64_t>(std::min<off_t>(status.st_size, status.st_blocks * 512));
+  return std::max(kBlock, (data + kBlock - 1) / kBlock * kBlock);
+}
+
 class Transfer {
  public:
-  Transfer(Files& files, const char* phase, std::uint64_t most)
-      : files_(files), phase_(phase), most_(most) {}
+  Transfer(Files& files, const char* phase, std::uint64_t most, const Room* room = nullptr)
+      : files_(files), phase_(phase), most_(most), room_(room) {}
+
+  // Admits a whole upload ahead. What cannot be read is left for `upload` to report.
+  Status admit_all(const std::string& host_path, const std::string& path) {
+    struct stat source{};
+    if (::stat(host_path.c_str(), &source) != 0) return {};
+    std::uint64_t entries = 0;
+    const std::uint64_t bytes = SBX_TRY(measure(AT_FDCWD, host_path, source, 0, entries));
+    if (bytes > most_) return too_large(path);
+    SBX_TRY(admit(bytes, entries));
+    admitted_ = bytes;
+    return {};
+  }
 
   Status upload(int dir, const std::string& name, const std::string& path, int depth) {
     SBX_TRY(begin_entry(path, depth));
     // The source may lie in a directory that a sandbox can change, so no link in it is followed.
     const int follow = depth == 0 ? 0 : O_NOFOLLOW;
     const Fd entry = SBX_TRY(open_at(dir, name, O_PATH | follow));
-    const mode_t mode = SBX_TRY(stat_of(entry.get())).st_mode;
+    const struct stat status = SBX_TRY(stat_of(entry.get()));
+    const mode_t mode = status.st_mode;
+    const std::uint64_t cost = cost_of_copy(status);
+    if (cost > admitted_) SBX_TRY(admit(cost - admitted_, 1));
+    admitted_ -= std::min(admitted_, cost);
+    // `copy` takes a file's content as it writes that.
+    const auto content = static_cast<std::uint64_t>(S_ISREG(mode) ? status.st_size : 0);
+    SBX_TRY(room_->space.take(cost - std::min(cost, content)));
     if (S_ISLNK(mode)) {
       const std::string target = SBX_TRY(read_link(entry.get(), ""));
       (void)files_.remove(path, false);
@@ -64,7 +93,7 @@ class Transfer {
       }
       SBX_TRY(begin_entry(path, depth));
       const std::string link = SBX_TRY(read_sandbox_link(source.get(), child.name));
-      SBX_TRY(replace(target.get(), child.name, [&](const std::string& temporary) {
+      SBX_TRY(replace_entry(target.get(), child.name, [&](const std::string& temporary) {
         return check(::symlinkat(link.c_str(), target.get(), temporary.c_str()), "link");
       }));
     }
@@ -75,6 +104,30 @@ class Transfer {
   static Status not_a_file(const std::string& path) {
     return Error{Code::System, quote(path) + " is not a regular file or a directory", ENXIO,
                  "open"};
+  }
+
+  Result<std::uint64_t> measure(int dir, const std::string& name, const struct stat& status,
+                                int depth, std::uint64_t& entries) const {
+    SBX_TRY(files_.may_continue(name));
+    ++entries;
+    std::uint64_t bytes = cost_of_copy(status);
+    if (!S_ISDIR(status.st_mode) || depth > Files::kDeepest) return bytes;
+    const auto opened = open_at(dir, name, O_RDONLY | O_DIRECTORY | (depth == 0 ? 0 : O_NOFOLLOW));
+    const auto children =
+        opened ? list_directory(opened->get(), Files::kLongestListing) : opened.error();
+    if (!children) return bytes;
+    for (const DirectoryEntry& child : *children) {
+      struct stat below{};
+      if (::fstatat(opened->get(), child.name.c_str(), &below, AT_SYMLINK_NOFOLLOW) != 0) continue;
+      bytes += SBX_TRY(measure(opened->get(), child.name, below, depth + 1, entries));
+      if (bytes > most_) break;
+    }
+    return bytes;
+  }
+
+  Status admit(std::uint64_t bytes, std::uint64_t entries) const {
+    SBX_TRY(room_->space.reserve(bytes, entries));
+    return room_->admit(bytes);
   }
 
   Result<std::string> read_sandbox_link(int dir, const std::string& name) const {
@@ -98,6 +151,10 @@ class Transfer {
   Status charge(const std::string& path, std::uint64_t bytes) {
     copied_ += bytes;
     if (copied_ <= most_) return files_.may_continue(path);
+    return too_large(path);
+  }
+
+  [[nodiscard]] Error too_large(const std::string& path) const {
     return Error{Code::System,
                  std::string(phase_) + " " + quote(path) +
                      ": more than the sandbox's disk limit of " + format_size(most_),
@@ -122,6 +179,7 @@ class Transfer {
       SBX_TRY(check(got, "read", path));
       if (got == 0) break;
       SBX_TRY(charge(path, static_cast<std::uint64_t>(got)));
+      if (room_ != nullptr) SBX_TRY(room_->space.take(static_cast<std::uint64_t>(got)));
       SBX_TRY(check(::lseek(to, at, SEEK_SET), "seek", path));
       SBX_TRY(write_all(to, {buffer_.data(), static_cast<std::size_t>(got)}));
       at += got;
@@ -153,25 +211,10 @@ class Transfer {
   Status download_file(const std::string& path, int dir, const std::string& name, int depth) {
     const Fd source = SBX_TRY(files_.open({Purpose::Read, path, depth == 0}));
     const mode_t mode = SBX_TRY(stat_of(source.get())).st_mode & 0777;
-    return replace(dir, name, [&](const std::string& temporary) -> Status {
-      const Fd target = SBX_TRY(open_at(dir, temporary, O_WRONLY | O_CREAT | O_EXCL, mode));
-      return copy(source.get(), target.get(), path);
-    });
+    return write_whole_file(dir, name, mode, [&](int fd) { return copy(source.get(), fd, path); });
   }
 
   static Result<std::string> temporary_name() { return ".transfer-" + SBX_TRY(random_hex(8)); }
-
-  // By renaming over it, so that a link there is replaced and not followed, and a failure leaves
-  // the old file whole.
-  static Status replace(int dir, const std::string& name,
-                        const std::function<Status(const std::string&)>& make) {
-    const std::string temporary = SBX_TRY(temporary_name());
-    Status status = make(temporary);
-    if (status)
-      status = check(::renameat(dir, temporary.c_str(), dir, name.c_str()), "write", name);
-    if (!status) ::unlinkat(dir, temporary.c_str(), 0);
-    return status;
-  }
 
   static Result<Fd> open_host_directory(int dir, const std::string& name, mode_t mode) {
     struct stat present{};
@@ -187,6 +230,8 @@ class Transfer {
   Files& files_;
   const char* phase_;
   std::uint64_t most_;
+  const Room* room_;            // of an upload
+  std::uint64_t admitted_ = 0;  // and not yet used
   std::uint64_t copied_ = 0;
   std::optional<struct stat> destination_;
   std::string buffer_;
@@ -206,8 +251,11 @@ Status check_download_target(int dir, const std::string& name, const std::string
 }  // namespace
 
 Status upload(Files& files, const std::string& host_path, const std::string& path,
-              std::uint64_t most) {
-  return Transfer(files, "upload", most).upload(AT_FDCWD, host_path, path, 0);
+              std::uint64_t most, const Room& room) {
+  Transfer transfer(files, "upload", most, &room);
+  const auto target = files.stat(path, true);
+  if (!target || !S_ISDIR(target->mode)) SBX_TRY(transfer.admit_all(host_path, path));
+  return transfer.upload(AT_FDCWD, host_path, path, 0);
 }
 
 Status download(Files& files, const std::string& path, const std::string& host_path,

@@ -104,9 +104,13 @@ class Collector {
       return Error{Code::Busy, "a tenant was deleted during the images' gc: run it again"};
     }
     for (const auto& [owner, record] : doomed) SBX_TRY(Records(owner).drop(record));
+    if (knows_all_) SBX_TRY(keep_unrecorded(directories, doomed));
     if (knows_all_) SBX_TRY(store_.host_.as_owner([this] { return sweep(); }));
     return trouble_;
   }
+
+  // What it has removed without the trash.
+  [[nodiscard]] std::uint64_t unlinked_bytes() const { return unlinked_bytes_; }
 
  private:
   [[nodiscard]] bool is_ours(const std::string& directory) const {
@@ -148,21 +152,55 @@ class Collector {
     return {};
   }
 
+  // An image whose record is lost stays for as long as a sandbox or a checkpoint needs it.
+  Status keep_unrecorded(const std::vector<std::string>& directories,
+                         const std::vector<std::pair<std::string, Record>>& doomed) {
+    const std::string folder = store_.path_ + "/blobs/sha256";
+    const auto paths = SBX_TRY(paths_in(folder));
+    for (const std::string& path : paths) {
+      const std::string hex = path.substr(folder.size() + 1);
+      Record record{.digest = "sha256:" + hex};
+      const auto is_it = [&](const auto& each) { return each.second.digest == record.digest; };
+      if (kept_.contains(hex) || std::ranges::any_of(doomed, is_it)) continue;
+      // Most blobs are layers, and only a manifest has contents.
+      if (const auto start = read_file(AT_FDCWD, path, 16);
+          !start || !trim(*start).starts_with('{'))
+        continue;
+      const auto contents = store_.contents(record.digest);
+      if (!contents) continue;
+      record.id = (*contents)->image.id;
+      const auto needs = [&](const std::string& each) { return may_name(each, record.id); };
+      const bool is_copy = kept_.contains(record.id.substr(record.id.find(':') + 1));
+      if (in_use(record) || (!is_copy && std::ranges::any_of(directories, needs)))
+        SBX_TRY(keep(record));
+    }
+    return {};
+  }
+
+  Status move_to_trash(const std::string& path) {
+    if (trashed_ == 0) SBX_TRY(make_directories(AT_FDCWD, trash_, 0700));
+    const std::string aside = trash_ + "/" + std::to_string(trashed_++);
+    // A layer that was unpacked for other ids may be beyond this process's rights.
+    if (std::rename(path.c_str(), aside.c_str()) == 0 || errno == EACCES) return {};
+    return system_error("remove", path);
+  }
+
   // Only moves them, so that the lock is soon free and no layer is ever seen half removed.
   Status sweep() {
     SBX_TRY(remove_tree(AT_FDCWD, store_.path_ + "/turns"));
     std::vector<std::string> folders = SBX_TRY(paths_in(store_.path_ + "/layers"));
-    folders.push_back(store_.path_ + "/blobs/sha256");
-    std::size_t count = 0;
+    // First, since a blob can go even when the disk has no room for the trash.
+    const std::string blobs = store_.path_ + "/blobs/sha256";
+    folders.insert(folders.begin(), blobs);
     for (const std::string& folder : folders) {
       const auto paths = SBX_TRY(paths_in(folder));
       for (const std::string& path : paths) {
         if (kept_.contains(path.substr(folder.size() + 1))) continue;
-        const std::string aside = trash_ + "/" + std::to_string(count++);
-        // A layer that was unpacked for other ids may be beyond this process's rights.
-        if (std::rename(path.c_str(), aside.c_str()) < 0 && errno != EACCES) {
-          return system_error("remove", path);
-        }
+        const Status moved = move_to_trash(path);
+        if (moved) continue;
+        if (folder != blobs || moved.error().number != ENOSPC) return moved;
+        unlinked_bytes_ += size_of_tree(path);
+        SBX_TRY(check(::unlink(path.c_str()), "remove", path));
       }
     }
     return {};
@@ -174,6 +212,8 @@ class Collector {
   const Store::NamedIds& named_ids_;
   std::map<std::string, Result<std::vector<std::string>>> named_;  // by tenant's directory
   bool knows_all_ = true;
+  std::size_t trashed_ = 0;
+  std::uint64_t unlinked_bytes_ = 0;
   Status trouble_;              // the first that the caller may hear of
   std::set<std::string> kept_;  // the names of blobs and of layers
 };
@@ -182,6 +222,7 @@ Result<std::uint64_t> Store::collect(const std::optional<std::string>& tenant,
                                      const NamedIds& named_ids, const store::Job& job) {
   const std::string trash = host_.scratch + "/image-" + SBX_TRY(random_hex(8));
   Status collected;
+  std::uint64_t freed = 0;
   {
     // A tenant's would otherwise hold a worker for as long as its own slow pull lasts.
     const double deadline = monotonic_now() + kTenantsPatience;
@@ -191,12 +232,12 @@ Result<std::uint64_t> Store::collect(const std::optional<std::string>& tenant,
                      "images are being pulled or made: run gc again when that has ended"};
       return store::Meter(job).proceed();
     }));
-    SBX_TRY(make_directories(AT_FDCWD, trash, 0700));
-    collected = Collector(*this, trash, tenant, named_ids).run();
+    Collector collector(*this, trash, tenant, named_ids);
+    collected = collector.run();
+    freed = collector.unlinked_bytes();
   }
-  std::uint64_t freed = 0;
   SBX_TRY(host_.as_owner([&] {
-    freed = size_of_tree(trash);
+    freed += size_of_tree(trash);
     return remove_tree(AT_FDCWD, trash);
   }));
   if (!collected) return collected.error();

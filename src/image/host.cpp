@@ -9,8 +9,9 @@
 #include "base/text.hpp"
 
 namespace sbx::image {
+namespace {
 
-Status Host::check_space(std::uint64_t bytes) const {
+Status check_disk(const std::string& scratch, std::uint64_t disk_floor, std::uint64_t bytes) {
   constexpr std::uint64_t kSpareInodes = 4096;
   struct statvfs disk{};
   SBX_TRY(check(::statvfs(scratch.c_str(), &disk), "statvfs", scratch));
@@ -23,6 +24,13 @@ Status Host::check_space(std::uint64_t bytes) const {
                "it would leave the host less than " + format_size(disk_floor) +
                    " of disk (`disk_floor`): free some space, or run the images' gc",
                ENOSPC};
+}
+
+}  // namespace
+
+Status Host::check_space(std::uint64_t bytes) const {
+  if (drop_caches && !check_disk(scratch, disk_floor, bytes)) drop_caches();
+  return check_disk(scratch, disk_floor, bytes);
 }
 
 Status SpaceGuard::take(std::uint64_t bytes) {

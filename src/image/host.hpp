@@ -19,6 +19,7 @@ struct Host {
   std::string state;    // the state directory
   std::string scratch;  // in it, and swept after a kill
   std::uint64_t disk_floor = 0;
+  std::function<void()> drop_caches;  // if set, frees disk that nothing is using
   Settings settings;
 
   std::string proxy;                         // "host:port", or empty
@@ -37,7 +38,8 @@ struct Host {
                                     const Proceed& proceed)>
       run_program;
 
-  // Fails unless that many more bytes leave the state directory's disk above `disk_floor`.
+  // Fails unless that many more bytes leave the state directory's disk above `disk_floor`, with
+  // the caches dropped if need be.
   Status check_space(std::uint64_t bytes) const;
 };
 

@@ -6,6 +6,7 @@
 #include "instance/shared_layers.hpp"
 #include "instance/snapshots.hpp"
 #include "instance/workspace_quotas.hpp"
+#include "store/mapped_writes.hpp"
 
 namespace sbx::instance {
 namespace {
@@ -66,7 +67,14 @@ store::Job job_for(const loop::Reply& reply, std::function<bool()> abandoned, co
 }
 
 Checkpoints::Checkpoints(Services& services)
-    : services_(services), spares_(services.state.scratch()) {}
+    : services_(services),
+      floor_(services.config.disk_floor.value_or(0),
+             [this] {
+               spares_.drop();
+               services_.layers->drop_recent();
+             }),
+      shows_mapped_writes_(store::shows_mapped_writes(services.state.scratch())),
+      spares_(services.state.scratch(), floor_.bytes()) {}
 
 Result<std::shared_ptr<store::Store>> Checkpoints::store_of(const control::Tenant& tenant) {
   const std::string key = tenant_key(tenant);
@@ -75,7 +83,8 @@ Result<std::shared_ptr<store::Store>> Checkpoints::store_of(const control::Tenan
   if (stores_.size() >= kMostIdleStores) {
     std::erase_if(stores_, [](const auto& kept) { return kept.second.use_count() == 1; });
   }
-  auto opened = SBX_TRY(store::Store::open(tenant_directory(services_, tenant) + "/store"));
+  auto opened =
+      SBX_TRY(store::Store::open(tenant_directory(services_, tenant) + "/store", &floor_));
   return stores_[key] = std::move(opened);
 }
 
@@ -132,7 +141,13 @@ Status Checkpoints::prepare(Claim& claim) {
   const control::Tenant& tenant = claim.caller->tenant();
   if (!claim.files) claim.files = std::make_shared<StoredFiles>();
   StoredFiles& files = *claim.files;
-  if (!options.checkpoint.empty()) SBX_TRY(SBX_TRY(store_of(tenant))->get(options.checkpoint));
+  if (!options.checkpoint.empty()) {
+    const auto store = SBX_TRY(store_of(tenant));
+    const store::Checkpoint start = SBX_TRY(store->get(options.checkpoint));
+    // A shared layer is written only once anyway.
+    if (!options.copy_on_write && !files.expected_restore)
+      files.expected_restore = store->expect_restore(start.id);
+  }
   if (options.copy_on_write && options.checkpoint.empty() && !files.parent)
     return invalid("copy_on_write: is for a fork, or a claim with a checkpoint");
   if (options.workspace.empty() || files.workspace) return {};
@@ -154,6 +169,7 @@ Status Checkpoints::fill(Claim& claim, Sandbox& sandbox) {
   } else if (!claim.options.checkpoint.empty()) {
     filled = fill_from_checkpoint(claim, sandbox);
   }
+  files.expected_restore.reset();
   files.parent.reset();
   files.parents_turn.reset();
   if (!filled) return filled;

@@ -18,6 +18,7 @@ struct StoredFiles {
   std::unique_ptr<volumes::Workspace> workspace;
   // The checkpoint or sandbox that its files were last equal to, which a spare is matched by.
   std::string origin;
+  std::shared_ptr<void> expected_restore;  // of a claim with a checkpoint, until it is filled
 
   // Of a fork, until its files are copied.
   std::shared_ptr<Sandbox> parent;
@@ -58,6 +59,10 @@ class Checkpoints {
   [[nodiscard]] volumes::Workspaces workspaces_of(const control::Tenant& tenant) const;
   // Has the trees watched, in the background, for the next call's sake.
   void follow(const store::Files& files);
+  // For all that the host writes. The caches that it drops are spares and idle shared layers.
+  DiskFloor& floor() { return floor_; }
+  // store::shows_mapped_writes, of the state directory.
+  [[nodiscard]] bool shows_mapped_writes() const { return shows_mapped_writes_; }
 
  private:
   Status take_spares(const Claim& claim, Sandbox& sandbox, const std::vector<std::string>& names);
@@ -65,6 +70,8 @@ class Checkpoints {
   Status fill_from_parent(const Claim& claim, Sandbox& sandbox);
 
   Services& services_;
+  DiskFloor floor_;
+  const bool shows_mapped_writes_;
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<store::Store>> stores_;
   volumes::Spares spares_;

@@ -56,6 +56,7 @@ image::Host image_host(Services& services) {
   image::Host host{.state = services.state.path(),
                    .scratch = services.state.scratch(),
                    .disk_floor = services.config.disk_floor.value_or(0),
+                   .drop_caches = [&services] { services.checkpoints->floor().drop_caches(); },
                    .settings = services.config.images,
                    .ca_file = network.ca_file,
                    .ids = launcher.images().ids,
@@ -251,7 +252,7 @@ Result<image::Owner> Images::owner_for(const control::Tenant& tenant) {
   image::Owner owner{tenant.name(), tenant.settings()->storage};
   if (!owner.room) return owner;
   const auto checkpoints = SBX_TRY(services_.checkpoints->store_of(tenant));
-  const std::uint64_t used = SBX_TRY(checkpoints->stored_bytes());
+  const std::uint64_t used = SBX_TRY(checkpoints->charged_bytes());
   *owner.room -= std::min(*owner.room, used);
   return owner;
 }

@@ -40,7 +40,8 @@ volumes::Layers::Wanted wanted_layer(Services& services, const control::Tenant& 
 Result<volumes::SharedLayer> layer_of_checkpoint(Services& services, const control::Tenant& tenant,
                                                  const std::string& id,
                                                  const store::Outline& outline,
-                                                 const std::string& tree, const store::Job& job) {
+                                                 const std::string& tree, const store::Job& job,
+                                                 std::uint64_t freed) {
   const auto store = SBX_TRY(services.checkpoints->store_of(tenant));
   const auto content = outline.contents.find(tree);
   if (content == outline.contents.end()) return store::corrupt("the checkpoint lacks its " + tree);
@@ -51,7 +52,7 @@ Result<volumes::SharedLayer> layer_of_checkpoint(Services& services, const contr
     const store::Files files{.places = {{tree, tree == store::kRoot ? "/" : tree, empty.tree}},
                              .image = outline.image};
     return as_owner_if(services, !outline.image.id.empty(), [&] {
-      return store->restore(id, files, {.fresh = true, .only = {tree}}, job);
+      return store->restore(id, files, {.fresh = true, .only = {tree}, .freed = freed}, job);
     });
   });
 }

@@ -13,6 +13,7 @@
 #include "instance/roots.hpp"
 #include "instance/writers.hpp"
 #include "isolation/filter.hpp"
+#include "limits/disk.hpp"
 
 namespace sbx::instance {
 namespace {
@@ -36,12 +37,18 @@ Paths mount_points_below(const Sandbox& sandbox, const std::string& inside) {
   return paths_below(inside, targets);
 }
 
+store::Access state_access(const Services& services) {
+  return {.overlay_shows_mapped_writes = services.checkpoints->shows_mapped_writes(),
+          .floor = &services.checkpoints->floor()};
+}
+
 Result<store::Access> access_to(Sandbox& sandbox, const volumes::Directory& tree, int top) {
   store::Access access = private_access(sandbox.services(), tree.name);
   const struct stat status = SBX_TRY(stat_of(top));
   if (tree.borrowed) {
     access.host = true;
     access.avoided = SBX_TRY(state_directory_id(sandbox.services()));
+    if (status.st_dev != access.avoided->first) access.overlay_shows_mapped_writes = false;
     if (access.owner) access.owner = store::Owner{status.st_uid, status.st_gid};
   } else if (sandbox.volumes().image() != nullptr) {
     access.ids = sandbox.services().launcher->images().ids;
@@ -105,9 +112,7 @@ Result<std::vector<Fd>> open_views(Sandbox& sandbox, store::Place& root) {
   if (!launcher.images().trusted_marks) return views;
   root.merged =
       views.emplace_back(SBX_TRY(launcher.open_mount(sandbox.daemon()->pidfd(), "/"))).get();
-  root.may_copy_up = [&limiter = sandbox.limiter()](std::uint64_t bytes) {
-    return limiter.admit_write(bytes);
-  };
+  root.may_copy_up = [&sandbox](std::uint64_t bytes) { return admit_write(sandbox, bytes); };
   // Overlayfs makes none on a file system that has no file handles.
   auto index = open_at(AT_FDCWD, volumes.overlay() + "/work/index", O_RDONLY | O_DIRECTORY);
   if (!index) return index.error().number == ENOENT ? Result(std::move(views)) : index.error();
@@ -163,7 +168,7 @@ Status empty_except(Services& services, int parent, const std::string& name, con
 }  // namespace
 
 store::Access private_access(Services& services, std::string_view name) {
-  store::Access access;
+  store::Access access = state_access(services);
   const link::Identity& identity = services.identity;
   if (identity.privileged) access.owner = store::Owner{identity.uid, identity.gid};
   access.open_denied = [&services](int dir, const std::string& entry, int flags) {
@@ -175,9 +180,11 @@ store::Access private_access(Services& services, std::string_view name) {
 
 store::Access layer_access(const Services& services) {
   const link::ImageAbilities& abilities = services.launcher->images();
-  return {.ids = abilities.ids,
-          .marks =
-              abilities.trusted_marks ? store::Access::Marks::Trusted : store::Access::Marks::User};
+  store::Access access = state_access(services);
+  access.ids = abilities.ids;
+  access.marks =
+      abilities.trusted_marks ? store::Access::Marks::Trusted : store::Access::Marks::User;
+  return access;
 }
 
 Status as_owner_if(const Services& services, bool has_image, const std::function<Status()>& work) {
@@ -189,6 +196,24 @@ Result<std::pair<dev_t, ino_t>> state_directory_id(const Services& services) {
   struct stat status{};
   SBX_TRY(check(::stat(path.c_str(), &status), "stat", path));
   return std::pair(status.st_dev, status.st_ino);
+}
+
+Status admit_write(const Sandbox& sandbox, std::uint64_t bytes) {
+  DiskFloor& floor = sandbox.services().checkpoints->floor();
+  if (limits::free_space(sandbox.services().state.scratch()).bytes < floor.bytes() + bytes)
+    floor.drop_caches();
+  return sandbox.limiter().admit_write(bytes);
+}
+
+std::uint64_t own_root_bytes(const Sandbox& sandbox) {
+  std::uint64_t bytes = 0;
+  (void)sandbox.as_owner([&] {
+    bytes =
+        limits::measure_tree(sandbox.volumes().overlay() + "/upper", 0,
+                             private_access(sandbox.services()).open_denied, [] { return false; });
+    return Status();
+  });
+  return bytes;
 }
 
 std::vector<std::string> tree_names(const Sandbox& sandbox) {

@@ -18,6 +18,12 @@ store::Access layer_access(const Services& services);
 Status as_owner_if(const Services& services, bool has_image, const std::function<Status()>& work);
 Result<std::pair<dev_t, ino_t>> state_directory_id(const Services& services);
 
+// Whether the host may write this much more for the sandbox, under its `disk` and the floor. For
+// any worker, without the sandbox's exclusive turn too.
+Status admit_write(const Sandbox& sandbox, std::uint64_t bytes);
+// The disk that a sandbox with an image has taken in its root, which a restore gives back.
+std::uint64_t own_root_bytes(const Sandbox& sandbox);
+
 std::vector<std::string> tree_names(const Sandbox& sandbox);
 // The trees of these names, or all. The root of an image can be read only within `while_frozen`.
 Result<store::Files> files_of(Sandbox& sandbox, const std::vector<std::string>& names = {});

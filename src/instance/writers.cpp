@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/processes.hpp"
+#include "base/text.hpp"
 
 namespace sbx::instance {
 namespace {
@@ -48,6 +49,13 @@ class OverlaidFiles {
   std::vector<std::pair<std::string, std::string>> tops_;  // inside, and on the host
 };
 
+// A descriptor that waits in a socket's queue is open, but no process lists it, and /proc gives
+// only the number of them.
+Status check_none_queued(int proc, const std::string& socket_info) {
+  if (number_after(SBX_TRY(read_file(proc, socket_info)), "scm_fds:") == 0) return {};
+  return system_error("find", "the files in a socket's queue", ENOENT);
+}
+
 // Not every way of writing to an open file raises an event: cloning a range does not, nor splice
 // before Linux 6.5.
 Status find_open_files(link::Daemon& daemon, const OverlaidFiles& overlaid,
@@ -64,6 +72,8 @@ Status find_open_files(link::Daemon& daemon, const OverlaidFiles& overlaid,
     for (const DirectoryEntry& entry : descriptors) {
       struct stat status{};
       SBX_TRY(check(::fstatat(dir.get(), entry.name.c_str(), &status, 0), "stat", entry.name));
+      if (S_ISSOCK(status.st_mode))
+        SBX_TRY(check_none_queued(proc, std::to_string(pid) + "/fdinfo/" + entry.name));
       if (!S_ISREG(status.st_mode)) continue;
       inodes.insert(status.st_ino);
       if (overlaid.empty() || status.st_nlink == 0) continue;

@@ -35,7 +35,6 @@ Status Runtime::start(const char* state_dir) {
   services_.network = std::make_unique<net::Service>(services_.config.network);
   services_.checkpoints = std::make_unique<instance::Checkpoints>(services_);
   services_.layers = std::make_unique<volumes::Layers>(services_.state.scratch(),
-                                                       services_.config.disk_floor.value_or(0),
                                                        *services_.launcher, services_.cleaners);
   services_.roots = std::make_unique<instance::Roots>(services_);
   gate_ = SBX_TRY(Gate::open(*this));

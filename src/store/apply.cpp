@@ -85,6 +85,7 @@ Status Restorer::shape_directory(Step& step) {
   for (const Task& task : step.tasks) {
     if (!makes_directory(task)) continue;
     const std::string& name = task.node->entry.name;
+    SBX_TRY(space_.take(cost_of(task)));
     SBX_TRY(check(::mkdirat(dir.get(), name.c_str(), S_IRWXU), "mkdir", name));
     if (const auto& owner = model_.access.owner; owner && !model_.access.ids) {
       SBX_TRY(
@@ -205,8 +206,9 @@ Status Restorer::create(const Task& task, int dir, const std::string& name, File
     return check(::mknodat(dir, name.c_str(), S_IFCHR, 0), "make a whiteout");
   }
   if (regular) {
+    SBX_TRY(space_.take(cost_of(task) - content_of(task)));
     fd = SBX_TRY(open_at(dir, name, O_WRONLY | O_CREAT | O_EXCL, 0600));
-    node.hashed = SBX_TRY(source_.fill(fd.get(), task.item, opener, meter_));
+    node.hashed = SBX_TRY(source_.fill(fd.get(), task.item, opener, meter_, space_));
     if (touch_) wanted.mtime.nanoseconds = UTIME_NOW;
     SBX_TRY(set_attributes(fd.get(), node, wanted.attributes));
   } else {

@@ -22,7 +22,9 @@ Checkpoint checkpoint_of(const Rows& row) {
           amount(6)};
 }
 
-Error no_checkpoint(const std::string& id) {
+// Under the catalogue's mutex. Only a current catalogue can tell that there is none.
+Error no_checkpoint(Catalogue& catalogue, const std::string& id) {
+  if (const Status current = catalogue.check_current(); !current) return current.error();
   return {Code::NotFound, "there is no checkpoint " + quote(id)};
 }
 
@@ -69,19 +71,19 @@ Result<std::vector<Checkpoint>> Store::list() {
 Result<Checkpoint> Store::get(const std::string& id) {
   const std::lock_guard lock(catalogue_->mutex);
   Rows rows = SBX_TRY(catalogue_->db.query(select_checkpoints("WHERE id = ?"), {id}));
-  if (!SBX_TRY(rows.next())) return no_checkpoint(id);
+  if (!SBX_TRY(rows.next())) return no_checkpoint(*catalogue_, id);
   return checkpoint_of(rows);
 }
 
 Status Store::remove(const std::string& id) {
-  const std::lock_guard lock(catalogue_->mutex);
-  if (SBX_TRY(catalogue_->db.run("DELETE FROM checkpoints WHERE id = ?", {id})) == 0) {
-    return no_checkpoint(id);
-  }
-  return {};
+  return catalogue_->change_to_free([&]() -> Status {
+    if (SBX_TRY(catalogue_->db.run("DELETE FROM checkpoints WHERE id = ?", {id})) > 0) return {};
+    return no_checkpoint(*catalogue_, id);
+  });
 }
 
 Result<std::vector<std::string>> Store::image_ids() {
+  SBX_TRY(catalogue_->check_whole());
   const std::lock_guard lock(catalogue_->mutex);
   Database& db = catalogue_->db;
   std::vector<std::string> ids;
@@ -110,7 +112,7 @@ Result<Loaded> load_manifest(Reader& reader, const std::string& id) {
     Catalogue& catalogue = reader.catalogue();
     const std::lock_guard lock(catalogue.mutex);
     Rows rows = SBX_TRY(catalogue.db.query("SELECT manifest FROM checkpoints WHERE id = ?", {id}));
-    if (!SBX_TRY(rows.next())) return no_checkpoint(id);
+    if (!SBX_TRY(rows.next())) return no_checkpoint(catalogue, id);
     address = Digest::from_bytes(rows.text(0)).value_or(Digest{});
   }
   return Loaded{address, SBX_TRY(decode_manifest(SBX_TRY(reader.get(Kind::Manifest, address))))};

@@ -127,9 +127,8 @@ std::vector<Node*> renamed_directories(Model& upper) {
 Result<bool> copy_up_borrowed(const Place& place, Model& upper, const std::vector<Model*>& below,
                               Meter& meter) {
   const Model overlay(SBX_TRY(duplicate(place.merged)), {});
-  std::uint64_t bytes = 0;
   const auto admit = [&](const struct stat& status) {
-    bytes += static_cast<std::uint64_t>(status.st_blocks) * 512;
+    const std::uint64_t bytes = static_cast<std::uint64_t>(status.st_blocks) * 512;
     return place.may_copy_up ? place.may_copy_up(bytes) : Status();
   };
   bool copied = false;

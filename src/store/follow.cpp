@@ -1,6 +1,7 @@
 // Puts watches on the nodes of a tree, and takes in what they report.
 #include <algorithm>
 
+#include "store/chunker.hpp"
 #include "store/model.hpp"
 
 namespace sbx::store {
@@ -21,7 +22,10 @@ void Model::stop_tracking() {
 void Model::follow() {
   if (access.host || access.immutable || access.walked) return;
   if (!local_ || out_of_watches_ || writers_.any_mapped || writers_.any_open) return;
-  if (!tracker_ && top_->totals.entries >= kSmallTree) {
+  // Where times can hide a write, each survey has every file that is not watched read again.
+  const bool rereads = !times_show_every_write();
+  if (!tracker_ &&
+      (top_->totals.entries >= kSmallTree || (rereads && top_->totals.data >= kLargeFile))) {
     tracker_ = Tracker::open(top_->totals.entries);
   }
   hear();
@@ -42,6 +46,8 @@ void Model::follow() {
     node.quiet = node.watch >= 0 &&
                  std::ranges::all_of(node.children, [](const auto& child) { return child->quiet; });
   }
+  // The walk has dropped the addresses that were taken before their files were watched.
+  if (rereads && !digest(nullptr, meter)) forget();
 }
 
 // A watch counts only if the node's stamp still holds once the watch is on.

@@ -61,6 +61,7 @@ Status copy_layer(const Files& files, const Place& place, Tree& empty, bool flat
   if (merge.top().merged != nullptr) SBX_TRY(check_new_layer(*target));
   Restorer restorer(*target, SBX_TRY(merge.source()), false, meter);
   SBX_TRY(within_place(place, restorer.plan()));
+  SBX_TRY(restorer.reserve_space());
   SBX_TRY(within_place(place, restorer.apply()));
   target.succeed();
   return {};

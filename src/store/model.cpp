@@ -12,6 +12,7 @@
 
 #include "base/text.hpp"
 #include "store/chunker.hpp"
+#include "store/mapped_writes.hpp"
 
 namespace sbx::store {
 namespace {
@@ -28,6 +29,7 @@ Model::Model(Fd top, Access given) : access(std::move(given)), fd_(std::move(top
   struct stat status{};
   local_ = ::fstatfs(fd_.get(), &system) == 0 && ::fstat(fd_.get(), &status) == 0 &&
            std::ranges::count(kLocalFileSystems, static_cast<std::uint32_t>(system.f_type)) > 0;
+  file_system_ = static_cast<std::uint32_t>(system.f_type);
   device_ = status.st_dev;
   top_ = std::make_unique<Node>(nullptr, "", Type::Directory);
 }
@@ -107,6 +109,22 @@ bool Model::is_past(Time time) const {
   // Some file systems count in steps of two seconds, and a server has a clock of its own.
   if (!local_ || time.nanoseconds == 0) now.tv_sec -= 3;
   return time < Time{now.tv_sec, static_cast<std::uint32_t>(now.tv_nsec)};
+}
+
+bool Model::times_show_every_write() const {
+  if (access.immutable) return true;
+  return file_system_ == OVERLAYFS_SUPER_MAGIC ? access.overlay_shows_mapped_writes
+                                               : !hides_mapped_writes(file_system_);
+}
+
+bool Model::is_unchanged(const Node& node, const struct stat& status) const {
+  if (!node.trusted || !node.matches(status) || writers_.maps(status.st_ino)) return false;
+  // A mapping that has come and gone may have left no trace but the event of the file's closing.
+  if (node.entry.type != Type::File || node.watch >= 0) return true;
+  // What is mounted in a host directory may be of any kind.
+  const bool mounted =
+      access.host && status.st_dev != device_ && file_system_ != OVERLAYFS_SUPER_MAGIC;
+  return times_show_every_write() && !mounted;
 }
 
 void Model::note_attributes(int fd) {

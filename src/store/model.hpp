@@ -41,6 +41,7 @@ class Model {
   void expect_writes() { surveyed_ = false; }
 
   Node& top() { return *top_; }
+  [[nodiscard]] int top_fd() const { return fd_.get(); }
   [[nodiscard]] const Filter& filter() const { return filter_; }
   // Whether extended attributes were ever seen, which a restore without Access::ids leaves.
   [[nodiscard]] bool saw_attributes() const { return saw_attributes_; }
@@ -66,6 +67,8 @@ class Model {
   Status relist(Node& directory, int fd);
   Result<bool> look(std::unique_ptr<Node>& node, int dir);
   void stamp(Node& node, const struct stat& status);
+  [[nodiscard]] bool times_show_every_write() const;
+  [[nodiscard]] bool is_unchanged(const Node& node, const struct stat& status) const;
   void mark_vanished(Node& node);
   Status hash_file(Node& file, int dir, Writer* writer, Meter& meter);
   Status take_attributes(Node& node, int fd);
@@ -78,6 +81,7 @@ class Model {
 
   Fd fd_;
   bool local_ = false;  // on a file system whose times and events are this kernel's own
+  unsigned long file_system_ = 0;
   dev_t device_ = 0;
   std::unique_ptr<Node> top_;
   std::unique_ptr<Tracker> tracker_;

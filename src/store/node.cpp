@@ -72,6 +72,7 @@ bool Node::matches(const struct stat& status) const {
 
 void Node::take_status(const struct stat& status, const std::optional<IdMap>& ids) {
   stamp = stamp_of(status);
+  disk = static_cast<std::uint64_t>(status.st_blocks) * 512;
   if (entry.type == Type::Deleted) return;
   entry.uid = ids ? ids->inside(status.st_uid) : 0;
   entry.gid = ids ? ids->inside(status.st_gid) : 0;

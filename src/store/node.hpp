@@ -47,6 +47,7 @@ struct Node {
   std::vector<std::unique_ptr<Node>> children;  // by name
   Totals totals;
   std::uint64_t text_bytes = 0;  // of the links and attributes at any depth below
+  std::uint64_t disk = 0;        // the bytes of its own blocks
   std::int64_t stored = 0;       // the epoch in which the store was known to hold its address
   int watch = -1;
 

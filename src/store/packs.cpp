@@ -9,24 +9,14 @@
 namespace sbx::store {
 namespace {
 
-constexpr int kCatalogueVersion = 1;
-constexpr const char* kCatalogueSchema = R"(
-  CREATE TABLE state (epoch INTEGER NOT NULL, bytes INTEGER NOT NULL);
-  INSERT INTO state VALUES (random() | 1, 0);
-  CREATE TABLE packs (id INTEGER PRIMARY KEY, size INTEGER NOT NULL, name TEXT, body BLOB);
-  CREATE TABLE objects (address BLOB PRIMARY KEY, pack INTEGER NOT NULL, start INTEGER NOT NULL,
-                        size INTEGER NOT NULL) WITHOUT ROWID;
-  CREATE TABLE checkpoints (id TEXT PRIMARY KEY, manifest BLOB NOT NULL, digest TEXT NOT NULL,
-                            label TEXT, created REAL NOT NULL, files INTEGER NOT NULL,
-                            size INTEGER NOT NULL, added INTEGER NOT NULL);
-)";
-
 constexpr std::string_view kPackMagic{"SBXPACK\1", 8};
 constexpr std::uint64_t kFullPack = 64 << 20;
 constexpr std::size_t kWriteBuffer = 1 << 20;
 // A pack this small goes into the catalogue, so a small checkpoint costs one flush and not three.
 constexpr std::size_t kLargestInlinePack = 128 << 10;
 constexpr std::size_t kMostOpenPacks = 16;
+// What a checkpoint's own rows may add to the catalogue's log.
+constexpr std::uint64_t kCommitBytes = 32 << 10;
 
 // Polls, since a blocked flock could not be cancelled.
 Result<Fd> take_lock(int dir, const std::string& name, int how, const Meter& meter) {
@@ -39,35 +29,7 @@ Result<Fd> take_lock(int dir, const std::string& name, int how, const Meter& met
   return file;
 }
 
-Result<std::uint64_t> bytes_in(Database& db) {
-  Rows rows = SBX_TRY(db.query("SELECT bytes FROM state"));
-  SBX_TRY(rows.next());
-  return static_cast<std::uint64_t>(rows.integer(0));
-}
-
 }  // namespace
-
-Result<std::unique_ptr<Catalogue>> Catalogue::open(const std::string& path) {
-  auto catalogue = std::make_unique<Catalogue>();
-  SBX_TRY(make_directories(AT_FDCWD, path, 0700));
-  catalogue->directory = SBX_TRY(open_at(AT_FDCWD, path, O_RDONLY | O_DIRECTORY));
-  catalogue->db =
-      SBX_TRY(Database::open(path + "/catalogue.db", kCatalogueVersion, kCatalogueSchema));
-  const int directory = catalogue->directory.get();
-  if (::mkdirat(directory, "packs", 0700) == 0) {
-    SBX_TRY(check(::fsync(directory), "sync", path));
-    SBX_TRY(check(::fsync(SBX_TRY(open_at(directory, "..", O_RDONLY)).get()), "sync", path));
-  } else if (errno != EEXIST) {
-    return system_error("mkdir", "packs").within(path);
-  }
-  catalogue->packs = SBX_TRY(open_at(directory, "packs", O_RDONLY | O_DIRECTORY));
-  return catalogue;
-}
-
-Result<std::uint64_t> Catalogue::stored_bytes() {
-  const std::lock_guard lock(mutex);
-  return bytes_in(db);
-}
 
 Result<std::unique_ptr<Reader>> Reader::open(Catalogue& catalogue, Hold hold, const Meter& meter) {
   // A collector holds the gate while it waits, so that a stream of new calls cannot starve it.
@@ -79,9 +41,13 @@ Result<std::unique_ptr<Reader>> Reader::open(Catalogue& catalogue, Hold hold, co
   auto reader = std::make_unique<Reader>(catalogue, lock.take());
 
   const std::lock_guard guard(catalogue.mutex);
-  Rows rows = SBX_TRY(catalogue.db.query("SELECT epoch FROM state"));
-  if (!SBX_TRY(rows.next())) return corrupt("the checkpoint catalogue has lost its state");
-  reader->epoch_ = rows.integer(0);
+  const auto read_epoch = [&]() -> Status {
+    Rows rows = SBX_TRY(catalogue.db.query("SELECT epoch FROM state"));
+    if (!SBX_TRY(rows.next())) return catalogue.unfit("has lost its state");
+    reader->epoch_ = rows.integer(0);
+    return {};
+  };
+  if (const Status read = read_epoch(); !read) return catalogue.explained(read.error());
   return reader;
 }
 
@@ -127,15 +93,20 @@ Result<std::string> Reader::record(const Digest& address) {
 }
 
 Result<std::string> Reader::get(Kind kind, const Digest& address) {
+  if (const Object* known = cache_ ? cache_->find(address) : nullptr;
+      known != nullptr && known->kind == kind) {
+    return known->bytes;
+  }
   Object object = SBX_TRY(open_record(SBX_TRY(record(address))));
   if (object.kind != kind || object.address != address) return corrupt("the index is damaged");
+  if (cache_) cache_->offer(object);
   return std::move(object.bytes);
 }
 
 Result<std::unique_ptr<Writer>> Writer::open(Reader& reader, std::optional<std::uint64_t> quota) {
-  auto writer = std::make_unique<Writer>(reader);
+  auto writer = std::make_unique<Writer>(reader, reader.catalogue().floor);
   writer->quota_ = quota;
-  writer->stored_before_ = SBX_TRY(reader.catalogue().stored_bytes());
+  writer->before_ = SBX_TRY(reader.catalogue().usage());
   return writer;
 }
 
@@ -152,7 +123,7 @@ Result<bool> Writer::claim(const Digest& address) {
     const std::lock_guard lock(mutex_);
     if (!claimed_.insert(address).second) return false;
   }
-  return stored_before_ == 0 || !SBX_TRY(reader_.has(address));
+  return before_.packed == 0 || !SBX_TRY(reader_.has(address));
 }
 
 Status Writer::put(Kind kind, const Digest& address, std::string_view bytes) {
@@ -169,8 +140,8 @@ Status Writer::adopt(const Digest& address, std::string_view record) {
   return append(address, record);
 }
 
-Status Writer::check_quota(std::uint64_t stored) const {
-  if (!quota_ || bytes_ == 0 || stored + bytes_ <= *quota_) return {};
+Status Writer::check_quota(std::uint64_t charged) const {
+  if (!quota_ || charged <= *quota_) return {};
   return Error{Code::QuotaExceeded,
                "checkpoints would pass the storage quota of " + format_size(*quota_) +
                    ": delete some, then run gc",
@@ -178,6 +149,8 @@ Status Writer::check_quota(std::uint64_t stored) const {
 }
 
 Status Writer::append(const Digest& address, std::string_view record) {
+  // Its row goes into the log, the catalogue and the reserve.
+  SBX_TRY(space_.take(record.size() + 3 * kIndexBytesPerObject));
   const std::lock_guard lock(mutex_);
   if (packs_.empty() || packs_.back().size >= kFullPack) {
     if (!packs_.empty()) SBX_TRY(seal());
@@ -189,7 +162,7 @@ Status Writer::append(const Digest& address, std::string_view record) {
   packs_.back().size += record.size();
   bytes_ += record.size();
   buffer_ += record;
-  SBX_TRY(check_quota(stored_before_));
+  SBX_TRY(check_quota(before_.charged + bytes_));
   return buffer_.size() >= kWriteBuffer ? flush() : Status();
 }
 
@@ -217,7 +190,6 @@ Status Writer::seal() {
 }
 
 Status Writer::index(Database& db) {
-  SBX_TRY(check_quota(SBX_TRY(bytes_in(db))));
   std::vector<std::int64_t> ids;
   for (const Pack& pack : packs_) {
     const bool in_file = !pack.name.empty();
@@ -233,23 +205,25 @@ Status Writer::index(Database& db) {
     SBX_TRY(db.run("INSERT OR IGNORE INTO objects VALUES (?, ?, ?, ?)",
                    {Blob{placed.address.view()}, ids[placed.pack], placed.offset, placed.size}));
   }
-  if (bytes_ > 0) SBX_TRY(db.run("UPDATE state SET bytes = bytes + ?", {bytes_}));
-  return {};
+  SBX_TRY(
+      db.run("UPDATE state SET bytes = bytes + ?, placed = placed + ?", {bytes_, placed_.size()}));
+  return quota_ ? check_quota(SBX_TRY(reader_.catalogue().read_usage()).charged) : Status();
 }
 
 Status Writer::commit(const std::function<Status(Database&)>& first) {
   Catalogue& catalogue = reader_.catalogue();
+  SBX_TRY(space_.take(kCommitBytes));
   if (bytes_ > kLargestInlinePack) {
     SBX_TRY(seal());
     SBX_TRY(check(::fsync(catalogue.packs.get()), "sync", "the packs"));
   }
-  const std::lock_guard lock(catalogue.mutex);
-  Transaction transaction = SBX_TRY(catalogue.db.begin());
-  SBX_TRY(first(catalogue.db));
-  SBX_TRY(index(catalogue.db));
-  // A commit that reports failure may still have reached the disk. If not, gc takes the packs.
-  keep_ = true;
-  return transaction.commit();
+  return catalogue.change([&]() -> Status {
+    SBX_TRY(first(catalogue.db));
+    SBX_TRY(index(catalogue.db));
+    // A commit that reports failure may still have reached the disk. If not, gc takes the packs.
+    keep_ = true;
+    return {};
+  });
 }
 
 }  // namespace sbx::store

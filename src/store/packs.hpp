@@ -1,4 +1,4 @@
-// Where objects lie: packs, and the catalogue that indexes them.
+// Where objects lie: packs, and their index in the catalogue.
 //
 // An object enters the index in the same transaction as all that it refers to, or after it, and
 // never leaves later than they do. So finding an address proves that everything below it is there.
@@ -11,21 +11,12 @@
 #include <unordered_set>
 
 #include "base/fd.hpp"
-#include "base/sqlite.hpp"
+#include "store/catalogue.hpp"
 #include "store/job.hpp"
+#include "store/object_cache.hpp"
 #include "store/record.hpp"
 
 namespace sbx::store {
-
-struct Catalogue {
-  static Result<std::unique_ptr<Catalogue>> open(const std::string& path);
-  Result<std::uint64_t> stored_bytes();
-
-  Fd directory;
-  Fd packs;
-  std::mutex mutex;  // guards db
-  Database db;
-};
 
 // While one lives, no other call in any process collects. It may be shared by threads.
 class Reader {
@@ -42,6 +33,8 @@ class Reader {
   // Unchecked.
   Result<std::string> record(const Digest& address);
   Result<std::string> get(Kind kind, const Digest& address);
+  // Before any `get`, which then looks there first, and adds what it reads.
+  void use_cache(std::shared_ptr<ObjectCache> cache) { cache_ = std::move(cache); }
 
  private:
   Result<std::shared_ptr<Fd>> open_pack(const std::string& name);
@@ -49,15 +42,18 @@ class Reader {
   Catalogue& catalogue_;
   Fd lock_;
   std::int64_t epoch_ = 0;
+  std::shared_ptr<ObjectCache> cache_;
   std::map<std::string, std::shared_ptr<Fd>> open_packs_;  // under the catalogue's mutex
 };
 
 // Gathers new objects, from any thread. Nothing shows until commit, and without it nothing stays.
 class Writer {
  public:
-  // `quota` is the most that the store may hold afterwards.
+  // `quota` is the most that the store may hold afterwards. It keeps the catalogue's floor too.
   static Result<std::unique_ptr<Writer>> open(Reader& reader, std::optional<std::uint64_t> quota);
-  explicit Writer(Reader& reader) : reader_(reader) {}
+  // Bound by no quota, and only by this floor, which may be null.
+  Writer(Reader& reader, DiskFloor* floor)
+      : reader_(reader), space_(floor, reader.catalogue().packs.get()) {}
   ~Writer();
 
   [[nodiscard]] Reader& reader() const { return reader_; }
@@ -83,14 +79,15 @@ class Writer {
     std::size_t size;
   };
   Result<bool> claim(const Digest& address);
-  Status check_quota(std::uint64_t stored) const;
+  Status check_quota(std::uint64_t charged) const;
   Status flush();
   Status seal();
   Status index(Database& db);
 
   Reader& reader_;
   std::optional<std::uint64_t> quota_;
-  std::uint64_t stored_before_ = 0;
+  DiskShare space_;
+  Usage before_;
   std::mutex mutex_;
   std::unordered_set<Digest, DigestHash> claimed_;
   std::vector<Pack> packs_;

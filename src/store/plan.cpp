@@ -38,7 +38,9 @@ Status Restorer::plan() {
     }
   }
   levels_.push_back(steps_.size());
-  return settle_comparisons();
+  SBX_TRY(settle_comparisons());
+  count_space();
+  return {};
 }
 
 // Where the names of an inode are not the wanted ones, all of them are written anew.
@@ -171,6 +173,40 @@ Status Restorer::settle_comparisons() {
     std::erase_if(step.tasks, [](const Task& task) { return task.action == Action::Compare; });
   }
   return {};
+}
+
+std::uint64_t Restorer::content_of(const Task& task) {
+  const Item& item = task.item;
+  if (item.entry.type != Type::File) return 0;
+  // A live file is copied as it lies, with its holes and with its zeros.
+  return item.node != nullptr ? std::min(item.node->disk, item.entry.size) : item.entry.data;
+}
+
+std::uint64_t Restorer::cost_of(const Task& task) {
+  constexpr std::uint64_t kBlock = 4096;
+  return task.node->is_directory() ? kBlock : (content_of(task) + kBlock - 1) / kBlock * kBlock;
+}
+
+void Restorer::count_space() {
+  std::unordered_set<const Node*> later_names;
+  for (const auto& group : links_) {
+    for (std::size_t at = 1; at < group.size(); ++at)
+      later_names.insert(model_.top().find(group[at]));
+  }
+  const auto release = [&](const Node& node) {
+    freed_ += node.is_directory() ? node.disk : node.disk / std::max<nlink_t>(node.stamp.links, 1);
+  };
+  for (const Step& step : steps_) {
+    for (const auto& removed : step.removed) {
+      for (const Node* node : gather_all(*removed)) release(*node);
+    }
+    for (const Task& task : step.tasks) {
+      if (task.action == Action::Replace) release(*task.node);
+      if (task.action == Action::Adjust || later_names.contains(task.node)) continue;
+      written_ += cost_of(task);
+      created_ += task.action == Action::Create ? 1 : 0;
+    }
+  }
 }
 
 }  // namespace sbx::store

@@ -12,12 +12,25 @@ class Restorer {
  public:
   // With `touch`, rewritten files get the present time, and the others keep theirs.
   Restorer(Model& model, Source source, bool touch, Meter& meter)
-      : model_(model), source_(std::move(source)), touch_(touch), meter_(meter) {
+      : model_(model),
+        source_(std::move(source)),
+        touch_(touch),
+        meter_(meter),
+        space_(model.access.floor, model.top_fd()) {
     source_.fit_to(model.access);
   }
 
   // Works out every change, and gives the nodes their final shape. Writes nothing (plan.cpp).
   Status plan();
+  // By how many bytes the plan changes the disk that the tree takes.
+  [[nodiscard]] std::int64_t growth() const {
+    return static_cast<std::int64_t>(written_) - static_cast<std::int64_t>(freed_);
+  }
+  // Refuses a plan that would pass the disk's floor. `freed` bytes are to go elsewhere on that
+  // disk.
+  Status reserve_space(std::uint64_t freed = 0) {
+    return space_.reserve(written_, created_, freed_ + freed);
+  }
   // If it fails or is killed, a new plan finishes the work (apply.cpp).
   Status apply();
 
@@ -46,6 +59,10 @@ class Restorer {
   Status plan_entry(Step& step, std::unique_ptr<Node> node, Item item);
   void plan_removal(Step& step, std::unique_ptr<Node> node);
   Status settle_comparisons();
+  void count_space();
+  // The bytes that writing the task's entry takes, and those of them that are its content.
+  static std::uint64_t cost_of(const Task& task);
+  static std::uint64_t content_of(const Task& task);
   [[nodiscard]] bool must_enter(const Node& directory) const;
   [[nodiscard]] bool needs_adjusting(const Node& node, const Entry& wanted) const;
 
@@ -62,6 +79,10 @@ class Restorer {
   Source source_;
   bool touch_;
   Meter& meter_;
+  DiskShare space_;
+  std::uint64_t written_ = 0;  // bytes
+  std::uint64_t freed_ = 0;
+  std::uint64_t created_ = 0;        // entries
   std::vector<Step> steps_;          // parents first
   std::vector<std::size_t> levels_;  // where each depth starts, and then the end
   std::unordered_set<const Node*> relinked_;

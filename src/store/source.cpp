@@ -17,11 +17,12 @@ Status write_range(int fd, std::uint64_t offset, std::string_view bytes) {
 }
 
 // copy_file_range shares the blocks where the file system can.
-Status copy_range(int from, int to, off_t at, off_t end, Meter& meter) {
+Status copy_range(int from, int to, off_t at, off_t end, Meter& meter, DiskShare& space) {
   constexpr off_t kStep = 8 << 20;
   std::string buffer;
   while (at < end) {
     const auto size = static_cast<std::size_t>(std::min(end - at, kStep));
+    SBX_TRY(space.take(size));
     off_t in = at;
     off_t out = at;
     ssize_t copied = ::copy_file_range(from, &in, to, &out, size, 0);
@@ -37,15 +38,15 @@ Status copy_range(int from, int to, off_t at, off_t end, Meter& meter) {
   return {};
 }
 
-Status copy_content(int from, int to, const struct stat& status, Meter& meter) {
+Status copy_content(int from, int to, const struct stat& status, Meter& meter, DiskShare& space) {
   const off_t size = status.st_size;
-  if (status.st_blocks * 512 >= size) return copy_range(from, to, 0, size, meter);
+  if (status.st_blocks * 512 >= size) return copy_range(from, to, 0, size, meter, space);
   for (off_t at = 0; at < size;) {
     const off_t data = ::lseek(from, at, SEEK_DATA);
     if (data < 0 && errno == ENXIO) break;
     at = data < 0 ? data : ::lseek(from, data, SEEK_HOLE);
     if (at < 0) return system_error("seek");
-    SBX_TRY(copy_range(from, to, data, std::min(at, size), meter));
+    SBX_TRY(copy_range(from, to, data, std::min(at, size), meter, space));
   }
   return check(::ftruncate(to, size), "truncate");
 }
@@ -109,10 +110,11 @@ Result<std::vector<Item>> Source::list(const Item& directory) const {
   return items;
 }
 
-Status Source::fill_from_store(int fd, const Entry& file, Meter& meter) const {
+Status Source::fill_from_store(int fd, const Entry& file, Meter& meter, DiskShare& space) const {
   const std::vector<Extent> extents = SBX_TRY(extents_of(*reader_, file));
   for (const Extent& extent : extents) {
     const std::string bytes = SBX_TRY(reader_->get(Kind::Chunk, extent.chunk));
+    SBX_TRY(space.take(bytes.size()));
     SBX_TRY(write_range(fd, extent.offset, bytes));
     SBX_TRY(meter.advance(bytes.size()));
   }
@@ -120,14 +122,15 @@ Status Source::fill_from_store(int fd, const Entry& file, Meter& meter) const {
   return check(::ftruncate(fd, static_cast<off_t>(file.size)), "truncate");
 }
 
-Result<bool> Source::fill(int fd, const Item& file, FileOpener& opener, Meter& meter) const {
+Result<bool> Source::fill(int fd, const Item& file, FileOpener& opener, Meter& meter,
+                          DiskShare& space) const {
   if (file.node == nullptr) {
-    SBX_TRY(fill_from_store(fd, file.entry, meter));
+    SBX_TRY(fill_from_store(fd, file.entry, meter, space));
     return true;
   }
   const Node& node = *file.node;
   const Fd from = SBX_TRY(opener.open(file));
-  SBX_TRY(copy_content(from.get(), fd, SBX_TRY(stat_of(from.get())), meter));
+  SBX_TRY(copy_content(from.get(), fd, SBX_TRY(stat_of(from.get())), meter, space));
   return node.hashed && node.trusted && node.matches(SBX_TRY(stat_of(from.get())));
 }
 

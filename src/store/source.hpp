@@ -56,11 +56,12 @@ class Source {
   [[nodiscard]] const LinkGroups& links() const { return links_; }
   [[nodiscard]] Result<std::vector<Item>> list(const Item& directory) const;
   // Fills an empty file, and says whether its bytes are surely those of the item's address.
-  Result<bool> fill(int fd, const Item& file, FileOpener& opener, Meter& meter) const;
+  Result<bool> fill(int fd, const Item& file, FileOpener& opener, Meter& meter,
+                    DiskShare& space) const;
 
  private:
   void fit(Entry& entry) const;
-  Status fill_from_store(int fd, const Entry& file, Meter& meter) const;
+  Status fill_from_store(int fd, const Entry& file, Meter& meter, DiskShare& space) const;
 
   Reader* reader_ = nullptr;
   Item top_;

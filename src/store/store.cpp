@@ -46,6 +46,27 @@ Outline outline_of(const Manifest& manifest) {
   return outline;
 }
 
+struct TreePlan {
+  TreePlan(const Place& of, Model& model, Source source, bool touch, Meter& meter)
+      : place(of), on_host(model.access.host), restorer(model, std::move(source), touch, meter) {}
+
+  const Place& place;
+  bool on_host;  // and so perhaps on another disk than the rest
+  Restorer restorer;
+};
+
+// Puts the trees that shrink first, since the others may have the space that those give back.
+Status reserve_together(std::list<TreePlan>& plans, std::uint64_t freed) {
+  plans.sort(
+      [](const auto& a, const auto& b) { return a.restorer.growth() < b.restorer.growth(); });
+  auto spare = static_cast<std::int64_t>(freed);
+  for (TreePlan& plan : plans) {
+    SBX_TRY(plan.restorer.reserve_space(plan.on_host ? 0 : static_cast<std::uint64_t>(spare)));
+    if (!plan.on_host) spare = std::max<std::int64_t>(0, spare - plan.restorer.growth());
+  }
+  return {};
+}
+
 }  // namespace
 
 Status Outline::check_fit(const std::vector<std::string>& places,
@@ -69,11 +90,13 @@ Status Outline::check_fit(const std::vector<std::string>& places,
 Store::Store(std::unique_ptr<Catalogue> catalogue) : catalogue_(std::move(catalogue)) {}
 Store::~Store() = default;
 
-Result<std::shared_ptr<Store>> Store::open(const std::string& path) {
-  return std::make_shared<Store>(SBX_TRY(Catalogue::open(path)));
+Result<std::shared_ptr<Store>> Store::open(const std::string& path, DiskFloor* floor) {
+  return std::make_shared<Store>(SBX_TRY(Catalogue::open(path, floor)));
 }
 
-Result<std::uint64_t> Store::stored_bytes() { return catalogue_->stored_bytes(); }
+Result<std::uint64_t> Store::stored_bytes() { return SBX_TRY(catalogue_->usage()).packed; }
+
+Result<std::uint64_t> Store::charged_bytes() { return SBX_TRY(catalogue_->usage()).charged; }
 
 Result<Checkpoint> Store::save(const Files& files, const SaveOptions& options, const Job& job) {
   if (options.label && options.label->size() > kLongestLabel) {
@@ -106,10 +129,30 @@ Result<Outline> Store::outline(const std::string& id, const Job& job) {
   return outline_of(SBX_TRY(load_manifest(*reader, id)).manifest);
 }
 
+std::shared_ptr<void> Store::expect_restore(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(expected_, [](const auto& each) { return each.second.expired(); });
+  auto expected = expected_[id].lock();
+  if (!expected) {
+    expected_[id] = expected = std::make_shared<Expected>();
+  } else if (!expected->cache) {
+    expected->cache = std::make_shared<ObjectCache>();
+  }
+  return expected;
+}
+
+std::shared_ptr<ObjectCache> Store::cache_for(const std::string& id) {
+  const std::lock_guard lock(mutex_);
+  const auto found = expected_.find(id);
+  const auto expected = found == expected_.end() ? nullptr : found->second.lock();
+  return expected ? expected->cache : nullptr;
+}
+
 Status Store::restore(const std::string& id, const Files& files, const RestoreOptions& options,
                       const Job& job) {
   Meter meter(job);
   const auto reader = SBX_TRY(Reader::open(*catalogue_, Reader::Hold::Shared, meter));
+  reader->use_cache(cache_for(id));
   Manifest manifest = SBX_TRY(load_manifest(*reader, id)).manifest;
   std::vector<std::string> places = names_of(files);
   if (!options.only.empty()) {
@@ -121,17 +164,18 @@ Status Store::restore(const std::string& id, const Files& files, const RestoreOp
   if (!files.image.id.empty()) SBX_TRY(check_same_image(manifest.image, files.image));
 
   std::list<Turn> turns;
-  std::list<std::pair<const Place*, Restorer>> plans;
+  std::list<TreePlan> plans;
   for (const SavedTree& tree : manifest.trees) {
     const Place& place = *find_place(files, tree.name);
     Model& model = *turns.emplace_back(*place.tree);
     const auto exclude = options.fresh ? std::vector<std::string>() : tree.exclude;
     SBX_TRY(within_place(place, model.survey(exclude, files.writers, meter)));
     if (tree.name == kRoot) SBX_TRY(check_new_layer(model));
-    plans.emplace_back(&place, Restorer(model, Source(*reader, tree), options.touch, meter));
-    SBX_TRY(within_place(place, plans.back().second.plan()));
+    TreePlan& plan = plans.emplace_back(place, model, Source(*reader, tree), options.touch, meter);
+    SBX_TRY(within_place(place, plan.restorer.plan()));
   }
-  for (auto& [place, restorer] : plans) SBX_TRY(within_place(*place, restorer.apply()));
+  SBX_TRY(reserve_together(plans, options.freed));
+  for (TreePlan& plan : plans) SBX_TRY(within_place(plan.place, plan.restorer.apply()));
   for (Turn& turn : turns) turn.succeed();
   return {};
 }
@@ -155,6 +199,7 @@ Status copy_files(const Files& from, const Files& to, std::optional<std::uint64_
     SBX_TRY(check_room(data, room));
     Restorer restorer(*target, SBX_TRY(within_place(*original, Source::of(*source))), false, meter);
     SBX_TRY(within_place(place, restorer.plan()));
+    SBX_TRY(restorer.reserve_space());
     SBX_TRY(within_place(place, restorer.apply()));
     source.succeed();
     target.succeed();

@@ -8,16 +8,19 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/disk_floor.hpp"
 #include "store/job.hpp"
 #include "store/tree.hpp"
 
 namespace sbx::store {
 
 struct Catalogue;
+class ObjectCache;
 
 struct Checkpoint {
   std::string id;
@@ -50,6 +53,7 @@ struct RestoreOptions {
   std::optional<std::uint64_t> room;  // the most data that the checkpoint may hold
   bool fresh = false;                 // the trees are no sandbox's yet, so excluded paths go too
   std::vector<std::string> only;      // if not empty, the other trees are left, and need no place
+  std::uint64_t freed = 0;            // the bytes of other files that go once these are written
 };
 
 // What a checkpoint asks of a sandbox.
@@ -68,10 +72,12 @@ struct Outline {
 // InvalidArgument unless the ids are equal.
 Status check_same_image(const ImageRef& checkpoints, const ImageRef& other);
 
-// One tenant's checkpoints.
+// One tenant's checkpoints. If its catalogue is lost, damaged or an older copy, then whatever would
+// change the store or free something on its word is Corrupt, and so is `verify`.
 class Store {
  public:
-  static Result<std::shared_ptr<Store>> open(const std::string& path);
+  // `floor`, if there is one, must outlive it. `remove` and `collect` work on a full disk.
+  static Result<std::shared_ptr<Store>> open(const std::string& path, DiskFloor* floor = nullptr);
   explicit Store(std::unique_ptr<Catalogue> catalogue);
   ~Store();
 
@@ -81,6 +87,9 @@ class Store {
   // empty directory with Access::marks, which then is a layer to stack on the image.
   Status restore(const std::string& id, const Files& files, const RestoreOptions& options,
                  const Job& job = {});
+  // Says that a restore of this checkpoint is coming, until the result is dropped. Once two are
+  // expected, they share what they read.
+  std::shared_ptr<void> expect_restore(const std::string& id);
   // Sorted by path. A new mtime alone is not a change. InvalidArgument unless both sides have
   // the same image, or none.
   Result<std::vector<Change>> diff(const std::string& id, const Files& now, const Job& job = {});
@@ -91,7 +100,9 @@ class Store {
   Result<std::vector<Checkpoint>> list();  // oldest first
   Result<Checkpoint> get(const std::string& id);
   Status remove(const std::string& id);
-  Result<std::uint64_t> stored_bytes();
+  Result<std::uint64_t> stored_bytes();  // in packs
+  // What a quota counts: those, and the catalogue's rows.
+  Result<std::uint64_t> charged_bytes();
   // Of the images that its checkpoints name, sorted.
   Result<std::vector<std::string>> image_ids();
 
@@ -102,7 +113,14 @@ class Store {
   Result<std::uint64_t> collect(const Job& job = {});
 
  private:
+  struct Expected {
+    std::shared_ptr<ObjectCache> cache;
+  };
+  std::shared_ptr<ObjectCache> cache_for(const std::string& id);
+
   std::unique_ptr<Catalogue> catalogue_;
+  std::mutex mutex_;
+  std::map<std::string, std::weak_ptr<Expected>> expected_;
 };
 
 // Makes each place of `to` equal to its namesake in `from`, without the store. Nothing else may be

@@ -185,7 +185,7 @@ Result<bool> Model::look(std::unique_ptr<Node>& node, int dir) {
   const auto status = stat_entry(dir, node->entry.name);
   if (!status && has_vanished(status.error())) return false;
   if (!status) return status.error();
-  if (node->trusted && node->matches(*status) && !writers_.maps(status->st_ino)) return true;
+  if (is_unchanged(*node, *status)) return true;
 
   const bool deleted = access.marks != Access::Marks::None && is_whiteout(*status);
   const Type type = deleted ? Type::Deleted : type_of(*status);

@@ -9,6 +9,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "base/disk_floor.hpp"
 #include "base/fd.hpp"
 #include "base/ids.hpp"
 #include "store/format.hpp"
@@ -43,6 +44,10 @@ struct Access {
   bool immutable = false;
   // It is always walked, since inotify would miss changes here.
   bool walked = false;
+  // If the tree is on an overlay: its upper file system is known to pass `shows_mapped_writes`.
+  bool overlay_shows_mapped_writes = false;
+  // If set, what is written into the tree keeps this floor.
+  DiskFloor* floor = nullptr;
 };
 
 // The inodes that could change without an event, or without a new ctime. Extra ones do no harm.
@@ -100,7 +105,7 @@ struct Place {
   std::vector<std::shared_ptr<Tree>> image_layers;
   // The overlay's work/index directory.
   int index = -1;
-  // If set, is asked before each file is copied up, with all the bytes so far, and may refuse.
+  // If set, is asked before each file is copied up, with that file's bytes, and may refuse.
   std::function<Status(std::uint64_t)> may_copy_up;
 };
 

@@ -1,4 +1,5 @@
 // Checking a store, and freeing what no checkpoint reaches.
+#include <algorithm>
 #include <set>
 
 #include "store/checkpoints.hpp"
@@ -6,12 +7,15 @@
 namespace sbx::store {
 namespace {
 
+constexpr std::uint64_t kPackHeaderSize = 8;
+
 struct PackUse {
   std::string name;
   std::uint64_t size = 0;
   std::uint64_t live_bytes = 0;
   std::vector<Digest> live;
   std::vector<Digest> dead;
+  std::vector<std::pair<std::uint64_t, std::uint64_t>> live_ranges;  // starts and ends, in order
 };
 using PackUses = std::map<std::int64_t, PackUse>;
 
@@ -19,20 +23,34 @@ Result<PackUses> read_index(Catalogue& catalogue, const std::function<bool(const
   const std::lock_guard lock(catalogue.mutex);
   PackUses packs;
   Rows rows = SBX_TRY(catalogue.db.query("SELECT id, name, size FROM packs"));
-  while (SBX_TRY(rows.next())) {
-    packs[rows.integer(0)] = {std::string(rows.text(1)),
-                              static_cast<std::uint64_t>(rows.integer(2))};
-  }
-  rows =
-      SBX_TRY(catalogue.db.query("SELECT address, pack, size FROM objects ORDER BY pack, start"));
+  const auto amount = [&](int column) { return static_cast<std::uint64_t>(rows.integer(column)); };
+  while (SBX_TRY(rows.next())) packs[rows.integer(0)] = {std::string(rows.text(1)), amount(2)};
+  rows = SBX_TRY(
+      catalogue.db.query("SELECT address, pack, size, start FROM objects ORDER BY pack, start"));
   while (SBX_TRY(rows.next())) {
     const Digest address = Digest::from_bytes(rows.text(0)).value_or(Digest{});
     PackUse& pack = packs[rows.integer(1)];
     const bool used = live(address);
     (used ? pack.live : pack.dead).push_back(address);
-    if (used) pack.live_bytes += static_cast<std::uint64_t>(rows.integer(2));
+    if (!used) continue;
+    pack.live_bytes += amount(2);
+    pack.live_ranges.emplace_back(amount(3), amount(3) + amount(2));
   }
   return packs;
+}
+
+// If the index has lost track of something that is needed, then what looks unused may be that.
+Status check_all_found(const Catalogue& catalogue, const PackUses& packs, std::size_t needed) {
+  std::size_t found = 0;
+  for (const auto& [id, pack] : packs) {
+    if (pack.name.empty() || ::faccessat(catalogue.packs.get(), pack.name.c_str(), F_OK, 0) == 0) {
+      found += pack.live.size();
+    }
+  }
+  if (found == needed) return {};
+  return corrupt(
+      "data that checkpoints need is missing, so gc has removed nothing: delete the checkpoints "
+      "that `verify` names, and run gc again");
 }
 
 Status drop_pack(Database& db, std::int64_t id, const PackUse& pack) {
@@ -45,19 +63,38 @@ Status drop_objects(Database& db, const std::vector<Digest>& addresses) {
   for (const Digest& address : addresses) {
     SBX_TRY(db.run("DELETE FROM objects WHERE address = ?", {Blob{address.view()}}));
   }
+  SBX_TRY(db.run("UPDATE state SET placed = max(0, placed - ?)", {addresses.size()}));
   return {};
 }
 
 // All at once, so that no object outlasts one that it refers to.
 Status drop_dead(Catalogue& catalogue, const PackUses& packs) {
-  const std::lock_guard lock(catalogue.mutex);
-  Transaction transaction = SBX_TRY(catalogue.db.begin());
-  SBX_TRY(catalogue.db.run("UPDATE state SET epoch = random() | 1"));
+  return catalogue.change_to_free([&]() -> Status {
+    SBX_TRY(catalogue.db.run("UPDATE state SET epoch = random() | 1"));
+    for (const auto& [id, pack] : packs) {
+      SBX_TRY(drop_objects(catalogue.db, pack.dead));
+      if (pack.live.empty() && !pack.name.empty()) SBX_TRY(drop_pack(catalogue.db, id, pack));
+    }
+    return {};
+  });
+}
+
+// The packs that lie in the catalogue itself. A few at a time, since each adds a page to its log.
+Status drop_empty_inline_packs(Catalogue& catalogue, const PackUses& packs) {
+  constexpr std::size_t kBatch = 24;
+  std::vector<std::int64_t> ids;
   for (const auto& [id, pack] : packs) {
-    SBX_TRY(drop_objects(catalogue.db, pack.dead));
-    if (pack.live.empty()) SBX_TRY(drop_pack(catalogue.db, id, pack));
+    if (pack.live.empty() && pack.name.empty()) ids.push_back(id);
   }
-  return transaction.commit();
+  for (std::size_t first = 0; first < ids.size(); first += kBatch) {
+    SBX_TRY(catalogue.change_to_free([&]() -> Status {
+      for (std::size_t at = first; at < std::min(first + kBatch, ids.size()); ++at) {
+        SBX_TRY(drop_pack(catalogue.db, ids[at], packs.at(ids[at])));
+      }
+      return {};
+    }));
+  }
+  return {};
 }
 
 // Removes the files that the catalogue does not name, and returns their size.
@@ -83,23 +120,44 @@ Result<std::uint64_t> remove_orphans(Catalogue& catalogue) {
 
 // Copying a whole pack for less than a twentieth of it would cost more than it frees.
 bool worth_rewriting(const PackUse& pack) {
-  constexpr std::uint64_t kHeaderSize = 8;
-  return !pack.live.empty() && pack.live_bytes + kHeaderSize + pack.size / 20 < pack.size;
+  return !pack.live.empty() && pack.live_bytes + kPackHeaderSize + pack.size / 20 < pack.size;
 }
 
 Status rewrite(Reader& reader, std::int64_t id, const PackUse& pack, Meter& meter) {
-  const auto writer = SBX_TRY(Writer::open(reader, std::nullopt));
+  // Under no floor, since it frees more than it takes.
+  Writer writer(reader, nullptr);
   for (const Digest& address : pack.live) {
     const std::string record = SBX_TRY(reader.record(address));
-    SBX_TRY(writer->append(address, record));
+    SBX_TRY(writer.append(address, record));
     SBX_TRY(meter.advance(record.size()));
   }
-  SBX_TRY(writer->commit([&](Database& db) -> Status {
+  SBX_TRY(writer.commit([&](Database& db) -> Status {
     SBX_TRY(drop_objects(db, pack.live));
     return drop_pack(db, id, pack);
   }));
   if (!pack.name.empty()) ::unlinkat(reader.catalogue().packs.get(), pack.name.c_str(), 0);
   return {};
+}
+
+// For a disk with no room for a new pack: frees the blocks between the live records, where the file
+// system can, and returns their size. A later gc rewrites the pack.
+Result<std::uint64_t> punch_out_dead(const Catalogue& catalogue, const PackUse& pack) {
+  if (pack.name.empty()) return std::uint64_t{0};
+  const Fd file = SBX_TRY(open_at(catalogue.packs.get(), pack.name, O_WRONLY));
+  const blkcnt_t before = SBX_TRY(stat_of(file.get())).st_blocks;
+  std::uint64_t from = kPackHeaderSize;
+  const auto punch_up_to = [&](std::uint64_t to) {
+    if (to <= from) return;
+    ::fallocate(file.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(from),
+                static_cast<off_t>(to - from));
+  };
+  for (const auto& [start, end] : pack.live_ranges) {
+    punch_up_to(start);
+    from = end;
+  }
+  punch_up_to(pack.size);
+  const blkcnt_t after = SBX_TRY(stat_of(file.get())).st_blocks;
+  return static_cast<std::uint64_t>(std::max<blkcnt_t>(before - after, 0)) * 512;
 }
 
 // Hands the catalogue's free pages back, once they are a quarter of it.
@@ -113,15 +171,6 @@ Status shrink_catalogue(Catalogue& catalogue) {
   }
   if (sparse) SBX_TRY(catalogue.db.run("VACUUM"));
   SBX_TRY(catalogue.db.run("PRAGMA wal_checkpoint(TRUNCATE)"));
-  return {};
-}
-
-Status check_catalogue(Catalogue& catalogue, std::vector<std::string>& problems) {
-  const std::lock_guard lock(catalogue.mutex);
-  Rows rows = SBX_TRY(catalogue.db.query("PRAGMA integrity_check"));
-  while (SBX_TRY(rows.next())) {
-    if (rows.text(0) != "ok") problems.push_back("the catalogue: " + std::string(rows.text(0)));
-  }
   return {};
 }
 
@@ -160,6 +209,7 @@ Result<Addresses> find_damaged(Reader& reader, Meter& meter, std::vector<std::st
 Result<std::uint64_t> Store::collect(const Job& job) {
   Meter meter(job);
   const auto reader = SBX_TRY(Reader::open(*catalogue_, Reader::Hold::Alone, meter));
+  SBX_TRY(catalogue_->check_whole());
   Addresses live;
   const std::vector<Checkpoint> checkpoints = SBX_TRY(list());
   for (const Checkpoint& checkpoint : checkpoints) {
@@ -174,29 +224,32 @@ Result<std::uint64_t> Store::collect(const Job& job) {
   }
   const PackUses packs = SBX_TRY(
       read_index(*catalogue_, [&](const Digest& address) { return live.contains(address); }));
+  SBX_TRY(check_all_found(*catalogue_, packs, live.size()));
 
   // What frees space without needing any comes first, since the disk may be full.
-  const std::uint64_t orphaned = SBX_TRY(remove_orphans(*catalogue_));
+  std::uint64_t freed = SBX_TRY(remove_orphans(*catalogue_));
   const std::uint64_t before = SBX_TRY(stored_bytes());
   SBX_TRY(drop_dead(*catalogue_, packs));
   SBX_TRY(remove_orphans(*catalogue_));
+  SBX_TRY(drop_empty_inline_packs(*catalogue_, packs));
   for (const auto& [id, pack] : packs) meter.expect(worth_rewriting(pack) ? pack.live_bytes : 0);
   for (const auto& [id, pack] : packs) {
-    if (worth_rewriting(pack)) SBX_TRY(rewrite(*reader, id, pack, meter));
+    if (!worth_rewriting(pack)) continue;
+    const Status rewritten = rewrite(*reader, id, pack, meter);
+    if (rewritten) continue;
+    if (rewritten.error().number != ENOSPC) return rewritten.error();
+    freed += SBX_TRY(punch_out_dead(*catalogue_, pack));
   }
-  SBX_TRY(shrink_catalogue(*catalogue_));
-  return orphaned + before - SBX_TRY(stored_bytes());
+  const Status shrunk = shrink_catalogue(*catalogue_);
+  if (!shrunk && shrunk.error().number != ENOSPC) return shrunk.error();
+  return freed + before - SBX_TRY(stored_bytes());
 }
 
 Result<std::vector<std::string>> Store::verify(const Job& job) {
   Meter meter(job);
   const auto reader = SBX_TRY(Reader::open(*catalogue_, Reader::Hold::Shared, meter));
+  SBX_TRY(catalogue_->check_whole());
   std::vector<std::string> problems;
-  const Status catalogued = check_catalogue(*catalogue_, problems);
-  if (!catalogued && catalogued.error().code != Code::Corrupt) return catalogued.error();
-  if (!catalogued) problems.push_back(catalogued.error().message);
-  if (!problems.empty()) return problems;
-
   const Addresses damaged = SBX_TRY(find_damaged(*reader, meter, problems));
   const auto sound = [&](const Digest& address) -> Status {
     if (damaged.contains(address)) return corrupt("its stored data is damaged");

@@ -9,6 +9,9 @@ namespace {
 constexpr std::size_t kMostRecentLayers = 16;
 constexpr std::uint64_t kMostRecentBytes = std::uint64_t{8} << 30;
 
+// Set while this thread wants the space of the layers that it lets go, and so removes them itself.
+thread_local bool removes_layers = false;
+
 }  // namespace
 
 std::shared_ptr<Layers::Slot> Layers::slot_for(const std::string& key) {
@@ -22,19 +25,15 @@ std::shared_ptr<Layers::Slot> Layers::slot_for(const std::string& key) {
 }
 
 Result<std::shared_ptr<Layer>> Layers::make_empty(Wanted wanted) {
-  if (limits::free_space(scratch_).bytes < floor_ + wanted.bytes) {
-    drop_recent();
-    return Error{Code::System,
-                 "sharing " + format_size(wanted.bytes) +
-                     " of files would leave the host less than " + format_size(floor_) + " of disk",
-                 ENOSPC, "write"};
-  }
   const std::string path = scratch_ + "/layer-" + SBX_TRY(random_hex(8));
   SBX_TRY(check(::mkdir(path.c_str(), 0700), "mkdir", path));
   const auto remove = [&launcher = launcher_, &cleaners = cleaners_](const Layer* layer) {
+    auto task = [&launcher, owned = SharedLayer(layer)] {
+      (void)launcher.remove_tree(owned->path);
+    };
+    if (removes_layers) return task();
     // Once they have stopped, the whole scratch directory is about to go.
-    (void)cleaners.post(
-        [&launcher, owned = SharedLayer(layer)] { (void)launcher.remove_tree(owned->path); });
+    (void)cleaners.post(std::move(task));
   };
   std::shared_ptr<Layer> layer(new Layer{.path = path, .data = wanted.bytes}, remove);
   wanted.access.immutable = true;
@@ -57,8 +56,14 @@ void Layers::keep_recent(const SharedLayer& layer) {
 }
 
 void Layers::drop_recent() {
-  const std::lock_guard lock(mutex_);
-  recent_.clear();
+  std::list<SharedLayer> dropped;
+  {
+    const std::lock_guard lock(mutex_);
+    dropped.swap(recent_);
+  }
+  removes_layers = true;
+  dropped.clear();
+  removes_layers = false;
 }
 
 Result<SharedLayer> Layers::get(Wanted wanted, const std::function<Status(const Layer&)>& fill) {

@@ -32,15 +32,15 @@ class Layers {
     store::Access access;
   };
 
-  // The last two must outlive every layer. `floor` is the free bytes to keep for the host.
-  Layers(std::string scratch, std::uint64_t floor, const link::Launcher& launcher,
-         loop::Workers& cleaners)
-      : scratch_(std::move(scratch)), floor_(floor), launcher_(launcher), cleaners_(cleaners) {}
+  // The last two must outlive every layer.
+  Layers(std::string scratch, const link::Launcher& launcher, loop::Workers& cleaners)
+      : scratch_(std::move(scratch)), launcher_(launcher), cleaners_(cleaners) {}
 
   // Unless that layer exists, or another thread is making it, has `fill` write it into an empty
   // one. The last few stay for a later call even when no sandbox has them.
   Result<SharedLayer> get(Wanted wanted, const std::function<Status(const Layer&)>& fill);
-  // Lets those go.
+  // Lets those go. The ones that no sandbox has are removed before it returns. It may be called
+  // within `fill`, and within Launcher::as_owner.
   void drop_recent();
 
  private:
@@ -53,7 +53,6 @@ class Layers {
   void keep_recent(const SharedLayer& layer);
 
   const std::string scratch_;
-  const std::uint64_t floor_;
   const link::Launcher& launcher_;
   loop::Workers& cleaners_;
   std::mutex mutex_;

@@ -19,9 +19,7 @@ class OwnLayers {
   // `resolver` is the address of the sandboxes' name server.
   OwnLayers(std::string scratch, std::uint32_t resolver, link::Launcher& launcher,
             loop::Workers& cleaners)
-      : resolver_(resolver),
-        launcher_(launcher),
-        made_(std::move(scratch), 0, launcher, cleaners) {}
+      : resolver_(resolver), launcher_(launcher), made_(std::move(scratch), launcher, cleaners) {}
 
   // Makes it at the image's first use. Blocks.
   Result<OwnLayer> of(const image::Unpacked& image);

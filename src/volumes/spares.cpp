@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <utility>
 
 #include "base/thread.hpp"
 #include "base/tree.hpp"
@@ -44,7 +45,7 @@ Spares::~Spares() {
 
 void Spares::keep(Key key, const std::string& path, std::shared_ptr<store::Tree> tree,
                   store::Access access) {
-  if (limits::free_space(scratch_).bytes < kLeastFreeForSpares) return;
+  if (limits::free_space(scratch_).bytes < floor_ + kLeastFreeForSpares) return;
   const std::lock_guard lock(mutex_);
   // Room for twice as many, since half are homes that will prove too small. Past that, sandboxes
   // close faster than their directories can be examined.
@@ -94,6 +95,17 @@ std::shared_ptr<store::Tree> Spares::take(const Key& key, const std::string& pat
   spares_.push_back(spare);
   wake_.notify_all();
   return nullptr;
+}
+
+void Spares::drop() {
+  std::unique_lock lock(mutex_);
+  const auto dropped = std::exchange(spares_, {});
+  lock.unlock();
+  for (const auto& spare : dropped) {
+    std::call_once(spare->once, [] {});  // waits for an examination, or forestalls it
+    (void)spare->tree->followed();       // waits for a reader, whose open file would keep its space
+    (void)remove_tree(AT_FDCWD, spare->path);
+  }
 }
 
 std::shared_ptr<Spares::Spare> Spares::take_surplus() {

@@ -20,8 +20,9 @@ class Spares {
     std::string origin;  // only preferred
   };
 
-  // They are kept in `scratch`, and left there at the end.
-  explicit Spares(std::string scratch) : scratch_(std::move(scratch)) {}
+  // They are kept in `scratch`, and left there at the end. None is kept on a disk that is near
+  // `floor` free bytes.
+  Spares(std::string scratch, std::uint64_t floor) : scratch_(std::move(scratch)), floor_(floor) {}
   ~Spares();
 
   // Moves the directory at `path` away, if it can.
@@ -29,6 +30,8 @@ class Spares {
             store::Access access);
   // Moves one to `path`. Null if there is none.
   std::shared_ptr<store::Tree> take(const Key& key, const std::string& path);
+  // Removes them all.
+  void drop();
 
  private:
   struct Spare;
@@ -38,6 +41,7 @@ class Spares {
   void tend();
 
   const std::string scratch_;
+  const std::uint64_t floor_;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::list<std::shared_ptr<Spare>> spares_;  // newest first

@@ -3,6 +3,8 @@
 #include "base/text.hpp"
 #include "files/files.hpp"
 #include "files/transfer.hpp"
+#include "instance/checkpoints.hpp"
+#include "instance/snapshots.hpp"
 #include "runtime/gate.hpp"
 #include "runtime/runtime.hpp"
 
@@ -21,6 +23,25 @@ Json entry_json(const files::FileInfo& info) {
           {"size", info.size},
           {"mode", info.mode & 07777},
           {"mtime", info.mtime}};
+}
+
+// A directory on the host's disk that a write to `path` would take space from.
+Result<Fd> disk_of(const Sandbox& sandbox, const std::string& path) {
+  const volumes::Directory& workspace = sandbox.volumes().directories().workspace;
+  const bool borrowed = workspace.borrowed && (path + "/").starts_with(workspace.inside + "/");
+  return open_at(AT_FDCWD, borrowed ? workspace.path : sandbox.services().state.scratch(), O_PATH);
+}
+
+Status write_into(const Sandbox& sandbox, files::Files& files, const FileRequest& request,
+                  std::uint64_t most) {
+  const Fd disk = SBX_TRY(disk_of(sandbox, request.path));
+  DiskShare space(&sandbox.services().checkpoints->floor(), disk.get());
+  const auto admit = [&](std::uint64_t bytes) { return admit_write(sandbox, bytes); };
+  if (request.action == FileRequest::Action::Upload)
+    return files::upload(files, request.other, request.path, most, {admit, space});
+  SBX_TRY(space.reserve(request.data.size(), 1));
+  SBX_TRY(admit(request.data.size()));
+  return files.write(request.path, request.data, request.mode);
 }
 
 Result<loop::Event> perform(const Call& call, const FileRequest& request) {
@@ -49,14 +70,18 @@ Result<loop::Event> perform(const Call& call, const FileRequest& request) {
       SBX_TRY(files::download(files, path, request.other, most));
       return loop::Event{};
     case Write:
-      SBX_TRY(sandbox.limiter().admit_write(request.data.size()));
-      SBX_TRY(files.write(path, request.data, request.mode));
-      break;
     case Upload:
-      SBX_TRY(sandbox.limiter().admit_write(1));
-      SBX_TRY(files::upload(files, request.other, path, most));
+      // Even one that fails may have written something.
+      if (const Status written = write_into(sandbox, files, request, most); !written) {
+        sandbox.limiter().notice_change();
+        return written.error();
+      }
       break;
     case MakeDirectory:
+      if (const Status admitted = admit_write(sandbox, limits::kLeastFileCost);
+          !admitted && !SBX_TRY(files.exists(path))) {
+        return admitted.error();
+      }
       SBX_TRY(files.make_directory(path));
       break;
     case Remove:

@@ -75,6 +75,18 @@ Status write_back(const Call& call, store::Store& store, const std::string& id,
   return {};
 }
 
+// On a disk that is short, the new root may take as much as the old one will give back.
+Result<volumes::SharedLayer> root_to_restore(const Call& call, const std::string& id,
+                                             const store::Outline& outline, const store::Job& job) {
+  const auto layer = [&](std::uint64_t freed) {
+    return layer_of_checkpoint(call.sandbox->services(), tenant_of(call), id, outline, store::kRoot,
+                               job, freed);
+  };
+  auto root = layer(0);
+  if (root || root.error().number != ENOSPC) return root;
+  return layer(own_root_bytes(*call.sandbox));
+}
+
 Result<Json> put_back(const Call& call, store::Store& store, const std::string& id, bool touch) {
   Sandbox& sandbox = *call.sandbox;
   const store::Job job = job_for(call, "restore");
@@ -90,9 +102,7 @@ Result<Json> put_back(const Call& call, store::Store& store, const std::string& 
         "`directory` would hide it: claim a sandbox with the checkpoint");
   }
   volumes::SharedLayer root;
-  if (!outline.image.id.empty())
-    root = SBX_TRY(
-        layer_of_checkpoint(sandbox.services(), tenant_of(call), id, outline, store::kRoot, job));
+  if (!outline.image.id.empty()) root = SBX_TRY(root_to_restore(call, id, outline, job));
 
   SBX_TRY(end_processes(sandbox));
   std::optional<store::Checkpoint> backup;

@@ -1,8 +1,7 @@
 #include "runtime/api/store_calls.hpp"
 
-#include <cstdio>
-
 #include "base/text.hpp"
+#include "base/whole_file.hpp"
 #include "runtime/gate.hpp"
 #include "runtime/runtime.hpp"
 #include "volumes/host_paths.hpp"
@@ -67,14 +66,17 @@ Status write_host_file(std::string path, const std::function<Status(int fd)>& wr
   if (struct stat status{}; ::stat(path.c_str(), &status) == 0 && !S_ISREG(status.st_mode)) {
     return invalid("path " + quote(path) + " is not a regular file");
   }
-  const std::string draft = path.substr(0, path.rfind('/') + 1) + ".sbx-" + SBX_TRY(random_hex(8));
-  const auto file = open_at(AT_FDCWD, draft, O_WRONLY | O_CREAT | O_EXCL, 0600);
-  if (!file) return volumes::host_path_error("path", path, file.error().number);
-  Status written = write(file->get());
-  if (written) written = check(::fsync(file->get()), "sync", path);
-  if (written) written = check(::rename(draft.c_str(), path.c_str()), "write", path);
-  if (!written) ::unlink(draft.c_str());
-  return written;
+  const std::size_t name = path.rfind('/') + 1;
+  const auto dir = open_at(AT_FDCWD, path.substr(0, name) + ".", O_PATH | O_DIRECTORY);
+  if (!dir) return volumes::host_path_error("path", path, dir.error().number);
+  bool made = false;
+  Status written = write_whole_file(dir->get(), path.substr(name), 0600, [&](int fd) -> Status {
+    made = true;
+    SBX_TRY(write(fd));
+    return check(::fsync(fd), "sync", path);
+  });
+  if (written || made) return written;
+  return volumes::host_path_error("path", path, written.error().number);
 }
 
 Json describe_image(const image::Image& image) {

@@ -26,7 +26,7 @@ using StoreWork = std::function<Result<Json>(const Call&, store::Store&)>;
 Status quick_call(const Call& call, Fields& arguments, StoreWork work);
 Status long_call(const Call& call, Fields& arguments, StoreWork work);
 
-// Has `write` fill a file beside the target first, so that a failure leaves an earlier one whole.
+// Has `write` fill a new file, which takes the path only once it is whole and durable.
 Status write_host_file(std::string path, const std::function<Status(int fd)>& write);
 
 Json describe_image(const image::Image& image);
