@@ -1,7 +1,9 @@
 """Hundreds of commands in one sandbox. What they cost is in bench/suites/growth.py."""
 
 import asyncio
+import os
 import resource
+import signal
 
 import pytest
 
@@ -22,11 +24,19 @@ def many_descriptors():
     resource.setrlimit(resource.RLIMIT_NOFILE, before)
 
 
-def test_five_hundred_commands_at_once_all_run(state_dir, many_descriptors):
+def test_five_hundred_commands_at_once_all_run(state_dir, many_descriptors, descendants):
     async def main():
-        async with ss.aio.Runtime(state_dir, {"pools": {"default": {"min": 0}}}) as rt:
+        async with ss.aio.Runtime(state_dir, {"pools": {"default": {"min": 0, "max": 0}}}) as rt:
+            others = descendants()
             sb = await rt.sandbox(processes=4 * COUNT, memory=None)
-            results = await asyncio.gather(*(sb.run(["echo", str(n)]) for n in range(COUNT)))
+            (daemon,) = (pid for pid, n in descendants().items() if n == 1 and pid not in others)
+            # Stopped meanwhile, so that it gets them in one burst however slow this process is.
+            os.kill(daemon, signal.SIGSTOP)
+            running = asyncio.gather(*(sb.run(["echo", str(n)]) for n in range(COUNT)))
+            await asyncio.sleep(0)
+            await sb.processes()
+            os.kill(daemon, signal.SIGCONT)
+            results = await running
             assert [int(result.stdout) for result in results] == list(range(COUNT))
 
     asyncio.run(main())

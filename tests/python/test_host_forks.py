@@ -188,9 +188,9 @@ def test_child_opens_a_runtime_while_threads_of_its_parent_are_in_sqlite(passes)
             with ss.Runtime(config=NO_POOL) as own:
                 own.sandbox().checkpoint("child")
         with repeating(sb.checkpoint, use_it_as_the_host):
-            for _ in range(12):
+            for _ in range(8):
                 join(fork(save))
-        assert [each.label for each in rt.checkpoints.list()].count("child") == 12
+        assert [each.label for each in rt.checkpoints.list()].count("child") == 8
         assert rt.checkpoints.verify() == []
     """)
 

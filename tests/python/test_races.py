@@ -56,9 +56,11 @@ def test_cell_that_a_restore_finds_starting_runs_afterwards(on_loop):
         sb = await rt.sandbox(env={"PYTHONPATH": "/workspace"})
         saved = await sb.checkpoint()
         await sb.files.write("sitecustomize.py", "import time; open('up', 'w'); time.sleep(300)")
+        stuck = await sb.checkpoint()
         cell = asyncio.ensure_future(sb.run_code("6 * 7"))
-        await sb.run("until [ -e up ]; do sleep .01; done", check=True)
-        await sb.restore(saved)
+        for checkpoint in (stuck, stuck, saved):
+            await sb.run("until [ -e up ]; do sleep .01; done", timeout=30, check=True)
+            await sb.restore(checkpoint)
         assert (await cell).value == "42"
 
     on_loop(body)
