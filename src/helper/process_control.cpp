@@ -101,32 +101,37 @@ Result<ProcessTable> ProcessControl::read_suspects(pid_t keeper) {
       roots.push_back(child);
     }
   }
-  ProcessTable table = SBX_TRY(read_families(proc_.get(), std::move(roots)));
-  table[1] = {.pid = 1, .group = 1, .session = 1};
-  return table;
+  return read_families(proc_.get(), std::move(roots));
 }
 
 // A process without a keeper has an ancestor that is the daemon's child, and that one stays in the
-// table, alive or dead, until the daemon reaps it. So a pass that finds nothing is proof.
-Status ProcessControl::kill_until_gone(pid_t keeper, const Chooser& chosen) {
+// table, alive or dead, until the daemon reaps it. So a search that finds nothing is proof. Most
+// passes need no search, and only follow the victims that are known.
+Status ProcessControl::kill_until_gone(pid_t keeper, const Chooser& chosen,
+                                       std::vector<pid_t> victims) {
   const double deadline = monotonic_now() + kPatience;
   std::set<pid_t> seen;
+  int waves = 0;  // of new victims
   bool stopped_here = false;
   for (int pass = 0;; ++pass) {
     reap();
-    const ProcessTable table = SBX_TRY(read_suspects(keeper));
-    bool any = false;
+    const bool search = victims.empty() || keeper == kAnyKeeper || waves > 1 || pass % 8 == 7;
+    ProcessTable table =
+        SBX_TRY(search ? read_suspects(keeper) : read_families(proc_.get(), victims));
+    table.try_emplace(1, ProcessInfo{.pid = 1, .group = 1, .session = 1});
+    victims.clear();
     bool any_new = false;
     for (const auto& [pid, process] : table) {
       if (!has_no_keeper(table, process) && !chosen(table, process)) continue;
       ::kill(pid, SIGKILL);
-      any = true;
+      victims.push_back(pid);
       any_new |= seen.insert(pid).second;
     }
-    if (!any) return stopped_here ? resume_all() : Status();
+    if (victims.empty() && search) return stopped_here ? resume_all() : Status();
+    if (victims.empty()) continue;
     if (monotonic_now() > deadline) return system_error("kill", "processes", ETIMEDOUT);
     // They are forking as fast as they die. One call stops all at once, and no fork can slip it.
-    if (any_new && pass >= 2) {
+    if (any_new && ++waves > 2) {
       if (!stopped_before_) {
         stopped_here = true;
         note_stopped(SBX_TRY(read_processes(proc_.get())));
@@ -135,6 +140,20 @@ Status ProcessControl::kill_until_gone(pid_t keeper, const Chooser& chosen) {
     }
     pause_for_pass(pass);
   }
+}
+
+Status ProcessControl::sweep_command(pid_t keeper) {
+  std::vector<pid_t> family;
+  // The host may name a keeper that has just died, and whose pid is now another's.
+  if (keeper > 1 && ::getsid(keeper) == 1) {
+    if (auto children = read_children(proc_.get(), keeper, keeper)) family = children.take();
+    family.push_back(keeper);
+    ::kill(-keeper, SIGKILL);
+  }
+  const auto is_kept = [&](const ProcessTable& table, const ProcessInfo& process) {
+    return keeper > 1 && keeper_of(table, process) == keeper;
+  };
+  return kill_until_gone(keeper, is_kept, std::move(family));
 }
 
 Status ProcessControl::sweep_step(const wire::Sweep& request) {
@@ -159,12 +178,7 @@ Status ProcessControl::sweep_step(const wire::Sweep& request) {
 Result<wire::Usage> ProcessControl::sweep(const wire::Sweep& request) {
   switch (request.scope) {
     case wire::Sweep::Scope::Command:
-      // The host may name a keeper that has just died, and whose pid is now another's.
-      if (request.keeper > 1 && ::getsid(request.keeper) == 1) ::kill(-request.keeper, SIGKILL);
-      SBX_TRY(kill_until_gone(
-          request.keeper, [&](const ProcessTable& table, const ProcessInfo& process) {
-            return request.keeper > 1 && keeper_of(table, process) == request.keeper;
-          }));
+      SBX_TRY(sweep_command(request.keeper));
       break;
     case wire::Sweep::Scope::Step:
       SBX_TRY(sweep_step(request));

@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 #include <unordered_set>
+#include <vector>
 
 #include "base/processes.hpp"
 #include "helper/credentials.hpp"
@@ -32,9 +33,10 @@ class ProcessControl {
   // The processes that have no keeper, and `keeper` with those beneath it; perhaps others too.
   Result<ProcessTable> read_suspects(pid_t keeper);
   // Kills all that have no keeper, and those of `keeper`'s family that are chosen. 0 is no keeper,
-  // and kAnyKeeper is all of them.
+  // and kAnyKeeper is all of them. `victims` are those to try first.
   static constexpr pid_t kAnyKeeper = -1;
-  Status kill_until_gone(pid_t keeper, const Chooser& chosen);
+  Status kill_until_gone(pid_t keeper, const Chooser& chosen, std::vector<pid_t> victims = {});
+  Status sweep_command(pid_t keeper);
   Status sweep_step(const wire::Sweep& request);
   void note_stopped(const ProcessTable& table);
   Status stop_all();
