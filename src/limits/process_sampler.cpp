@@ -18,6 +18,7 @@ std::uint64_t page_bytes() { return static_cast<std::uint64_t>(::sysconf(_SC_PAG
 
 // Every memfd is on one internal file system.
 dev_t memfd_device() {
+  const DelayForks delay;
   const Fd sample(::memfd_create("sample", MFD_CLOEXEC));
   const auto status = stat_of(sample.get());
   return status ? status->st_dev : 0;
