@@ -33,8 +33,9 @@ def measure(state: str) -> Reading:
     """What the host and the launcher hold."""
     host = psutil.Process()
     both = [host, *host.children()]
-    # The audit log, SQLite's write-ahead logs and spare copies grow by design, each to its own cap.
-    du = ["du", "-sB1", "--exclude=*.jsonl", "--exclude=*-wal", "--exclude=spare-*", state]
+    # The audit log, SQLite's logs, a store's reserve and spares grow by design, each to a cap.
+    capped = ("*.jsonl", "*-wal", "reserve", "spare-*")
+    du = ["du", "-sB1", *(f"--exclude={pattern}" for pattern in capped), state]
     spares = len(list(Path(state).glob("scratch/*/spare-*")))
     gc.collect()
     ctypes.CDLL(None).malloc_trim(0)

@@ -97,7 +97,7 @@ Result<std::unique_ptr<Catalogue>> Catalogue::open(const std::string& path, Disk
   Status connected = catalogue->connect();
   // Even opening writes SQLite's files, and not every failure for lack of space says so.
   if (!connected && connected.error().code == Code::System) {
-    catalogue->release_reserve();
+    release_reserve(path);
     connected = catalogue->connect();
     if (connected) catalogue->keep_reserve();
   }
@@ -229,7 +229,7 @@ Status Catalogue::change_to_free(const std::function<Status()>& work) {
   const std::lock_guard lock(mutex);
   Status done = transact(work);
   if (!done && done.error().code == Code::System) {
-    release_reserve();
+    release_reserve(path_of_fd(directory.get()));
     (void)db.run("PRAGMA wal_checkpoint(TRUNCATE)");
     done = transact(work);
   }
@@ -260,8 +260,8 @@ void Catalogue::keep_reserve() {
   }
 }
 
-void Catalogue::release_reserve() const {
-  (void)open_at(directory.get(), kReserveName, O_WRONLY | O_TRUNC);
+void release_reserve(const std::string& path) {
+  (void)open_at(AT_FDCWD, path + "/" + kReserveName, O_WRONLY | O_TRUNC);
 }
 
 }  // namespace sbx::store

@@ -27,6 +27,9 @@ struct Usage {
   std::uint64_t catalogue = 0;  // the size of its file, once its log is written into that
 };
 
+// Gives back the space that the store at `path` holds for a full disk, until its next change.
+void release_reserve(const std::string& path);
+
 struct Catalogue {
   // `floor` may be null.
   static Result<std::unique_ptr<Catalogue>> open(const std::string& path, DiskFloor* floor);
@@ -63,7 +66,6 @@ struct Catalogue {
   Status transact(const std::function<Status()>& work);
   Status check_tables();
   void keep_reserve();
-  void release_reserve() const;
 
   std::string path_;
   ino_t inode_ = 0;

@@ -3,6 +3,7 @@
 #include <sys/file.h>
 
 #include "base/text.hpp"
+#include "store/catalogue.hpp"
 #include "volumes/host_paths.hpp"
 
 namespace sbx::volumes {
@@ -18,6 +19,20 @@ Result<std::string> default_state_path() {
 }
 
 bool lock_now(int fd) { return ::flock(fd, LOCK_EX | LOCK_NB) == 0; }
+
+// On a full disk it takes the space that the stores hold back, since it takes a runtime to run gc.
+Status make_scratch(const std::string& state, const std::string& path) {
+  Status made = make_directories(AT_FDCWD, path, 0700);
+  if (made || made.error().number != ENOSPC) return made;
+  const auto tenants = open_at(AT_FDCWD, state + "/tenants", O_RDONLY | O_DIRECTORY);
+  const auto entries = tenants ? list_directory(tenants->get()) : tenants.error();
+  if (!entries) return made;
+  for (const DirectoryEntry& entry : *entries) {
+    store::release_reserve(state + "/tenants/" + entry.name + "/store");
+    if (make_directories(AT_FDCWD, path, 0700)) return {};
+  }
+  return made;
+}
 
 }  // namespace
 
@@ -52,7 +67,7 @@ Result<State> State::open(const char* given, const link::Launcher& launcher) {
       if (ours && other && lock_now(other->get())) abandoned.emplace_back(entry.name, other.take());
     }
     state.scratch_ = state.path_ + "/scratch/" + SBX_TRY(random_hex(8));
-    SBX_TRY(make_directories(AT_FDCWD, state.blank(), 0700));
+    SBX_TRY(make_scratch(state.path_, state.blank()));
     SBX_TRY(check(::chmod(state.blank().c_str(), 0755), "chmod", state.blank()));
     state.lock_ = SBX_TRY(open_at(AT_FDCWD, state.scratch_, O_RDONLY | O_DIRECTORY));
     return check(lock_now(state.lock_.get()) ? 0 : -1, "lock", state.scratch_);

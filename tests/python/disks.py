@@ -28,6 +28,16 @@ def tmpfs(path, megabytes=64):
     return mounted(path, "-t", "tmpfs", "-o", f"size={megabytes}m,mode=700", "tmpfs")
 
 
+def ext4(path, megabytes=32):
+    """Unlike tmpfs, it needs a free block for each new directory."""
+    program = shutil.which("mkfs.ext4", path="/usr/sbin:/sbin")
+    if not program or not os.path.exists("/dev/loop-control"):
+        pytest.skip("needs mkfs.ext4 (e2fsprogs) and loop devices")
+    image = path.with_suffix(".img")
+    subprocess.run([program, "-q", "-b4096", image, f"{megabytes}m"], check=True)
+    return mounted(path, "-o", "loop", image)
+
+
 @contextlib.contextmanager
 def runtime_on_tmpfs(host, megabytes=64):
     config = {**NO_POOL, "disk_floor": "16M"}

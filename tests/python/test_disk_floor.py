@@ -5,7 +5,7 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from disks import MB, free, leave_free, no_space, resize, runtime_on_tmpfs
+from disks import MB, ext4, free, leave_free, no_space, resize, runtime_on_tmpfs
 from hosts import on_hosts
 from image_fixtures import file, layer, write_image
 
@@ -162,6 +162,23 @@ def test_delete_and_gc_work_with_no_byte_free(host):
     with host.runtime() as elsewhere:
         back = elsewhere.checkpoints.import_(host.folder / "bundle")
         assert elsewhere.sandbox(checkpoint=back).files.read("stays") == content
+
+
+@on_hosts("R")
+def test_a_runtime_opens_on_a_full_disk_to_free_it(host):
+    with ext4(host.state_dir):
+        with host.runtime({"disk_floor": "1M"}) as rt:
+            sb = rt.sandbox()
+            write_noise(sb, "a", 4)
+            saved = sb.checkpoint()
+        with open(host.state_dir / "filler", "wb") as filler:
+            os.posix_fallocate(filler.fileno(), 0, free(host))
+        with no_space("No space"):
+            for n in range(5000):
+                (host.state_dir / str(n)).mkdir()
+        with host.runtime() as rt:
+            rt.checkpoints.delete(saved)
+            assert rt.checkpoints.gc() > 4 * MB
 
 
 def test_uploads_are_held_to_the_disk_that_the_sandbox_has_left(rt, tmp_path):
