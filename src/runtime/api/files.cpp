@@ -1,5 +1,7 @@
 #include "runtime/api/files.hpp"
 
+#include <utility>
+
 #include "base/text.hpp"
 #include "files/files.hpp"
 #include "files/transfer.hpp"
@@ -36,12 +38,28 @@ Status write_into(const Sandbox& sandbox, files::Files& files, const FileRequest
                   std::uint64_t most) {
   const Fd disk = SBX_TRY(disk_of(sandbox, request.path));
   DiskShare space(&sandbox.services().checkpoints->floor(), disk.get());
-  const auto admit = [&](std::uint64_t bytes) { return admit_write(sandbox, bytes); };
-  if (request.action == FileRequest::Action::Upload)
-    return files::upload(files, request.other, request.path, most, {admit, space});
-  SBX_TRY(space.reserve(request.data.size(), 1));
-  SBX_TRY(admit(request.data.size()));
-  return files.write(request.path, request.data, request.mode);
+  // A survey in mid-write forgets what was admitted, and does not see all of it yet. So it is
+  // counted again once written. Counting twice only brings the next survey forward.
+  std::uint64_t admitted = 0;
+  const auto count_written = [&] {
+    if (admitted > 0) (void)sandbox.limiter().admit_write(std::exchange(admitted, 0));
+  };
+  const auto admit = [&](std::uint64_t bytes) -> Status {
+    count_written();
+    SBX_TRY(admit_write(sandbox, bytes));
+    admitted = bytes;
+    return {};
+  };
+  const auto write = [&]() -> Status {
+    if (request.action == FileRequest::Action::Upload)
+      return files::upload(files, request.other, request.path, most, {admit, space});
+    SBX_TRY(space.reserve(request.data.size(), 1));
+    SBX_TRY(admit(request.data.size()));
+    return files.write(request.path, request.data, request.mode);
+  };
+  Status written = write();
+  count_written();
+  return written;
 }
 
 Result<loop::Event> perform(const Call& call, const FileRequest& request) {
