@@ -44,13 +44,16 @@ bool ForkLock::take(int seconds) {
   timespec deadline{};
   ::clock_gettime(CLOCK_REALTIME, &deadline);
   deadline.tv_sec += seconds;
-  return ::pthread_rwlock_timedwrlock(&lock_, &deadline) == 0;
+  if (::pthread_rwlock_timedwrlock(&lock_, &deadline) != 0) return false;
+  forker_ = ::pthread_self();
+  return true;
 }
 
 void ForkLock::give_back(bool taken, bool in_child) {
+  if (taken || in_child) forker_ = 0;
   if (taken) ::pthread_rwlock_unlock(&lock_);
   // It still counts the threads that waited for it, which the child does not have.
-  if (in_child) *this = ForkLock();
+  if (in_child) lock_ = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
 }
 
 DelayForks::DelayForks() {
@@ -80,7 +83,10 @@ void start_marking_descriptors() { marking = true; }
 void hold_descriptors_for_fork() { descriptors_taken = descriptors_lock.take(kDescriptorPatience); }
 
 void release_descriptors_after_fork(bool in_child) {
-  if (in_child) close_marked_descriptors();
+  if (in_child) {
+    close_marked_descriptors();
+    fork_delays = 0;  // a signal handler may have forked in the middle of one
+  }
   descriptors_lock.give_back(descriptors_taken, in_child);
 }
 

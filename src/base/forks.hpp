@@ -8,14 +8,21 @@
 
 #include <pthread.h>
 
+#include <atomic>
+
 namespace sbx {
 
 // Any number of threads share it, through std::shared_lock, for work that a fork must not cut in
 // two. A thread that has it must not take it again: a waiting fork goes ahead of newcomers.
 class ForkLock {
  public:
-  void lock_shared() { ::pthread_rwlock_rdlock(&lock_); }
-  void unlock_shared() { ::pthread_rwlock_unlock(&lock_); }
+  // The forking thread already has it, if one of the host's own fork handlers calls the library.
+  void lock_shared() {
+    if (forker_ != ::pthread_self()) ::pthread_rwlock_rdlock(&lock_);
+  }
+  void unlock_shared() {
+    if (forker_ != ::pthread_self()) ::pthread_rwlock_unlock(&lock_);
+  }
 
   // For the forking thread. False if some thread still shared it after that long.
   [[nodiscard]] bool take(int seconds);
@@ -24,6 +31,7 @@ class ForkLock {
 
  private:
   pthread_rwlock_t lock_ = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+  std::atomic<pthread_t> forker_ = 0;
 };
 
 // While one lasts, a fork by another thread waits, for a second at the most. They may nest. Hold

@@ -16,7 +16,7 @@ namespace {
 
 constexpr std::uint64_t kWorkspaceVersion = 1;
 constexpr std::size_t kLongestWorkspaceName = 200;
-// The byte of ".lock" that guards the number of workspaces. It is past those of the names.
+// The byte of ".lock" that guards the quotas of workspaces. It is past those of the names.
 constexpr off_t kCountLock = off_t{1} << 62;
 constexpr double kCountPatience = 30;
 
@@ -77,7 +77,7 @@ Status Workspace::check_count() const {
 
 // Never waits for good: the holder may be a process that was stopped.
 Status Workspace::publish(const std::string& draft) {
-  if (!most_) return move_directory(draft, path_);
+  if (!most_ && !check_size_) return move_directory(draft, path_);
   const double deadline = monotonic_now() + kCountPatience;
   while (lock_count(lock_.get(), F_WRLCK) < 0) {
     if (errno != EAGAIN && errno != EACCES) return system_error("lock", path_);
@@ -86,6 +86,7 @@ Status Workspace::publish(const std::string& draft) {
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
   Status moved = check_count();
+  if (moved && check_size_) moved = check_size_(draft);
   if (moved) moved = move_directory(draft, path_);
   lock_count(lock_.get(), F_UNLCK);
   return moved;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,6 +25,11 @@ class Workspace {
   // QuotaExceeded if it is new, and the tenant has `most` already. `create` then checks again, with
   // no other process's `create` in between.
   Status limit_count(std::uint64_t most);
+  // `create` calls it with the path of what it has assembled, in the same way, and fails if it
+  // does.
+  void limit_size(std::function<Status(const std::string&)> check) {
+    check_size_ = std::move(check);
+  }
   // Moves these two directories in. It appears whole or not at all.
   Status create(const std::string& workspace, const std::string& home);
   // For a claim that failed: removes it, if `create` made it.
@@ -39,6 +45,7 @@ class Workspace {
   std::string scratch_;
   Fd lock_;
   std::optional<std::uint64_t> most_;
+  std::function<Status(const std::string&)> check_size_;
   bool exists_ = false;
   bool created_ = false;
 };

@@ -60,4 +60,4 @@ def test_a_command_that_the_kernel_would_refuse_is_not_started(rt, sb):
             with pytest.raises(ss.SandboxError, match=named) as refused:
                 call(**arguments)
             assert refused.value.errno == errno.E2BIG
-    assert [event.action for event in rt.audit.events()] == ["claim"]
+    assert [event.outcome for event in rt.audit.events(action="exit")] == ["error"] * 6

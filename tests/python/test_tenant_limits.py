@@ -111,6 +111,17 @@ def test_racing_runtimes_make_no_more_workspaces_than_the_quota(make_runtime):
     assert len(acme.workspaces.list()) == 2
 
 
+def test_racing_starts_fill_no_more_workspaces_than_there_is_room_for(rt):
+    acme = tenant(rt, workspace_storage="5M")
+    sb = acme.sandbox()
+    sb.run("head -c 2M /dev/urandom >f", check=True)
+    saved = sb.checkpoint()
+    with ThreadPoolExecutor(8) as threads:
+        for n in range(8):
+            threads.submit(acme.sandbox, workspace=f"w{n}", checkpoint=saved)
+    assert len(acme.workspaces.list()) == 2
+
+
 def test_only_a_new_workspace_is_refused_at_the_quota(rt):
     acme = tenant(rt, workspaces=1)
     acme.sandbox(workspace="a").close()

@@ -1,4 +1,6 @@
 // The checkpoints that a tenant has stored.
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "instance/images.hpp"
 #include "instance/roots.hpp"
@@ -15,13 +17,20 @@ namespace {
 Result<volumes::ImageStack> stack_for(const Call& call, const store::ImageRef& image,
                                       const store::Job& job) {
   instance::Roots& roots = *call.runtime.services().roots;
+  auto pools = call.runtime.pools();
+  std::erase_if(pools, [&](const auto& pool) {
+    return !Gate::may_use_pool(*call.caller, pool->config.name);
+  });
+  const auto has_it = [&](const auto& pool) {
+    return pool->found_image && pool->image && pool->image->stack.image->image.id == image.id;
+  };
+  if (const auto pool = std::ranges::find_if(pools, has_it); pool != pools.end())
+    return (*pool)->image->stack;
   auto stack = roots.stack_of(*call.caller, image, job);
-  if (stack) return stack;
-  for (const auto& pool : call.runtime.pools()) {
-    if (!Gate::may_use_pool(*call.caller, pool->config.name)) continue;
-    const auto start = roots.of_pool(*pool, job);
-    if (start && *start != nullptr && (*start)->stack.image->image.id == image.id)
-      return (*start)->stack;
+  if (stack || stack.error().code != Code::Forbidden) return stack;
+  // It may be that of a pool which nobody has used since the runtime opened.
+  for (const auto& pool : pools) {
+    if (roots.of_pool(*pool, job) && has_it(pool)) return pool->image->stack;
   }
   return stack;
 }

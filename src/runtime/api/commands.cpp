@@ -19,9 +19,12 @@ Status admit_run(const Call& call, const exec::Command& command, bool shell_code
 }
 
 Status run_command(const Call& call, exec::Command command) {
-  SBX_TRY(config::check_exec_size(command.argv, command.env));
   command.user = SBX_TRY(call.sandbox->runner().setting.user_for(command.user));
   SBX_TRY(admit_run(call, command, true));
+  if (const Status fits = config::check_exec_size(command.argv, command.env); !fits) {
+    call.reply.fail(fits.error());
+    return {};
+  }
   call.sandbox->submit(call.reply, Turn::Shared,
                        [call, command = std::move(command)](const Hold&) mutable {
                          exec::run(call.sandbox->runner(), std::move(command), call.reply);
@@ -46,9 +49,12 @@ void start_job(const Call& call, const exec::Command& command, Ticket ticket) {
 }
 
 Status spawn_command(const Call& call, exec::Command command) {
-  SBX_TRY(config::check_exec_size(command.argv, command.env));
   command.user = SBX_TRY(call.sandbox->runner().setting.user_for(command.user));
   Ticket ticket = SBX_TRY(call.runtime.gate().admit_command(call, command, true));
+  if (Status fits = config::check_exec_size(command.argv, command.env); !fits) {
+    Gate::command_ended(*ticket, nullptr, &fits.error());
+    return fits;
+  }
   call.sandbox->submit(call.reply, Turn::Shared,
                        [call, command = std::move(command), ticket = std::move(ticket)](
                            const Hold&) mutable { start_job(call, command, std::move(ticket)); });
