@@ -39,7 +39,8 @@ bool DiskShare::try_to_promise(std::uint64_t bytes, std::uint64_t entries) {
     // What is promised already has the first right to the space.
     const std::uint64_t wanted = bytes > 0 ? all + bytes : 0;
     const std::uint64_t free = std::uint64_t{disk.f_bavail} * disk.f_frsize;
-    if (disk.f_blocks != 0 && (free < wanted || free - wanted < floor_->bytes_)) return false;
+    if (disk.f_blocks != 0 && (free < wanted || free - wanted + credit_spent_ < floor_->bytes_))
+      return false;
     if (disk.f_files != 0 && entries > 0 && disk.f_favail < entries + kSpareInodes) return false;
   }
   all += bytes;
@@ -72,6 +73,7 @@ Status DiskShare::take(std::uint64_t bytes) {
   const std::lock_guard lock(mutex_);
   const std::uint64_t credited = std::min(credit_, bytes);
   credit_ -= credited;
+  credit_spent_ += credited;
   bytes -= credited;
   if (bytes == 0) return {};
   if (bytes > promised_) SBX_TRY(promise(std::max(bytes - promised_, kLeastPromise), 0));

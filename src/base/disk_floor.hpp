@@ -62,6 +62,8 @@ class DiskShare {
   dev_t device_ = 0;
   std::mutex mutex_;
   std::uint64_t credit_ = 0;
+  // A new file is written beside the one that it replaces, so this much may not have come back yet.
+  std::uint64_t credit_spent_ = 0;
   std::uint64_t promised_ = 0;
   std::uint64_t unchecked_ = 0;  // taken since the disk was last looked at
 };

@@ -48,7 +48,10 @@ Result<store::Access> access_to(Sandbox& sandbox, const volumes::Directory& tree
   if (tree.borrowed) {
     access.host = true;
     access.avoided = SBX_TRY(state_directory_id(sandbox.services()));
-    if (status.st_dev != access.avoided->first) access.overlay_shows_mapped_writes = false;
+    if (status.st_dev != access.avoided->first) {
+      access.overlay_shows_mapped_writes = false;
+      access.floor = nullptr;  // it is of the state directory's disk
+    }
     if (access.owner) access.owner = store::Owner{status.st_uid, status.st_gid};
   } else if (sandbox.volumes().image() != nullptr) {
     access.ids = sandbox.services().launcher->images().ids;

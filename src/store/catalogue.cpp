@@ -36,11 +36,11 @@ constexpr std::array kAccounts{
     " filed = (SELECT ifnull(sum(size), 0) FROM packs WHERE name IS NOT NULL),"
     " placed = (SELECT count(*) FROM objects)",
     "CREATE TRIGGER count_checkpoint AFTER INSERT ON checkpoints"
-    " BEGIN UPDATE state SET listed = listed + 1; END",
+    " BEGIN UPDATE state SET listed = listed + 1, changes = changes + 1; END",
     "CREATE TRIGGER discount_checkpoint AFTER DELETE ON checkpoints"
     " BEGIN UPDATE state SET listed = listed - 1; END",
     "CREATE TRIGGER count_pack AFTER INSERT ON packs WHEN new.name IS NOT NULL"
-    " BEGIN UPDATE state SET filed = filed + new.size; END",
+    " BEGIN UPDATE state SET filed = filed + new.size, changes = changes + 1; END",
     "CREATE TRIGGER discount_pack AFTER DELETE ON packs WHEN old.name IS NOT NULL"
     " BEGIN UPDATE state SET filed = filed - old.size; END"};
 
@@ -57,10 +57,11 @@ constexpr const char* kTablesAgree = R"(
   FROM state
 )";
 
-// A short log, and no zeros written over what is deleted, keep the reserve small.
+// A short log, and no zeros written over what is deleted, keep the reserve small. Sorting needs no
+// disk, which may be full.
 constexpr std::array kCatalogueSettings{"PRAGMA wal_autocheckpoint = 256",
                                         "PRAGMA journal_size_limit = 2097152",
-                                        "PRAGMA secure_delete = OFF"};
+                                        "PRAGMA secure_delete = OFF", "PRAGMA temp_store = MEMORY"};
 
 // No tenant is charged for the pages of the empty tables.
 constexpr std::uint64_t kEmptyCatalogue = 32 << 10;

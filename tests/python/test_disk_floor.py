@@ -125,6 +125,29 @@ def test_a_restore_that_frees_space_works_below_the_floor(host, busybox_image):
 
 
 @on_hosts("R")
+def test_a_restore_may_pass_the_floor_while_it_replaces_a_file(host):
+    with runtime_on_tmpfs(host) as rt:
+        sb = rt.sandbox()
+        sb.run("head -c 13M /dev/urandom >f", check=True)
+        saved = sb.checkpoint()
+        sb.run("head -c 10M /dev/urandom >f", check=True)
+        leave_free(host, 21 * MB)
+        sb.restore(saved)
+        assert sb.files.stat("f").size == 13 * MB
+
+
+@on_hosts("R")
+def test_the_floor_is_not_asked_of_a_directory_on_another_disk(host):
+    with tmpfs(host.state_dir.parent / "small", 8) as small:
+        sb = host.runtime().sandbox(directory=small)
+        sb.files.write("f", bytes(MB))
+        saved = sb.checkpoint()
+        sb.files.remove("f")
+        sb.restore(saved)
+        assert (small / "f").stat().st_size == MB
+
+
+@on_hosts("R")
 def test_delete_and_gc_work_with_no_byte_free(host):
     image = write_image(host.folder / "image", [layer(file("a", os.urandom(MB)))])
     with runtime_on_tmpfs(host) as rt:

@@ -27,7 +27,7 @@ Result<volumes::ImageStack> stack_for(const Call& call, const store::ImageRef& i
   if (const auto pool = std::ranges::find_if(pools, has_it); pool != pools.end())
     return (*pool)->image->stack;
   auto stack = roots.stack_of(*call.caller, image, job);
-  if (stack || stack.error().code != Code::Forbidden) return stack;
+  if (stack || stack.error().code == Code::Cancelled) return stack;
   // It may be that of a pool which nobody has used since the runtime opened.
   for (const auto& pool : pools) {
     if (roots.of_pool(*pool, job) && has_it(pool)) return pool->image->stack;

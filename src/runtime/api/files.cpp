@@ -37,7 +37,11 @@ Result<Fd> disk_of(const Sandbox& sandbox, const std::string& path) {
 Status write_into(const Sandbox& sandbox, files::Files& files, const FileRequest& request,
                   std::uint64_t most) {
   const Fd disk = SBX_TRY(disk_of(sandbox, request.path));
-  DiskShare space(&sandbox.services().checkpoints->floor(), disk.get());
+  // The floor is of the state directory's disk. Another may be smaller than that in all.
+  const Fd state = SBX_TRY(open_at(AT_FDCWD, sandbox.services().state.scratch(), O_PATH));
+  const bool has_floor =
+      SBX_TRY(stat_of(disk.get())).st_dev == SBX_TRY(stat_of(state.get())).st_dev;
+  DiskShare space(has_floor ? &sandbox.services().checkpoints->floor() : nullptr, disk.get());
   // A survey in mid-write forgets what was admitted, and does not see all of it yet. So it is
   // counted again once written. Counting twice only brings the next survey forward.
   std::uint64_t admitted = 0;

@@ -61,18 +61,18 @@ Status touch_in_root(Sandbox& sandbox, const std::vector<store::Change>& undone)
 Status write_back(const Call& call, store::Store& store, const std::string& id,
                   store::RestoreOptions options, const volumes::SharedLayer& root) {
   Sandbox& sandbox = *call.sandbox;
-  if (root) {
-    const auto undone =
-        options.touch ? SBX_TRY(changes_since(call, store, id)) : std::vector<store::Change>();
-    SBX_TRY(replace_root(sandbox, root));
-    if (options.touch) SBX_TRY(touch_in_root(sandbox, undone));
-    std::erase(options.only, store::kRoot);
-    if (options.only.empty()) return {};
+  const auto undone = root && options.touch ? SBX_TRY(changes_since(call, store, id))
+                                            : std::vector<store::Change>();
+  // The other trees first, since they can still be refused for want of space.
+  if (root) std::erase(options.only, store::kRoot);
+  if (!root || !options.only.empty()) {
+    const store::Files files = SBX_TRY(files_of(sandbox, options.only));
+    SBX_TRY(sandbox.as_owner(
+        [&] { return store.restore(id, files, options, job_for(call, "restore")); }));
   }
-  const store::Files files = SBX_TRY(files_of(sandbox, options.only));
-  SBX_TRY(sandbox.as_owner(
-      [&] { return store.restore(id, files, options, job_for(call, "restore")); }));
-  return {};
+  if (!root) return {};
+  SBX_TRY(replace_root(sandbox, root));
+  return options.touch ? touch_in_root(sandbox, undone) : Status();
 }
 
 // On a disk that is short, the new root may take as much as the old one will give back.
