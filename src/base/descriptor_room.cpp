@@ -38,7 +38,7 @@ std::size_t descriptor_limit() {
 
 Status admit_descriptors(Demand demand, const char* what) {
   const int limit = static_cast<int>(descriptor_limit());
-  const int wanted = std::min(limit / 16, 128) << static_cast<int>(demand);
+  const int wanted = std::min(limit / 16, 128) * static_cast<int>(demand);
   if (highest_are_free(limit, wanted) || enough_are_free(limit, wanted)) return {};
   return Error{Code::System,
                std::string("no room for ") + what + ": the process has nearly all of its " +

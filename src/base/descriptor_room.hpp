@@ -8,11 +8,11 @@
 
 namespace sbx {
 
-// Each needs more descriptors to be free than the one before, and so is refused sooner.
+// Each is the number of sixteenths of the limit that must be free, of a limit of 2,048 at the most.
 enum class Demand : std::uint8_t {
-  Command,   // or a step, in a sandbox that is there
-  Newcomer,  // a sandbox, or a session
-  Cache,     // descriptors that only save time
+  Command = 1,   // or a step, in a sandbox that is there
+  Newcomer = 2,  // a sandbox, or a session
+  Cache = 8,     // descriptors that only save time
 };
 
 // The soft limit, which the host may change at any time.

@@ -62,7 +62,8 @@ DelayForks::DelayForks() {
 }
 
 DelayForks::~DelayForks() {
-  if (fork_delays > 0 && --fork_delays == 0) descriptors_lock.unlock_shared();
+  if (fork_delays == 0) return;
+  if (--fork_delays == 0) descriptors_lock.unlock_shared();
 }
 
 void mark_descriptor(int fd) {

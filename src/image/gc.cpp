@@ -196,7 +196,7 @@ class Collector {
       const auto paths = SBX_TRY(paths_in(folder));
       for (const std::string& path : paths) {
         if (kept_.contains(path.substr(folder.size() + 1))) continue;
-        const Status moved = move_to_trash(path);
+        Status moved = move_to_trash(path);
         if (moved) continue;
         if (folder != blobs || moved.error().number != ENOSPC) return moved;
         unlinked_bytes_ += size_of_tree(path);

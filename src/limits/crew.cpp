@@ -1,8 +1,11 @@
 #include "limits/crew.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <utility>
 
+#include "base/clock.hpp"
 #include "base/descriptor_room.hpp"
 #include "base/thread.hpp"
 
@@ -10,60 +13,89 @@ namespace sbx::limits {
 namespace {
 
 constexpr std::chrono::milliseconds kLinger{300};
+// A task holds its thread once it has computed for the first of these, or has taken the second. On
+// a busy machine a quick task can take long too, and more threads would not help that one.
+constexpr double kLongComputing = 0.005;
+constexpr double kLongTaking = 0.5;
 
-// Each look holds a few descriptors, which must fit in those that are kept back.
-std::size_t most_threads() { return std::clamp<std::size_t>(descriptor_limit() / 128, 4, 64); }
+// Each task holds a few descriptors, which must fit in those that are kept back.
+std::size_t most_members() { return std::clamp<std::size_t>(descriptor_limit() / 128, 4, 32); }
 
 }  // namespace
 
-Crew::~Crew() {
-  std::unique_lock lock(mutex_);
-  stopping_ = true;
-  wake_.notify_all();
-  left_.wait(lock, [this] { return threads_.empty(); });
-  lock.unlock();
-  if (ended_.joinable()) ended_.join();
+double Crew::Member::spent() const {
+  timespec time{};
+  ::clock_gettime(clock, &time);
+  return static_cast<double>(time.tv_sec) + (static_cast<double>(time.tv_nsec) / 1e9);
+}
+
+bool Crew::Member::held() const {
+  return began &&
+         (monotonic_now() - *began > kLongTaking || spent() - spent_before > kLongComputing);
 }
 
 Status Crew::start() {
   const std::lock_guard lock(mutex_);
-  return add_thread(true);
+  return add_member();
 }
 
-void Crew::post(loop::Task task) {
+void Crew::stop() {
+  std::unique_lock lock(mutex_);
+  stopping_ = true;
+  wake_.notify_all();
+  left_.wait(lock, [this] { return members_.empty(); });
+  lock.unlock();
+  if (ended_.joinable()) ended_.join();
+}
+
+bool Crew::post(loop::Task task) {
   const std::lock_guard lock(mutex_);
   tasks_.push_back(std::move(task));
-  if (tasks_.size() > idle_ && threads_.size() < most_threads()) (void)add_thread(false);
   wake_.notify_one();
+  return reinforce();
 }
 
-Status Crew::add_thread(bool stays) {
-  std::list<std::thread> added(1);
-  added.front() = SBX_TRY(start_thread("sbx-look", [this, stays] { work(stays); }));
-  threads_.splice(threads_.end(), added);
-  ++idle_;
+bool Crew::tend() {
+  const std::lock_guard lock(mutex_);
+  return reinforce();
+}
+
+bool Crew::reinforce() {
+  const auto idle = std::ranges::count_if(members_, [](const Member& each) { return !each.began; });
+  if (stopping_ || std::cmp_less_equal(tasks_.size(), idle)) return false;
+  if (members_.size() < most_members() && std::ranges::all_of(members_, &Member::held))
+    (void)add_member();
+  return true;
+}
+
+Status Crew::add_member() {
+  Members added(1);
+  const auto member = added.begin();
+  member->thread = SBX_TRY(start_thread(name_, [this, member] { work(member); }));
+  members_.splice(members_.end(), added);
   return {};
 }
 
-void Crew::work(bool stays) {
+void Crew::work(Members::iterator self) {
   std::unique_lock lock(mutex_);
+  ::pthread_getcpuclockid(::pthread_self(), &self->clock);
+  const bool stays = self == members_.begin();
   const auto called = [this] { return stopping_ || !tasks_.empty(); };
   for (;;) {
     stays ? wake_.wait(lock, called) : void(wake_.wait_for(lock, kLinger, called));
-    --idle_;
     if (tasks_.empty()) break;
     loop::Task task = std::move(tasks_.front());
     tasks_.pop_front();
+    self->began = monotonic_now();
+    self->spent_before = self->spent();
     lock.unlock();
     loop::contain(task);
     task = nullptr;
     lock.lock();
-    ++idle_;
+    self->began.reset();
   }
-  const auto own = std::ranges::find(threads_, std::this_thread::get_id(),
-                                     [](const std::thread& thread) { return thread.get_id(); });
-  std::thread earlier = std::exchange(ended_, std::move(*own));
-  threads_.erase(own);
+  std::thread earlier = std::exchange(ended_, std::move(self->thread));
+  members_.erase(self);
   left_.notify_one();
   lock.unlock();
   if (earlier.joinable()) earlier.join();

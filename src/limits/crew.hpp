@@ -1,41 +1,58 @@
-// Threads for looking at sandboxes. A look takes as long as its sandbox cares to make it, so one
-// that finds every thread busy gets a thread of its own, which ends once it is no longer needed.
+// Threads for measuring sandboxes. That takes as long as a sandbox cares to make it, so a thread
+// that one holds is made up for by another, which ends once it is no longer needed.
 #pragma once
 
 #include <condition_variable>
+#include <ctime>
 #include <deque>
 #include <list>
 #include <mutex>
+#include <optional>
 #include <thread>
 
+#include "base/result.hpp"
 #include "loop/loop.hpp"
 
 namespace sbx::limits {
 
 class Crew {
  public:
-  Crew() = default;
+  explicit Crew(const char* name) : name_(name) {}
   Crew(const Crew&) = delete;
   Crew& operator=(const Crew&) = delete;
-  // Finishes what is posted.
-  ~Crew();
+  ~Crew() { stop(); }
 
   // Starts the one thread that stays, so that work is done even when no other can be had.
   Status start();
-  // From any thread.
-  void post(loop::Task task);
+  // Finishes what is posted.
+  void stop();
+  // From any thread. Both say whether some task has no thread yet. While one has none, call `tend`
+  // now and then.
+  [[nodiscard]] bool post(loop::Task task);
+  [[nodiscard]] bool tend();
 
  private:
-  Status add_thread(bool stays);
-  void work(bool stays);
+  struct Member {
+    std::thread thread;
+    clockid_t clock = CLOCK_MONOTONIC;  // of its processor time
+    std::optional<double> began;        // its present task
+    double spent_before = 0;
 
+    [[nodiscard]] double spent() const;
+    [[nodiscard]] bool held() const;
+  };
+  using Members = std::list<Member>;
+  bool reinforce();
+  Status add_member();
+  void work(Members::iterator self);
+
+  const char* name_;
   std::mutex mutex_;
   std::condition_variable wake_;
   std::condition_variable left_;
   std::deque<loop::Task> tasks_;
-  std::list<std::thread> threads_;
+  Members members_;
   std::thread ended_;  // the last that left, which the next one joins
-  std::size_t idle_ = 0;
   bool stopping_ = false;
 };
 

@@ -110,7 +110,7 @@ void Limiter::judge(std::uint64_t begun, loop::Ending ending,
   survey_then(conclude);
 }
 
-// One at a time, however many commands ask, so that one sandbox cannot take the whole crew.
+// One at a time, however many commands ask, so that one sandbox cannot take every surveyor.
 void Limiter::survey_then(loop::Task done) {
   next_surveyed_for_.push_back(std::move(done));
   if (surveyed_for_.empty()) survey_for_waiters();
@@ -119,7 +119,7 @@ void Limiter::survey_then(loop::Task done) {
 void Limiter::survey_for_waiters() {
   surveyed_for_ = std::exchange(next_surveyed_for_, {});
   if (surveyed_for_.empty()) return;
-  parts_.watcher.crew().post([self = shared_from_this()] {
+  parts_.watcher.post_survey([self = shared_from_this()] {
     loop::contain([&] { (void)self->survey(); });
     self->parts_.loop.post([self] {
       const auto served = std::exchange(self->surveyed_for_, {});

@@ -65,7 +65,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
  private:
   // limiter.cpp
   void notice_work();
-  // On the crew, and then `done` on the loop. It ends nobody.
+  // On a surveyor, and then `done` on the loop. It ends nobody.
   void survey_then(loop::Task done);
   void survey_for_waiters();
   Status survey(const std::function<bool(const Shares&)>& punish = {});
@@ -77,7 +77,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   std::optional<double> survey_if_due();
   [[nodiscard]] Respite respite(double seconds) const;
   [[nodiscard]] double busy_interval() const;
-  // On the crew.
+  // On a looker.
   std::optional<Respite> look();
   void find_clocks();
   std::optional<bool> sample_processes();
@@ -107,7 +107,8 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   std::vector<loop::Task> next_surveyed_for_;
   double unsurveyed_since_ = 0;  // of whoever set `surveying_`
   std::mutex sampler_mutex_;
-  std::shared_ptr<ProcessSampler> sampler_;  // only while it is awake, since it holds descriptors
+  std::shared_ptr<ProcessSampler>
+      sampler_;  // not for long into a sleep, since it holds descriptors
 
   // Of whoever set `looking_`.
   MemoryMeter memory_;

@@ -18,6 +18,8 @@ constexpr double kShortestInterval = 0.002;
 // Between checks that it still sleeps. They fall on a grid, so that one wake-up serves many.
 constexpr double kSleepInterval = 2;
 constexpr double kSleepGrid = 0.5;
+// Into a sleep, since the next step often comes soon.
+constexpr double kSamplerKept = 1.5;
 constexpr int kQuietLooksBeforeSleep = 3;
 // The kernel can grow a sleeper by itself, as it makes huge pages, by about this many bytes a
 // second.
@@ -67,10 +69,11 @@ void Limiter::take_turn() {
   };
   if (monotonic_now() < asleep_until_ && busy_ && !begun_ && still_asleep()) {
     return carry_out(*this, [this] {
+      if (monotonic_now() > sampled_at_ + kSamplerKept) keep_sampler(nullptr);
       return respite(std::min(sleep_interval(), survey_if_due().value_or(kSleepInterval)));
     });
   }
-  parts_.watcher.crew().post(
+  parts_.watcher.post_look(
       [self = shared_from_this(), carry_out] { carry_out(*self, [&] { return self->look(); }); });
 }
 
@@ -100,7 +103,6 @@ std::optional<Respite> Limiter::look() {
   if (drowsy && ran && !active && memory_certain_ && complete && still_asleep()) {
     asleep_until_ = monotonic_now() +
                     std::max(kShortestSleep, static_cast<double>(memory_room_) / kSleepersGrowth);
-    keep_sampler(nullptr);
     return respite(std::min(sleep_interval(), survey_in.value_or(kSleepInterval)));
   }
   const double longest = std::clamp(disk_.seconds_to_fill(), kBusyInterval, kQuietInterval);
@@ -223,7 +225,7 @@ std::optional<double> Limiter::survey_if_due() {
   const auto due_in = disk_.due_in();
   if (!due_in) return surveying_ ? std::optional(kBusyInterval) : std::nullopt;
   if (*due_in > 0 || surveying_.exchange(true)) return std::max(kBusyInterval, *due_in);
-  parts_.watcher.crew().post([self = shared_from_this()] {
+  parts_.watcher.post_survey([self = shared_from_this()] {
     loop::contain([&] {
       const Status seen = self->survey([&](const Shares& suspects) {
         bool killed = false;

@@ -12,13 +12,15 @@ namespace {
 constexpr double kNever = std::numeric_limits<double>::infinity();
 constexpr std::uint64_t kNoReading = UINT64_MAX;
 constexpr double kBetweenReadings = 0.01;  // at the least
+constexpr double kBetweenTendings = 0.003;
 constexpr double kLongestWait = 86400;
 
 }  // namespace
 
 Result<std::unique_ptr<Watcher>> Watcher::start(std::string disk) {
   std::unique_ptr<Watcher> self(new Watcher(std::move(disk)));
-  SBX_TRY(self->crew_.start());
+  SBX_TRY(self->lookers_.start());
+  SBX_TRY(self->surveyors_.start());
   self->thread_ = SBX_TRY(start_thread("sbx-watch", [raw = self.get()] { raw->run(); }));
   return self;
 }
@@ -31,6 +33,12 @@ Watcher::~Watcher() {
   }
   wake_.notify_one();
   thread_.join();
+  lookers_.stop();
+  surveyors_.stop();
+}
+
+void Watcher::tend(Crew& crew, bool tasks_wait) {
+  if (tasks_wait) schedule(&crew, {kBetweenTendings}, [this, &crew] { tend(crew, crew.tend()); });
 }
 
 void Watcher::schedule(const void* key, const Respite& respite, loop::Task turn) {

@@ -29,13 +29,16 @@ class Watcher {
   ~Watcher();
 
   // Gives `key` a turn after the respite, unless it has one sooner. From any thread. Every turn
-  // runs on one thread, so it must not block, and leaves to the crew whatever may.
+  // runs on one thread, so it must not block, and leaves to the next two whatever may.
   void schedule(const void* key, const Respite& respite, loop::Task turn);
-  Crew& crew() { return crew_; }
+  // From any thread. Each has a crew of its own, so that a queue of surveys delays no look.
+  void post_look(loop::Task task) { tend(lookers_, lookers_.post(std::move(task))); }
+  void post_survey(loop::Task task) { tend(surveyors_, surveyors_.post(std::move(task))); }
 
  private:
   explicit Watcher(std::string disk) : odometer_(std::move(disk)) {}
   void run();
+  void tend(Crew& crew, bool tasks_wait);
   [[nodiscard]] double next_reading() const;
   [[nodiscard]] double next_wake() const;
   loop::Task take_turn(const void* key);
@@ -56,7 +59,8 @@ class Watcher {
   double wakes_at_ = 0;
   bool stopping_ = false;
   std::thread thread_;
-  Crew crew_;  // last, since its work uses the rest
+  Crew lookers_{"sbx-look"};
+  Crew surveyors_{"sbx-survey"};
 };
 
 }  // namespace sbx::limits

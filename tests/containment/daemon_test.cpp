@@ -16,9 +16,10 @@ std::optional<sandbox::Error> read_through_liar(Bench& bench, sandbox::Sandbox& 
                                                 pid_t bystander, const std::string& lie) {
   Command command = Command::program({"/liar", lie});
   command.flags = SBX_OPEN_STDIN;
+  const bool watched = bench.layer("memory") != "hard";
   auto liar = box.spawn(command);
   // The watcher asks early, and a daemon that is stopped half way would leave it unanswered.
-  if (bench.layer("memory") != "hard") REQUIRE(eventually(watcher_is_inspecting));
+  if (watched) REQUIRE(eventually(watcher_is_inspecting));
   if (lie == "none" && bench.root == Root::Host) ::usleep(2'000'000);
   for (const pid_t daemon : daemons_of(::getpid())) {
     if (daemon == bystander) continue;

@@ -4,7 +4,7 @@
 
 #include <atomic>
 #include <csignal>
-#include <future>
+#include <thread>
 
 #include "limits/cpu_clocks.hpp"
 #include "support/support.hpp"
@@ -29,20 +29,19 @@ TEST_CASE("a turn comes early if the machine takes more memory than its respite"
   CHECK_FALSE(patient_woken);
 }
 
-TEST_CASE("a look that blocks holds up no other") {
-  std::promise<void> release;
+TEST_CASE("looks that compute or block hold up no other") {
+  const TempDir disk;
+  std::atomic<bool> released = false;
   std::atomic<int> begun = 0;
-  limits::Crew crew;
-  must(crew.start());
-  const std::shared_future<void> released = release.get_future();
-  for (int look = 0; look < 4; ++look) {
-    crew.post([&begun, released] {
+  const auto watcher = must(limits::Watcher::start(disk.path()));
+  for (const bool computes : {true, false, true}) {
+    watcher->post_look([&, computes] {
       ++begun;
-      released.wait();
+      while (!released) computes ? std::this_thread::yield() : void(::usleep(100'000));
     });
   }
-  CHECK(eventually([&] { return begun == 4; }));
-  release.set_value();
+  CHECK(eventually([&] { return begun == 3; }));
+  released = true;
 }
 
 TEST_CASE("the clocks stand while a descendant sleeps, and move when it runs or ends") {
