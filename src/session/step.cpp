@@ -217,7 +217,10 @@ void Session::answer(const std::shared_ptr<Step>& step, Result<loop::Ending> end
     outcome->out = step->pipes->out->finish();
     outcome->err = step->pipes->err->finish();
     step->pipes.reset();
-    if (holder_) holder_->rest();
+    // Later, so that the caller does not wait for it.
+    runner_->loop().post([weak = std::weak_ptr(holder_)] {
+      if (const auto holder = weak.lock()) holder->rest();
+    });
   }
   const auto used = runner_->limit_hooks().full_disk();
   if (used && step->full_disk) overrun_ += std::max(*used, *step->full_disk) - *step->full_disk;
