@@ -49,6 +49,11 @@ bool DiskGuard::may_be_full() const {
   });
 }
 
+bool DiskGuard::scratch_is_short() const {
+  const std::lock_guard lock(measured_mutex_);
+  return !measured_.empty() && is_short(free_space(measured_[0].directory.path));
+}
+
 bool DiskGuard::worth_a_survey_after(double seconds) const {
   return seconds >= seconds_to_fill() && (used_ < kSmallTree || 50 * cost_ < seconds);
 }

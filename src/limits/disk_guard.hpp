@@ -47,6 +47,8 @@ class DiskGuard {
   // Cheap: it blames the sandbox for all that its file systems have lost. A neighbour that frees
   // space at the same time can hide a loss, so a no is not proof.
   [[nodiscard]] bool may_be_full() const;
+  // Whether the scratch directory's disk is beneath the floor just now.
+  [[nodiscard]] bool scratch_is_short() const;
   // Whether work that took so long had the time to fill it, and a survey would add little to that.
   [[nodiscard]] bool worth_a_survey_after(double seconds) const;
   // Whether a survey could find more room. Where the library has seen no change, it says so only

@@ -130,6 +130,7 @@ void Limiter::survey_for_waiters() {
 }
 
 Status Limiter::survey(const std::function<bool(const Shares&)>& punish) {
+  if (disk_.scratch_is_short()) parts_.drop_caches();
   return parts_.as_owner([&] { return disk_.survey(*parts_.daemon, punish); });
 }
 

@@ -23,6 +23,8 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
     Cgroup cgroup;
     LockedOpener open_locked;
     std::uint64_t disk_floor;  // free bytes to keep for the host
+    // Frees the disk that the runtime holds only to save time. It blocks.
+    std::function<void()> drop_caches;
     // On the loop: ends the command of this keeper, and says whether there was one.
     std::function<bool(pid_t keeper, const char* reason)> kill;
     // Runs work that reads the files and processes of all the sandbox's users.

@@ -87,6 +87,7 @@ def test_idle_caches_are_dropped_before_anything_is_refused(host):
             sb.fork,
             lambda: write_noise(sb, "b", 6),
             lambda: rt.images.import_(image, "small"),
+            lambda: sb.run("head -c 6M /dev/zero >c", check=True),
         ):
             (host.state_dir / "filler").unlink(missing_ok=True)
             rt.sandbox(checkpoint=saved, copy_on_write=True).close()
