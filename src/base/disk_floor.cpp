@@ -41,7 +41,8 @@ bool DiskShare::try_to_promise(std::uint64_t bytes, std::uint64_t entries) {
     const std::uint64_t free = std::uint64_t{disk.f_bavail} * disk.f_frsize;
     if (disk.f_blocks != 0 && (free < wanted || free - wanted + credit_spent_ < floor_->bytes_))
       return false;
-    if (disk.f_files != 0 && entries > 0 && disk.f_favail < entries + kSpareInodes) return false;
+    const std::uint64_t spare = floor_->bytes_ > 0 ? kSpareInodes : 0;
+    if (disk.f_files != 0 && entries > 0 && disk.f_favail < entries + spare) return false;
   }
   all += bytes;
   promised_ += bytes;
@@ -53,6 +54,7 @@ Status DiskShare::promise(std::uint64_t bytes, std::uint64_t entries) {
   if (try_to_promise(bytes, entries)) return {};
   floor_->drop_caches();
   if (try_to_promise(bytes, entries)) return {};
+  if (floor_->bytes_ == 0) return system_error("write", {}, ENOSPC);
   return Error{Code::System,
                "it would leave the host less than " + format_size(floor_->bytes_) +
                    " of disk (`disk_floor`), or too few inodes: close sandboxes, or delete "

@@ -94,7 +94,8 @@ std::shared_ptr<control::Tenant> Checkpoints::operators_tenant() {
 }
 
 volumes::Workspaces Checkpoints::workspaces_of(const control::Tenant& tenant) const {
-  return {tenant_directory(services_, tenant) + "/workspaces", services_.state.scratch()};
+  return {*services_.launcher, tenant_directory(services_, tenant) + "/workspaces",
+          services_.state.scratch()};
 }
 
 void Checkpoints::follow(const store::Files& files) {
@@ -109,6 +110,13 @@ void Checkpoints::follow(const store::Files& files) {
           });
         });
   }
+}
+
+std::future<void> Checkpoints::start_dropping_caches() {
+  const auto task = std::make_shared<std::packaged_task<void()>>([this] { floor_.drop_caches(); });
+  std::future<void> done = task->get_future();
+  (void)dropper_.post([task] { (*task)(); });
+  return done;
 }
 
 Status Checkpoints::copy_writable(const std::string& source, const volumes::Directory& tree) {

@@ -1,6 +1,7 @@
 // Named workspaces and checkpoints, as sandboxes use them.
 #pragma once
 
+#include <future>
 #include <map>
 #include <mutex>
 
@@ -61,6 +62,10 @@ class Checkpoints {
   void follow(const store::Files& files);
   // For all that the host writes. The caches that it drops are spares and idle shared layers.
   DiskFloor& floor() { return floor_; }
+  // For another disk than the state directory's, which may be smaller than that floor in all.
+  DiskFloor& no_floor() { return no_floor_; }
+  // DiskFloor::drop_caches in the background. This alone does not block.
+  std::future<void> start_dropping_caches();
   // store::shows_mapped_writes, of the state directory.
   [[nodiscard]] bool shows_mapped_writes() const { return shows_mapped_writes_; }
 
@@ -71,11 +76,13 @@ class Checkpoints {
 
   Services& services_;
   DiskFloor floor_;
+  DiskFloor no_floor_{0, [] {}};
   const bool shows_mapped_writes_;
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<store::Store>> stores_;
   volumes::Spares spares_;
   loop::Workers follower_{"sbx-follow", 1};
+  loop::Workers dropper_{"sbx-drop", 1};
 };
 
 }  // namespace sbx::instance

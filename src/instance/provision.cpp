@@ -118,7 +118,7 @@ Status Sandbox::make(std::optional<volumes::ImageStart> own) {
         return launcher.open_locked(dir, name, flags);
       },
       services_.config.disk_floor.value_or(0),
-      [&services = services_] { services.checkpoints->floor().drop_caches(); },
+      [&services = services_] { return services.checkpoints->start_dropping_caches(); },
       [weak = weak_from_this()](pid_t keeper, const char* reason) {
         const auto self = weak.lock();
         return self && self->runner_->kill_command(keeper, reason);

@@ -50,7 +50,7 @@ Result<store::Access> access_to(Sandbox& sandbox, const volumes::Directory& tree
     access.avoided = SBX_TRY(state_directory_id(sandbox.services()));
     if (status.st_dev != access.avoided->first) {
       access.overlay_shows_mapped_writes = false;
-      access.floor = nullptr;  // it is of the state directory's disk
+      access.floor = &sandbox.services().checkpoints->no_floor();
     }
     if (access.owner) access.owner = store::Owner{status.st_uid, status.st_gid};
   } else if (sandbox.volumes().image() != nullptr) {
@@ -115,7 +115,10 @@ Result<std::vector<Fd>> open_views(Sandbox& sandbox, store::Place& root) {
   if (!launcher.images().trusted_marks) return views;
   root.merged =
       views.emplace_back(SBX_TRY(launcher.open_mount(sandbox.daemon()->pidfd(), "/"))).get();
-  root.may_copy_up = [&sandbox](std::uint64_t bytes) { return admit_write(sandbox, bytes); };
+  root.may_copy_up = [&sandbox](std::uint64_t bytes) -> Status {
+    SBX_TRY(admit_write(sandbox, bytes));
+    return {};
+  };
   // Overlayfs makes none on a file system that has no file handles.
   auto index = open_at(AT_FDCWD, volumes.overlay() + "/work/index", O_RDONLY | O_DIRECTORY);
   if (!index) return index.error().number == ENOENT ? Result(std::move(views)) : index.error();
@@ -201,11 +204,13 @@ Result<std::pair<dev_t, ino_t>> state_directory_id(const Services& services) {
   return std::pair(status.st_dev, status.st_ino);
 }
 
-Status admit_write(const Sandbox& sandbox, std::uint64_t bytes) {
+Result<limits::Admission> admit_write(const Sandbox& sandbox, std::uint64_t bytes,
+                                      bool on_state_disk) {
   DiskFloor& floor = sandbox.services().checkpoints->floor();
-  if (limits::free_space(sandbox.services().state.scratch()).bytes < floor.bytes() + bytes)
+  if (on_state_disk &&
+      limits::free_space(sandbox.services().state.scratch()).bytes < floor.bytes() + bytes)
     floor.drop_caches();
-  return sandbox.limiter().admit_write(bytes);
+  return sandbox.limiter().admit_write(bytes, on_state_disk);
 }
 
 std::uint64_t own_root_bytes(const Sandbox& sandbox) {

@@ -18,9 +18,10 @@ store::Access layer_access(const Services& services);
 Status as_owner_if(const Services& services, bool has_image, const std::function<Status()>& work);
 Result<std::pair<dev_t, ino_t>> state_directory_id(const Services& services);
 
-// Whether the host may write this much more for the sandbox, under its `disk` and the floor. For
-// any worker, without the sandbox's exclusive turn too.
-Status admit_write(const Sandbox& sandbox, std::uint64_t bytes);
+// Lets the host write this much more for the sandbox, under its `disk` and, on the state
+// directory's disk, the floor. For any worker, without the sandbox's exclusive turn too.
+Result<limits::Admission> admit_write(const Sandbox& sandbox, std::uint64_t bytes,
+                                      bool on_state_disk = true);
 // The disk that a sandbox with an image has taken in its root, which a restore gives back.
 std::uint64_t own_root_bytes(const Sandbox& sandbox);
 

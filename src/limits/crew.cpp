@@ -7,6 +7,8 @@
 
 #include "base/clock.hpp"
 #include "base/descriptor_room.hpp"
+#include "base/fd.hpp"
+#include "base/processes.hpp"
 #include "base/thread.hpp"
 
 namespace sbx::limits {
@@ -17,6 +19,10 @@ constexpr std::chrono::milliseconds kLinger{300};
 // a busy machine a quick task can take long too, and more threads would not help that one.
 constexpr double kLongComputing = 0.005;
 constexpr double kLongTaking = 0.5;
+// Or once it has taken this long and waits in the kernel: for a lock of the sandbox's, or for the
+// task that works in its place under Launcher::as_owner. It is for each thread that there is, since
+// a slow disk makes them all wait.
+constexpr double kLongWaiting = 0.01;
 
 // Each task holds a few descriptors, which must fit in those that are kept back.
 std::size_t most_members() { return std::clamp<std::size_t>(descriptor_limit() / 128, 4, 32); }
@@ -29,9 +35,17 @@ double Crew::Member::spent() const {
   return static_cast<double>(time.tv_sec) + (static_cast<double>(time.tv_nsec) / 1e9);
 }
 
-bool Crew::Member::held() const {
-  return began &&
-         (monotonic_now() - *began > kLongTaking || spent() - spent_before > kLongComputing);
+bool Crew::Member::waits_in_kernel() const {
+  const auto line = read_file(AT_FDCWD, "/proc/self/task/" + std::to_string(id) + "/stat");
+  const auto info = line ? parse_process_stat(*line) : std::nullopt;
+  return info && info->state == 'D';
+}
+
+bool Crew::is_held(const Member& member) const {
+  if (!member.began) return false;
+  const double taken = monotonic_now() - *member.began;
+  return taken > kLongTaking || member.spent() - member.spent_before > kLongComputing ||
+         (taken > kLongWaiting * static_cast<double>(members_.size()) && member.waits_in_kernel());
 }
 
 Status Crew::start() {
@@ -63,8 +77,8 @@ bool Crew::tend() {
 bool Crew::reinforce() {
   const auto idle = std::ranges::count_if(members_, [](const Member& each) { return !each.began; });
   if (stopping_ || std::cmp_less_equal(tasks_.size(), idle)) return false;
-  if (members_.size() < most_members() && std::ranges::all_of(members_, &Member::held))
-    (void)add_member();
+  const auto held = [this](const Member& member) { return is_held(member); };
+  if (members_.size() < most_members() && std::ranges::all_of(members_, held)) (void)add_member();
   return true;
 }
 
@@ -79,6 +93,7 @@ Status Crew::add_member() {
 void Crew::work(Members::iterator self) {
   std::unique_lock lock(mutex_);
   ::pthread_getcpuclockid(::pthread_self(), &self->clock);
+  self->id = ::gettid();
   const bool stays = self == members_.begin();
   const auto called = [this] { return stopping_ || !tasks_.empty(); };
   for (;;) {

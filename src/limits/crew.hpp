@@ -34,14 +34,16 @@ class Crew {
  private:
   struct Member {
     std::thread thread;
+    pid_t id = 0;
     clockid_t clock = CLOCK_MONOTONIC;  // of its processor time
     std::optional<double> began;        // its present task
     double spent_before = 0;
 
     [[nodiscard]] double spent() const;
-    [[nodiscard]] bool held() const;
+    [[nodiscard]] bool waits_in_kernel() const;
   };
   using Members = std::list<Member>;
+  [[nodiscard]] bool is_held(const Member& member) const;
   bool reinforce();
   Status add_member();
   void work(Members::iterator self);

@@ -35,8 +35,8 @@ std::uint64_t DiskGuard::limit() const {
   return std::min(limit_.value_or(UINT64_MAX), quota_ ? quota_->room() : UINT64_MAX);
 }
 
-bool DiskGuard::is_short(const FreeSpace& free) const {
-  return free.bytes < floor_ || free.inodes < kInodeFloor;
+bool DiskGuard::is_short(const FreeSpace& free, unsigned divisor) const {
+  return free.bytes < floor_ / divisor || free.inodes < kInodeFloor / divisor;
 }
 
 bool DiskGuard::may_be_full() const {
@@ -49,9 +49,9 @@ bool DiskGuard::may_be_full() const {
   });
 }
 
-bool DiskGuard::scratch_is_short() const {
+bool DiskGuard::scratch_is_short(unsigned divisor) const {
   const std::lock_guard lock(measured_mutex_);
-  return !measured_.empty() && is_short(free_space(measured_[0].directory.path));
+  return !measured_.empty() && is_short(free_space(measured_[0].directory.path), divisor);
 }
 
 bool DiskGuard::worth_a_survey_after(double seconds) const {
@@ -64,13 +64,13 @@ bool DiskGuard::may_be_stale() const {
          monotonic_now() > measured_at_ + (10 * cost_);
 }
 
-Status DiskGuard::admit_write(std::uint64_t bytes) {
+Status DiskGuard::admit_write(std::uint64_t bytes, bool on_scratch) {
   const std::lock_guard lock(measured_mutex_);
-  const bool over_limit = bytes > 0 && used_ + admitted_ + bytes > limit();
-  const bool over_floor =
-      !measured_.empty() && free_space(measured_[0].directory.path).bytes < floor_ + bytes;
+  const bool over_limit = bytes > 0 && used_ + admitted_ + writing_ + bytes > limit();
+  const bool over_floor = on_scratch && !measured_.empty() &&
+                          free_space(measured_[0].directory.path).bytes < floor_ + bytes;
   if (!over_limit && !over_floor) {
-    admitted_ += bytes;
+    writing_ += bytes;
     return {};
   }
   return Error{Code::System,
@@ -78,6 +78,12 @@ Status DiskGuard::admit_write(std::uint64_t bytes) {
                    ? "write: it would pass the sandbox's disk limit of " + format_size(limit())
                    : "write: it would leave the host less than " + format_size(floor_) + " of disk",
                ENOSPC, "write"};
+}
+
+void DiskGuard::end_write(std::uint64_t bytes) {
+  const std::lock_guard lock(measured_mutex_);
+  writing_ -= bytes;
+  admitted_ += bytes;
 }
 
 std::uint64_t DiskGuard::room() const {

@@ -47,15 +47,17 @@ class DiskGuard {
   // Cheap: it blames the sandbox for all that its file systems have lost. A neighbour that frees
   // space at the same time can hide a loss, so a no is not proof.
   [[nodiscard]] bool may_be_full() const;
-  // Whether the scratch directory's disk is beneath the floor just now.
-  [[nodiscard]] bool scratch_is_short() const;
+  // Whether the scratch directory's disk is beneath the floor, divided by `divisor`, just now.
+  [[nodiscard]] bool scratch_is_short(unsigned divisor = 1) const;
   // Whether work that took so long had the time to fill it, and a survey would add little to that.
   [[nodiscard]] bool worth_a_survey_after(double seconds) const;
   // Whether a survey could find more room. Where the library has seen no change, it says so only
   // now and then, so that refusals stay cheap.
   [[nodiscard]] bool may_be_stale() const;
-  // What it admits counts as used until the next survey.
-  [[nodiscard]] Status admit_write(std::uint64_t bytes);
+  // What it admits counts as used until the first survey that begins after `end_write`. Without
+  // `on_scratch` it is for another disk, whose free space is the caller's concern.
+  [[nodiscard]] Status admit_write(std::uint64_t bytes, bool on_scratch);
+  void end_write(std::uint64_t bytes);
   [[nodiscard]] std::uint64_t used() const { return used_; }
   // Under the limit and above the floor, as of the last survey.
   [[nodiscard]] std::uint64_t room() const;
@@ -75,7 +77,7 @@ class DiskGuard {
     WatchedDirectory directory;
     FreeSpace free;  // when it was last measured
   };
-  [[nodiscard]] bool is_short(const FreeSpace& free) const;
+  [[nodiscard]] bool is_short(const FreeSpace& free, unsigned divisor = 1) const;
   [[nodiscard]] std::uint64_t limit() const;  // UINT64_MAX for none
 
   const std::uint64_t floor_;
@@ -92,7 +94,8 @@ class DiskGuard {
   std::atomic<double> cost_ = 0;
   mutable std::mutex measured_mutex_;
   std::vector<Measurement> measured_;
-  std::uint64_t admitted_ = 0;
+  std::uint64_t writing_ = 0;
+  std::uint64_t admitted_ = 0;  // and written, but not surveyed
 
   std::mutex survey_mutex_;
   std::uint64_t crumbs_ = 0;  // since it became full

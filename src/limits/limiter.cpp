@@ -55,10 +55,13 @@ bool Limiter::recount(loop::Task done) {
   return true;
 }
 
-Status Limiter::admit_write(std::uint64_t bytes) {
-  if (disk_.admit_write(bytes)) return {};
-  if (watching_ && disk_.may_be_stale()) (void)survey();
-  return disk_.admit_write(bytes);
+Result<Admission> Limiter::admit_write(std::uint64_t bytes, bool on_scratch) {
+  if (!disk_.admit_write(bytes, on_scratch)) {
+    if (watching_ && disk_.may_be_stale()) (void)survey();
+    SBX_TRY(disk_.admit_write(bytes, on_scratch));
+  }
+  return Admission(nullptr,
+                   [self = shared_from_this(), bytes](void*) { self->disk_.end_write(bytes); });
 }
 
 void Limiter::notice_change() {
@@ -129,8 +132,18 @@ void Limiter::survey_for_waiters() {
   });
 }
 
+// Nobody is held to the floor while caches could give way. But removing them can take long, and a
+// writer runs on meanwhile, so it gets only half of the floor.
+void Limiter::make_room() {
+  if (!disk_.scratch_is_short()) return;
+  const std::future<void> dropped = parts_.drop_caches();
+  while (!disk_.scratch_is_short(2) &&
+         dropped.wait_for(std::chrono::milliseconds(2)) == std::future_status::timeout)
+    continue;
+}
+
 Status Limiter::survey(const std::function<bool(const Shares&)>& punish) {
-  if (disk_.scratch_is_short()) parts_.drop_caches();
+  make_room();
   return parts_.as_owner([&] { return disk_.survey(*parts_.daemon, punish); });
 }
 

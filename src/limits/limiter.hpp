@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <future>
 #include <memory>
 #include <mutex>
 
@@ -14,6 +15,9 @@
 
 namespace sbx::limits {
 
+// To be kept until the write that it admits has ended.
+using Admission = std::shared_ptr<void>;
+
 class Limiter : public std::enable_shared_from_this<Limiter> {
  public:
   struct Parts {
@@ -23,8 +27,8 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
     Cgroup cgroup;
     LockedOpener open_locked;
     std::uint64_t disk_floor;  // free bytes to keep for the host
-    // Frees the disk that the runtime holds only to save time. It blocks.
-    std::function<void()> drop_caches;
+    // Starts to free the disk that the runtime holds only to save time.
+    std::function<std::future<void>()> drop_caches;
     // On the loop: ends the command of this keeper, and says whether there was one.
     std::function<bool(pid_t keeper, const char* reason)> kill;
     // Runs work that reads the files and processes of all the sandbox's users.
@@ -58,8 +62,8 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   void set_shared(std::uint64_t bytes) { disk_.set_shared(bytes); }
 
   // These block, so not on the loop.
-  // Whether the host may write this much more on the sandbox's behalf.
-  [[nodiscard]] Status admit_write(std::uint64_t bytes);
+  // Lets the host write this much more on the sandbox's behalf: see DiskGuard::admit_write.
+  Result<Admission> admit_write(std::uint64_t bytes, bool on_scratch);
   Status set_frozen(bool frozen);
   Result<std::map<FileId, std::string>> shared_mappings();
   [[nodiscard]] const Cgroup& cgroup() const { return parts_.cgroup; }
@@ -70,6 +74,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   // On a surveyor, and then `done` on the loop. It ends nobody.
   void survey_then(loop::Task done);
   void survey_for_waiters();
+  void make_room();
   Status survey(const std::function<bool(const Shares&)>& punish = {});
 
   // looks.cpp: on the watcher's thread, which serves every sandbox, and so waits for none.

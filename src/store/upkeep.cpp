@@ -169,7 +169,13 @@ Status shrink_catalogue(Catalogue& catalogue) {
         "SELECT freelist_count * 4 > page_count FROM pragma_freelist_count, pragma_page_count"));
     sparse = SBX_TRY(rows.next()) && rows.integer(0) != 0;
   }
-  if (sparse) SBX_TRY(catalogue.db.run("VACUUM"));
+  if (sparse) {
+    // It makes a temporary copy of the whole catalogue, which may be too large for memory.
+    SBX_TRY(catalogue.db.run("PRAGMA temp_store = FILE"));
+    const auto vacuumed = catalogue.db.run("VACUUM");
+    SBX_TRY(catalogue.db.run("PRAGMA temp_store = MEMORY"));
+    if (!vacuumed) return vacuumed.error();
+  }
   SBX_TRY(catalogue.db.run("PRAGMA wal_checkpoint(TRUNCATE)"));
   return {};
 }

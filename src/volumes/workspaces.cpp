@@ -8,7 +8,6 @@
 #include "base/clock.hpp"
 #include "base/sha256.hpp"
 #include "base/text.hpp"
-#include "base/tree.hpp"
 #include "store/format.hpp"
 
 namespace sbx::volumes {
@@ -67,7 +66,7 @@ Status Workspace::limit_count(std::uint64_t most) {
 Status Workspace::check_count() const {
   if (!most_) return {};
   const std::size_t count =
-      SBX_TRY(Workspaces(path_.substr(0, path_.rfind('/')), scratch_).list()).size();
+      SBX_TRY(Workspaces(launcher_, path_.substr(0, path_.rfind('/')), scratch_).list()).size();
   if (count < *most_) return {};
   return Error{Code::QuotaExceeded,
                "the tenant is at its workspaces quota: " + std::to_string(count) + " of " +
@@ -102,7 +101,7 @@ Status Workspace::create(const std::string& workspace, const std::string& home) 
     return publish(draft);
   };
   Status made = assemble();
-  if (!made) (void)remove_tree(AT_FDCWD, draft);
+  if (!made) (void)launcher_.remove_tree(draft);
   exists_ = created_ = static_cast<bool>(made);
   return made;
 }
@@ -115,7 +114,7 @@ Status Workspace::remove() {
   const std::string doomed = scratch_ + "/old-" + SBX_TRY(random_hex(8));
   SBX_TRY(move_directory(path_, doomed));
   exists_ = created_ = false;
-  return remove_tree(AT_FDCWD, doomed);
+  return launcher_.remove_tree(doomed);
 }
 
 Result<std::unique_ptr<Workspace>> Workspaces::take(const std::string& name) const {
@@ -131,7 +130,8 @@ Result<std::unique_ptr<Workspace>> Workspaces::take(const std::string& name) con
     if (errno != EAGAIN && errno != EACCES) return system_error("lock", path_);
     return Error{Code::Busy, "workspace " + quote(name) + " is in use by another sandbox"};
   }
-  auto workspace = std::make_unique<Workspace>(path_ + "/" + name, scratch_, std::move(lock));
+  auto workspace =
+      std::make_unique<Workspace>(launcher_, path_ + "/" + name, scratch_, std::move(lock));
   workspace->exists_ = ::access(workspace->path().c_str(), F_OK) == 0;
   // A power cut can leave the file empty.
   const auto text = read_file(AT_FDCWD, workspace->path() + "/version", 32);

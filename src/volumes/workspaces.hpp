@@ -9,14 +9,18 @@
 #include <vector>
 
 #include "base/fd.hpp"
+#include "link/launcher.hpp"
 
 namespace sbx::volumes {
 
 // The sole use of a name, among all processes, whether or not a workspace has it yet.
 class Workspace {
  public:
-  Workspace(std::string path, std::string scratch, Fd lock)
-      : path_(std::move(path)), scratch_(std::move(scratch)), lock_(std::move(lock)) {}
+  Workspace(const link::Launcher& launcher, std::string path, std::string scratch, Fd lock)
+      : launcher_(launcher),
+        path_(std::move(path)),
+        scratch_(std::move(scratch)),
+        lock_(std::move(lock)) {}
   ~Workspace();
 
   // It holds the directories "workspace" and "home".
@@ -41,6 +45,7 @@ class Workspace {
   [[nodiscard]] Status check_count() const;
   Status publish(const std::string& draft);
 
+  const link::Launcher& launcher_;
   std::string path_;
   std::string scratch_;
   Fd lock_;
@@ -60,14 +65,15 @@ class Workspaces {
   };
 
   // What is half made or half removed lies in `scratch`, which is swept after a crash.
-  Workspaces(std::string path, std::string scratch)
-      : path_(std::move(path)), scratch_(std::move(scratch)) {}
+  Workspaces(const link::Launcher& launcher, std::string path, std::string scratch)
+      : launcher_(launcher), path_(std::move(path)), scratch_(std::move(scratch)) {}
 
   // Busy if something else has it.
   [[nodiscard]] Result<std::unique_ptr<Workspace>> take(const std::string& name) const;
   [[nodiscard]] Result<std::vector<Row>> list() const;
 
  private:
+  const link::Launcher& launcher_;
   std::string path_;
   std::string scratch_;
 };

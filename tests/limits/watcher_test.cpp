@@ -1,11 +1,14 @@
 #include "limits/watcher.hpp"
 
+#include <spawn.h>
 #include <sys/wait.h>
 
 #include <atomic>
 #include <csignal>
 #include <thread>
 
+#include "base/clock.hpp"
+#include "base/text.hpp"
 #include "limits/cpu_clocks.hpp"
 #include "support/support.hpp"
 
@@ -42,6 +45,33 @@ TEST_CASE("looks that compute or block hold up no other") {
   }
   CHECK(eventually([&] { return begun == 3; }));
   released = true;
+}
+
+TEST_CASE("a look that waits for its stand-in is not given the patience of a slow machine") {
+  const TempDir disk;
+  const std::string fifo = disk.path() + "/fifo";
+  REQUIRE(::mkfifo(fifo.c_str(), 0600) == 0);
+  // posix_spawn suspends its caller as Launcher::as_owner does, here until the FIFO is opened.
+  const auto stand_in = [&] {
+    posix_spawn_file_actions_t actions;
+    ::posix_spawn_file_actions_init(&actions);
+    ::posix_spawn_file_actions_addopen(&actions, 0, fifo.c_str(), O_RDONLY, 0);
+    std::vector<std::string> argv{"true"};
+    pid_t child = 0;
+    if (::posix_spawnp(&child, "true", &actions, nullptr, c_strings(argv).data(), environ) == 0)
+      ::waitpid(child, nullptr, 0);
+    ::posix_spawn_file_actions_destroy(&actions);
+  };
+  CHECK(eventually([&] {
+    std::atomic<double> waited = 0;
+    const double began = monotonic_now();
+    const auto watcher = must(limits::Watcher::start(disk.path()));
+    watcher->post_look(stand_in);
+    watcher->post_look([&] { waited = monotonic_now() - began; });
+    const bool served = eventually([&] { return waited > 0; });
+    must(open_at(AT_FDCWD, fifo, O_WRONLY));
+    return served && waited < 0.5;
+  }));
 }
 
 TEST_CASE("the clocks stand while a descendant sleeps, and move when it runs or ends") {

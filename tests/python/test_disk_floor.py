@@ -5,7 +5,7 @@ import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from disks import MB, ext4, free, leave_free, no_space, resize, runtime_on_tmpfs
+from disks import MB, ext4, free, leave_free, no_space, resize, runtime_on_tmpfs, tmpfs
 from hosts import on_hosts
 from image_fixtures import file, layer, write_image
 
@@ -139,13 +139,43 @@ def test_a_restore_may_pass_the_floor_while_it_replaces_a_file(host):
 
 @on_hosts("R")
 def test_the_floor_is_not_asked_of_a_directory_on_another_disk(host):
-    with tmpfs(host.state_dir.parent / "small", 8) as small:
-        sb = host.runtime().sandbox(directory=small)
+    with runtime_on_tmpfs(host) as rt, tmpfs(host.folder / "small", 8) as small:
+        sb = rt.sandbox(directory=small)
         sb.files.write("f", bytes(MB))
         saved = sb.checkpoint()
         sb.files.remove("f")
-        sb.restore(saved)
+        sb.restore(saved, overwrite_host=True)
         assert (small / "f").stat().st_size == MB
+        leave_free(host, 17 * MB)
+        write_noise(sb, "g", 3)
+
+
+@on_hosts("R")
+def test_a_restore_that_another_disk_cannot_hold_changes_nothing_there(host):
+    rt = host.runtime()
+    large = rt.sandbox()
+    write_noise(large, "large", 9)
+    with tmpfs(host.folder / "small", 8) as small:
+        (small / "mine").write_text("kept")
+        with no_space("No space"):
+            rt.sandbox(directory=small).restore(large.checkpoint(), overwrite_host=True)
+        assert os.listdir(small) == ["mine"]
+
+
+@on_hosts("R")
+def test_a_workspace_beside_an_image_may_have_the_space_that_the_root_gives_back(
+    host, busybox_image
+):
+    with runtime_on_tmpfs(host) as rt:
+        rt.images.import_(busybox_image, "base")
+        sb = rt.sandbox(image="base", workspace="w")
+        write_noise(sb, "kept", 2)
+        saved = sb.checkpoint()
+        sb.files.remove("kept")
+        write_noise(sb, "/large", 8)
+        leave_free(host, 16 * MB)
+        sb.restore(saved)
+        assert sb.files.stat("kept").size == 2 * MB and not sb.files.exists("/large")
 
 
 @on_hosts("R")
@@ -218,3 +248,11 @@ def test_uploads_are_held_to_the_disk_that_the_sandbox_has_left(rt, tmp_path):
     with no_space("disk limit"):
         sb.files.upload(tmp_path, "second")
     assert len(sb.files.list("second")) == 3
+
+
+def test_writes_at_the_same_time_are_held_to_the_disk_together(rt):
+    data = os.urandom(24 * MB)
+    for _ in range(5):
+        with rt.sandbox(disk="30M") as sb, ThreadPoolExecutor(4) as threads:
+            writes = [threads.submit(sb.files.write, str(n), data) for n in range(4)]
+            assert [write.exception() for write in writes].count(None) == 1

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from hosts import on_every_host
 from offline import COMMAND, child_environment
 
 import statesandbox as ss
@@ -120,6 +121,25 @@ def test_racing_starts_fill_no_more_workspaces_than_there_is_room_for(rt):
         for n in range(8):
             threads.submit(acme.sandbox, workspace=f"w{n}", checkpoint=saved)
     assert len(acme.workspaces.list()) == 2
+
+
+@on_every_host
+def test_a_start_that_is_too_large_for_a_workspace_leaves_nothing(host, busybox_image):
+    rt = host.runtime()
+    rt.images.import_(busybox_image, "base")
+    acme = tenant(rt, workspace_storage="1M", images=["*"])
+    (host.folder / "tiny").mkdir()
+    for n in range(400):
+        (host.folder / "tiny" / str(n)).write_text("x")
+    with rt.sandbox(image="base", workspace="large") as sb:
+        sb.files.upload(host.folder / "tiny", "tiny")
+        sb.run("chown -R 33:33 tiny", check=True)
+        rt.checkpoints.export(sb.checkpoint(), host.folder / "bundle")
+    saved = rt.client(rt.tokens.issue("acme", ["checkpoints", "host"])).checkpoints.import_(
+        host.folder / "bundle"
+    )
+    assert refusal(acme.sandbox, workspace="w", checkpoint=saved) == "workspace_storage"
+    assert not list(host.state_dir.glob("scratch/*/new-*"))
 
 
 def test_only_a_new_workspace_is_refused_at_the_quota(rt):

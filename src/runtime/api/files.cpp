@@ -34,36 +34,35 @@ Result<Fd> disk_of(const Sandbox& sandbox, const std::string& path) {
   return open_at(AT_FDCWD, borrowed ? workspace.path : sandbox.services().state.scratch(), O_PATH);
 }
 
+Result<bool> is_state_disk(const Sandbox& sandbox, int disk) {
+  return SBX_TRY(stat_of(disk)).st_dev ==
+         SBX_TRY(instance::state_directory_id(sandbox.services())).first;
+}
+
 Status write_into(const Sandbox& sandbox, files::Files& files, const FileRequest& request,
                   std::uint64_t most) {
   const Fd disk = SBX_TRY(disk_of(sandbox, request.path));
-  // The floor is of the state directory's disk. Another may be smaller than that in all.
-  const Fd state = SBX_TRY(open_at(AT_FDCWD, sandbox.services().state.scratch(), O_PATH));
-  const bool has_floor =
-      SBX_TRY(stat_of(disk.get())).st_dev == SBX_TRY(stat_of(state.get())).st_dev;
-  DiskShare space(has_floor ? &sandbox.services().checkpoints->floor() : nullptr, disk.get());
-  // A survey in mid-write forgets what was admitted, and does not see all of it yet. So it is
-  // counted again once written. Counting twice only brings the next survey forward.
-  std::uint64_t admitted = 0;
-  const auto count_written = [&] {
-    if (admitted > 0) (void)sandbox.limiter().admit_write(std::exchange(admitted, 0));
-  };
+  const bool on_state_disk = SBX_TRY(is_state_disk(sandbox, disk.get()));
+  instance::Checkpoints& checkpoints = *sandbox.services().checkpoints;
+  DiskShare space(on_state_disk ? &checkpoints.floor() : &checkpoints.no_floor(), disk.get());
+  limits::Admission admission;
   const auto admit = [&](std::uint64_t bytes) -> Status {
-    count_written();
-    SBX_TRY(admit_write(sandbox, bytes));
-    admitted = bytes;
+    admission.reset();
+    admission = SBX_TRY(admit_write(sandbox, bytes, on_state_disk));
     return {};
   };
-  const auto write = [&]() -> Status {
-    if (request.action == FileRequest::Action::Upload)
-      return files::upload(files, request.other, request.path, most, {admit, space});
-    SBX_TRY(space.reserve(request.data.size(), 1));
-    SBX_TRY(admit(request.data.size()));
-    return files.write(request.path, request.data, request.mode);
-  };
-  Status written = write();
-  count_written();
-  return written;
+  if (request.action == FileRequest::Action::Upload)
+    return files::upload(files, request.other, request.path, most, {admit, space});
+  SBX_TRY(space.reserve(request.data.size(), 1));
+  SBX_TRY(admit(request.data.size()));
+  return files.write(request.path, request.data, request.mode);
+}
+
+Status make_directory_in(const Sandbox& sandbox, files::Files& files, const std::string& path) {
+  const bool on_state_disk = SBX_TRY(is_state_disk(sandbox, SBX_TRY(disk_of(sandbox, path)).get()));
+  const auto admission = admit_write(sandbox, limits::kLeastFileCost, on_state_disk);
+  if (!admission && !SBX_TRY(files.exists(path))) return admission.error();
+  return files.make_directory(path);
 }
 
 Result<loop::Event> perform(const Call& call, const FileRequest& request) {
@@ -100,11 +99,7 @@ Result<loop::Event> perform(const Call& call, const FileRequest& request) {
       }
       break;
     case MakeDirectory:
-      if (const Status admitted = admit_write(sandbox, limits::kLeastFileCost);
-          !admitted && !SBX_TRY(files.exists(path))) {
-        return admitted.error();
-      }
-      SBX_TRY(files.make_directory(path));
+      SBX_TRY(make_directory_in(sandbox, files, path));
       break;
     case Remove:
       SBX_TRY(files.remove(path, request.recursive));

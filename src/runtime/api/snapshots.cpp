@@ -67,8 +67,16 @@ Status write_back(const Call& call, store::Store& store, const std::string& id,
   if (root) std::erase(options.only, store::kRoot);
   if (!root || !options.only.empty()) {
     const store::Files files = SBX_TRY(files_of(sandbox, options.only));
-    SBX_TRY(sandbox.as_owner(
-        [&] { return store.restore(id, files, options, job_for(call, "restore")); }));
+    const auto restore = [&] {
+      return store.restore(id, files, options, job_for(call, "restore"));
+    };
+    Status restored = sandbox.as_owner(restore);
+    if (!restored && root && restored.error().number == ENOSPC) {
+      // They may have what the old root gives back, and the new one does not take.
+      options.freed = std::max(own_root_bytes(sandbox), root->disk) - root->disk;
+      restored = sandbox.as_owner(restore);
+    }
+    SBX_TRY(restored);
   }
   if (!root) return {};
   SBX_TRY(replace_root(sandbox, root));

@@ -26,7 +26,7 @@ Status delete_workspace(const Call& call, Fields& arguments) {
     const auto workspace =
         SBX_TRY(running.runtime.checkpoints().workspaces_of(tenant_of(running)).take(name));
     if (!workspace->exists()) return Error{Code::NotFound, "there is no workspace " + quote(name)};
-    SBX_TRY(running.runtime.launcher().as_owner([&] { return workspace->remove(); }));
+    SBX_TRY(workspace->remove());
     running.caller->tenant().record_workspace(name, 0);
     return Json();
   });
