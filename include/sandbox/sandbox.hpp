@@ -448,6 +448,11 @@ class Sandbox {
     return std::string(
         detail::call(sbx_sandbox_call_start, get(), method, arguments, on_progress).json());
   }
+  // The workdir's changes since a checkpoint, for `git apply`. `arguments` are those of "patch".
+  std::string patch(const std::string& arguments, const Listener& on_progress = {}) {
+    return std::string(
+        detail::call(sbx_sandbox_call_start, get(), "patch", arguments, on_progress).data());
+  }
   Sandbox fork(const std::string& options = "{}") {
     const Event done = detail::call(sbx_sandbox_call_start, get(), "fork", options, {});
     return {sbx_event_take_sandbox(done.get()), true};
@@ -571,7 +576,25 @@ class Runtime : public detail::Handle<sbx_runtime> {
     return std::string(
         detail::call(sbx_runtime_call_start, get(), method, arguments, on_progress).json());
   }
+  // Sandbox::patch, between two checkpoints: `arguments` are those of "checkpoints.patch".
+  std::string patch(const std::string& arguments, const Listener& on_progress = {}) {
+    return data_of("checkpoints.patch", arguments, on_progress);
+  }
+  // One file of a checkpoint.
+  std::string read_saved(const std::string& id, const std::string& path) {
+    return data_of(
+        "checkpoints.read",
+        R"({"id":)" + detail::json_string(id) + R"(,"path":)" + detail::json_string(path) + "}",
+        {});
+  }
   void close() noexcept { sbx_runtime_close(get()); }
+
+ private:
+  std::string data_of(const char* method, const std::string& arguments,
+                      const Listener& on_progress) {
+    return std::string(
+        detail::call(sbx_runtime_call_start, get(), method, arguments, on_progress).data());
+  }
 };
 
 // What this host can do, as JSON.

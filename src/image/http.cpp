@@ -9,8 +9,8 @@
 
 #include "base/clock.hpp"
 #include "base/forks.hpp"
+#include "base/library.hpp"
 #include "base/text.hpp"
-#include "image/library.hpp"
 
 namespace sbx::image {
 namespace {
@@ -29,7 +29,7 @@ constexpr double kMostStalls = 10;
 constexpr const char* kTransient = "transfer";
 
 struct Libcurl : Library {
-  Libcurl() : Library("libcurl.so.4", "libcurl4") {}
+  Libcurl() : Library("images", "libcurl.so.4", "libcurl4") {}
   SBX_FUNCTION(curl, global_init);
   SBX_FUNCTION(curl, easy_init);
   SBX_FUNCTION(curl, easy_cleanup);

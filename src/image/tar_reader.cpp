@@ -7,8 +7,8 @@
 #include <clocale>
 
 #include "base/fd.hpp"
+#include "base/library.hpp"
 #include "base/text.hpp"
-#include "image/library.hpp"
 
 namespace sbx::image {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 constexpr std::uint64_t kLargestHeader = 16 << 20;
 
 struct Libarchive : Library {
-  Libarchive() : Library("libarchive.so.13", "libarchive13") {}
+  Libarchive() : Library("images", "libarchive.so.13", "libarchive13") {}
   SBX_FUNCTION(archive, read_new);
   SBX_FUNCTION(archive, read_free);
   SBX_FUNCTION(archive, read_open2);

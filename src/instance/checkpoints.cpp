@@ -251,10 +251,11 @@ Status Checkpoints::fill_from_parent(const Claim& claim, Sandbox& sandbox) {
   if (names.empty()) return {};
   SBX_TRY(take_spares(claim, sandbox, names));
   const store::Files copy = SBX_TRY(files_of(sandbox, names));
-  Status copied = while_frozen(parent, [&](const store::Files& original) {
+  const auto take_copy = [&](const store::Files& original) {
     return store::copy_files(original, copy, claim.options.settings.limits.disk,
                              job_for(claim.reply, claim.abandoned, "fork"));
-  });
+  };
+  Status copied = while_frozen(parent, take_copy, sandbox.stored_files().include);
   if (parent.close_reason() != nullptr && !copied) return parent.closed_error();
   if (copied) follow(copy);
   return copied;

@@ -25,6 +25,7 @@ struct StoredFiles {
   std::shared_ptr<Sandbox> parent;
   Hold parents_turn;
   bool with_home = true;
+  std::vector<std::string> include;  // of the home
   // With an image: whether its checkpoint or its parent has a workspace, and the parent's files.
   bool has_workspace = false;
   volumes::SharedLayer parents_workspace;

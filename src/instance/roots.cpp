@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/paths.hpp"
 #include "base/text.hpp"
 #include "instance/checkpoints.hpp"
 #include "instance/images.hpp"
@@ -15,16 +16,6 @@ namespace {
 using volumes::ImageStack;
 using volumes::ImageStart;
 
-// From the root, with "." and ".." resolved.
-std::vector<std::string> names_in(const std::string& path) {
-  std::vector<std::string> names;
-  for (const std::string_view name : split(path, '/')) {
-    if (name == ".." && !names.empty()) names.pop_back();
-    if (name != ".." && name != ".") names.emplace_back(name);
-  }
-  return names;
-}
-
 // `covered` says that a directory or a workspace is to be mounted at the workdir.
 Result<ImageStart> start_on(ImageStack stack, const config::SandboxSettings& settings,
                             bool covered) {
@@ -34,7 +25,7 @@ Result<ImageStart> start_on(ImageStack stack, const config::SandboxSettings& set
   if (user.empty() || user.starts_with(':')) user.insert(0, "root");
   std::string workdir = settings.workdir;
   if (!settings.has_workdir && !image.workdir.empty()) {
-    const std::string own = "/" + join(names_in(image.workdir), "/");
+    const std::string own = normal_path(image.workdir);
     if (isolation::is_kernel_path(own))
       return invalid("the image's WorkingDir " + quote(own) +
                      " is the sandbox's own: give a `workdir`");

@@ -90,12 +90,13 @@ Result<std::map<std::string, volumes::SharedLayer>> layers_of_parent(
         }));
     return {};
   };
-  const Status copied = while_frozen(parent, [&](const store::Files& files) -> Status {
+  const auto copy_all = [&](const store::Files& files) -> Status {
     for (const store::Place& place : files.places) {
       if (std::ranges::count(trees, place.name) != 0) SBX_TRY(copy(files, place));
     }
     return {};
-  });
+  };
+  const Status copied = while_frozen(parent, copy_all, claim.files->include);
   if (copied) return layers;
   return parent.close_reason() != nullptr ? parent.closed_error() : copied.error();
 }

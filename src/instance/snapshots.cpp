@@ -180,7 +180,7 @@ store::Access private_access(Services& services, std::string_view name) {
   access.open_denied = [&services](int dir, const std::string& entry, int flags) {
     return services.launcher->open_locked(dir, entry, flags);
   };
-  if (name == "home") access.untouched = {kHomeCache};
+  if (name == "home") access.optional = {kHomeCache};
   return access;
 }
 
@@ -251,7 +251,8 @@ Result<store::Files> files_of(Sandbox& sandbox, const std::vector<std::string>& 
   return files;
 }
 
-Status while_frozen(Sandbox& sandbox, const std::function<Status(const store::Files&)>& read) {
+Status while_frozen(Sandbox& sandbox, const std::function<Status(const store::Files&)>& read,
+                    const std::vector<std::string>& include) {
   struct Thaw {
     limits::Limiter* limiter;
     ~Thaw() {
@@ -259,6 +260,9 @@ Status while_frozen(Sandbox& sandbox, const std::function<Status(const store::Fi
     }
   };
   store::Files files = SBX_TRY(files_of(sandbox));
+  for (store::Place& place : files.places) {
+    if (place.name == "home") place.include = include;
+  }
   {
     bool busy = true;
     sandbox.services().loop->call([&] { busy = sandbox.runner().busy(); });
@@ -306,7 +310,7 @@ Status replace_root(Sandbox& sandbox, volumes::SharedLayer layer) {
   return {};
 }
 
-Status empty_temporary_directories(Sandbox& sandbox) {
+Status empty_temporary_directories(Sandbox& sandbox, bool keep_cache) {
   const auto empty = [&](int parent, const std::string& name, const std::string& inside) {
     return empty_except(sandbox.services(), parent, name, mount_points_below(sandbox, inside));
   };
@@ -325,7 +329,7 @@ Status empty_temporary_directories(Sandbox& sandbox) {
   if (std::ranges::count(sandbox.volumes().mounts(), "/dev/shm", &isolation::Mount::target) == 0) {
     SBX_TRY(sandbox.as_owner([&] { return empty(shm, ".", "/dev/shm"); }));
   }
-  if (!directories.has_home) return {};
+  if (!directories.has_home || keep_cache) return {};
 
   const volumes::Directory& home = directories.home;
   const Fd top = SBX_TRY(open_at(AT_FDCWD, home.path, O_PATH | O_DIRECTORY));

@@ -7,7 +7,7 @@
 
 namespace sbx::instance {
 
-// Of the home, and never part of a checkpoint.
+// Of the home, and part of a checkpoint or a fork only where that includes it.
 inline constexpr const char* kHomeCache = ".cache";
 
 // For a tree in the state directory, with nothing mounted in it.
@@ -30,13 +30,14 @@ std::vector<std::string> tree_names(const Sandbox& sandbox);
 Result<store::Files> files_of(Sandbox& sandbox, const std::vector<std::string>& names = {});
 
 // Runs `read` while no process of the sandbox can. Its calls of the store need
-// Sandbox::as_owner.
-Status while_frozen(Sandbox& sandbox, const std::function<Status(const store::Files&)>& read);
+// Sandbox::as_owner. `include` is what `included_paths` gave.
+Status while_frozen(Sandbox& sandbox, const std::function<Status(const store::Files&)>& read,
+                    const std::vector<std::string>& include = {});
 Status end_processes(Sandbox& sandbox);
 // Once they have ended: gives a sandbox with an image a new root, with this layer on the image.
 Status replace_root(Sandbox& sandbox, volumes::SharedLayer layer);
 // /tmp, /var/tmp, /dev/shm and ~/.cache, once the processes have ended. With an image, only
 // /dev/shm, since the rest are in its root.
-Status empty_temporary_directories(Sandbox& sandbox);
+Status empty_temporary_directories(Sandbox& sandbox, bool keep_cache);
 
 }  // namespace sbx::instance

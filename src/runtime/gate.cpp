@@ -27,7 +27,8 @@ namespace {
 using control::Metric;
 
 // Only these of a method's arguments are logged: others, such as `env`, may hold secrets.
-constexpr const char* kLoggedArguments[] = {"name", "id", "checkpoint", "label", "path", "port"};
+constexpr const char* kLoggedArguments[] = {"name", "id",    "checkpoint", "a",
+                                            "b",    "label", "path",       "port"};
 
 control::Attempt attempt_of(const Call& call) {
   return {*call.caller, call.operation.name,
@@ -297,6 +298,8 @@ void Gate::log_method(const Call& call, const Json& arguments) {
     if (value->is_number_integer()) detail.integer(key, value->get<std::int64_t>());
     if (const auto bytes = bytes_from_json(*value)) detail.text(key, *bytes);
   }
+  if (std::vector<std::string> paths; Fields(arguments).texts("paths", paths))
+    detail.texts("paths", paths);
   log_outcome(call, std::move(detail));
 }
 

@@ -99,14 +99,15 @@ Status Restorer::shape_directory(Step& step) {
 Status Restorer::finish_directory(Step& step) {
   Node& directory = *step.directory;
   Entry wanted = step.item.entry;
-  const bool users_top = model_.access.host && directory.parent == nullptr;
-  if (users_top) wanted.mode = directory.entry.mode;
-  if (!step.writes() && (users_top || !needs_adjusting(directory, wanted))) return {};
+  const bool keeps_metadata = (model_.access.host && directory.parent == nullptr) ||
+                              (!step.created && is_only_on_the_way(directory));
+  if (keeps_metadata) wanted.mode = directory.entry.mode;
+  if (!step.writes() && (keeps_metadata || !needs_adjusting(directory, wanted))) return {};
   const Fd dir = SBX_TRY(model_.open_directory(directory));
   model_.unwatch(directory);
   // The next survey lists it again, in case something else wrote there meanwhile.
   directory.trusted = false;
-  if (users_top) {
+  if (keeps_metadata) {
     if ((wanted.mode & S_IRWXU) == S_IRWXU) return {};
     return check(::fchmod(dir.get(), wanted.mode), "chmod");
   }

@@ -106,6 +106,12 @@ Status check_same_image(const ImageRef& checkpoints, const ImageRef& other) {
                  ", so it does not go with files that have " + describe(other));
 }
 
+Result<std::unique_ptr<ImageView>> view_of(const ImageRef& named, const ImageAt& image) {
+  if (named.id.empty()) return std::unique_ptr<ImageView>();
+  if (image.view < 0) return invalid("reading the checkpoint takes " + describe(named));
+  return std::make_unique<ImageView>(SBX_TRY(duplicate(image.view)), image.ids);
+}
+
 Result<Loaded> load_manifest(Reader& reader, const std::string& id) {
   Digest address;
   {

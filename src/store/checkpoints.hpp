@@ -1,6 +1,7 @@
 // Checkpoints as the catalogue holds them, and the objects that each one reaches.
 #pragma once
 
+#include "store/image_view.hpp"
 #include "store/packs.hpp"
 #include "store/store.hpp"
 
@@ -14,6 +15,9 @@ Result<Loaded> load_manifest(Reader& reader, const std::string& id);
 
 // `the image "python:3.12" (sha256:0123456789ab)`, or `no image`.
 std::string describe(const ImageRef& image);
+
+// Null for a checkpoint that has no image.
+Result<std::unique_ptr<ImageView>> view_of(const ImageRef& named, const ImageAt& image);
 
 // Stores the manifest, and commits the writer together with a new checkpoint.
 Result<Checkpoint> publish(Writer& writer, const Manifest& manifest,

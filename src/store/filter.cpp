@@ -24,38 +24,60 @@ bool name_matches(const std::string& pattern, std::string_view name) {
 
 }  // namespace
 
+Status Filter::add_pattern(std::string_view text) {
+  if (text.size() > kLongestPattern || text.find('\0') != std::string_view::npos) {
+    return invalid("exclude pattern " + quote(text) + " holds NUL, or is longer than " +
+                   std::to_string(kLongestPattern) + " bytes");
+  }
+  while (text.ends_with(' ') && !text.ends_with("\\ ")) text.remove_suffix(1);
+  if (text.starts_with('#')) return {};
+  Rule rule;
+  rule.negated = text.starts_with('!');
+  if (rule.negated) text.remove_prefix(1);
+  rule.directories_only = text.ends_with('/');
+  if (rule.directories_only) text.remove_suffix(1);
+  rule.anchored = text.find('/') != std::string_view::npos;
+  if (text.starts_with("./")) text.remove_prefix(2);
+  for (const std::string_view name : split(text, '/')) rule.names.emplace_back(name);
+  if (rule.names.empty()) return {};
+  // "a/**" is all that is inside a, but not a itself.
+  if (rule.anchored && rule.names.back() == "**") rule.names.emplace_back("*");
+  rules_.push_back(std::move(rule));
+  return {};
+}
+
 Result<Filter> Filter::make(const std::vector<std::string>& patterns,
                             const std::vector<std::string>& paths) {
   if (patterns.size() > kMostPatterns) {
     return invalid("exclude takes at most " + std::to_string(kMostPatterns) + " patterns");
   }
   Filter filter;
-  for (std::string_view text : patterns) {
-    if (text.size() > kLongestPattern || text.find('\0') != std::string_view::npos) {
-      return invalid("exclude pattern " + quote(text) + " holds NUL, or is longer than " +
-                     std::to_string(kLongestPattern) + " bytes");
-    }
-    while (text.ends_with(' ') && !text.ends_with("\\ ")) text.remove_suffix(1);
-    if (text.starts_with('#')) continue;
-    Rule rule;
-    rule.negated = text.starts_with('!');
-    if (rule.negated) text.remove_prefix(1);
-    rule.directories_only = text.ends_with('/');
-    if (rule.directories_only) text.remove_suffix(1);
-    rule.anchored = text.find('/') != std::string_view::npos;
-    if (text.starts_with("./")) text.remove_prefix(2);
-    for (const std::string_view name : split(text, '/')) rule.names.emplace_back(name);
-    if (rule.names.empty()) continue;
-    // "a/**" is all that is inside a, but not a itself.
-    if (rule.anchored && rule.names.back() == "**") rule.names.emplace_back("*");
-    filter.rules_.push_back(std::move(rule));
-  }
+  for (const std::string& pattern : patterns) SBX_TRY(filter.add_pattern(pattern));
   for (const std::string& path : paths) {
     Rule& rule = filter.rules_.emplace_back();
     rule.literal = true;
     for (const std::string_view name : split(path, '/')) rule.names.emplace_back(name);
   }
   return filter;
+}
+
+Result<Filter> Filter::of_ignore_file(std::string_view text) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  Filter filter;
+  for (std::string_view line : split(text, '\n')) {
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    line = line.substr(0, line.find('\0'));
+    // To git, a pattern that starts with "./" matches nothing.
+    if (line.starts_with('#') || line.starts_with("./") || line.starts_with("!./")) continue;
+    SBX_TRY(filter.add_pattern(line));
+  }
+  return filter;
+}
+
+void Filter::leave_out(const std::vector<std::string>& paths, const std::vector<std::string>& but) {
+  left_out_ = PathSet(paths);
+  brought_back_ = PathSet(but);
 }
 
 bool Filter::Rule::matches(std::span<const std::string_view> path) const {
@@ -83,11 +105,19 @@ bool Filter::Rule::matches(std::span<const std::string_view> path) const {
   return name == names.size();
 }
 
-bool Filter::excludes(std::span<const std::string_view> path, bool directory) const {
+std::optional<bool> Filter::verdict(std::span<const std::string_view> path, bool directory) const {
   for (auto rule = rules_.rbegin(); rule != rules_.rend(); ++rule) {
     if ((directory || !rule->directories_only) && rule->matches(path)) return !rule->negated;
   }
-  return false;
+  return std::nullopt;
+}
+
+bool Filter::excludes(std::span<const std::string_view> path, bool directory) const {
+  if (!only_.empty() && !only_.reaches(path, directory)) return true;
+  if (left_out_.relate(path) == PathSet::Relation::Within &&
+      !brought_back_.reaches(path, directory))
+    return true;
+  return verdict(path, directory).value_or(false);
 }
 
 }  // namespace sbx::store

@@ -12,6 +12,8 @@ namespace sbx::store {
 namespace {
 
 constexpr std::uint64_t kManifestVersion = 2;
+// Marks an included path among a tree's patterns, where it excludes nothing.
+constexpr std::string_view kIncluded = "!/";
 constexpr std::size_t kMostTrees = 1024;
 // An entry that has an owner or attributes spells its type as a capital, which lacks this bit.
 constexpr std::uint64_t kSmallLetter = 0x20;
@@ -297,8 +299,9 @@ std::string encode_manifest(const Manifest& manifest) {
     put_text(out, tree.path);
     put_metadata(out, tree.top);
     if (version > 1) put_ownership(out, tree.top);
-    put_number(out, tree.exclude.size());
+    put_number(out, tree.exclude.size() + tree.include.size());
     for (const std::string& pattern : tree.exclude) put_text(out, pattern);
+    for (const std::string& path : tree.include) put_text(out, std::string(kIncluded) + path);
   }
   return out;
 }
@@ -325,8 +328,14 @@ Result<Manifest> decode_manifest(std::string_view bytes) {
     if (version > 1) take_ownership(in, tree.top);
     text_bytes += tree.top.text_bytes();
     in.require(text_bytes <= kMostText);
-    const std::uint64_t patterns = in.number(UINT16_MAX);
-    while (tree.exclude.size() < patterns) tree.exclude.emplace_back(in.text());
+    for (std::uint64_t patterns = in.number(UINT16_MAX); patterns > 0; --patterns) {
+      const std::string_view pattern = in.text();
+      if (tree.name != kWorkspace && pattern.starts_with(kIncluded)) {
+        tree.include.emplace_back(pattern.substr(kIncluded.size()));
+      } else {
+        tree.exclude.emplace_back(pattern);
+      }
+    }
     manifest.trees.push_back(std::move(tree));
   }
   in.require(version == version_of(manifest));

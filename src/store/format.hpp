@@ -106,6 +106,8 @@ Status check_limits(const Totals& totals);
 // Each group is the paths of one inode. Paths and groups are sorted.
 using LinkGroups = std::vector<std::vector<std::string>>;
 
+// The tree that exclude patterns apply to.
+constexpr const char* kWorkspace = "workspace";
 // The tree at "/" of a sandbox with an image. It holds only what the sandbox has changed.
 constexpr const char* kRoot = "root";
 
@@ -120,6 +122,7 @@ struct SavedTree {
   Entry top;
   LinkGroups links;
   std::vector<std::string> exclude;
+  std::vector<std::string> include;  // as in Place
 
   // Of its name, its contents and its top's metadata.
   [[nodiscard]] Digest digest() const;

@@ -42,6 +42,10 @@ Result<std::optional<Entry>> ImageView::entry(int dir, const std::string& name) 
   return std::optional(std::move(node.entry));
 }
 
+Result<std::string> ImageView::read(int dir, const Entry& file) const {
+  return read_all(SBX_TRY(files_.open_file(dir, file.name)).get(), file.size);
+}
+
 Status ImageView::hash(int dir, Entry& file, Meter& meter) const {
   meter.expect(file.size);
   const Fd fd = SBX_TRY(files_.open_file(dir, file.name));

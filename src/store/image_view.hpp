@@ -23,6 +23,7 @@ class ImageView {
   [[nodiscard]] Result<std::optional<Type>> type(int dir, const std::string& name) const;
   // Without an address. Nothing for a stray, too.
   [[nodiscard]] Result<std::optional<Entry>> entry(int dir, const std::string& name) const;
+  [[nodiscard]] Result<std::string> read(int dir, const Entry& file) const;
   // Gives a file its address.
   Status hash(int dir, Entry& file, Meter& meter) const;
 

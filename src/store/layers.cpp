@@ -40,7 +40,7 @@ class FirstNames {
 Result<LayerOutline> outline_layer(const Files& files, const Place& place, const Job& job) {
   Meter meter(job);
   Merge merge(place, meter);
-  SBX_TRY(merge.survey({}, files.writers));
+  SBX_TRY(merge.survey({.include = place.include}, files.writers));
   SBX_TRY(merge.digest(nullptr));
   // Only this brings the totals of the directories that were merged up to date.
   SBX_TRY(within_place(place, merge.upper().digest(nullptr, meter)));
@@ -53,11 +53,11 @@ Status copy_layer(const Files& files, const Place& place, Tree& empty, bool flat
                   const Job& job) {
   Meter meter(job);
   Merge merge(place, meter, flatten ? Merge::Of::AllLayers : Merge::Of::Upper);
-  SBX_TRY(merge.survey({}, files.writers));
+  SBX_TRY(merge.survey({.include = place.include}, files.writers));
   SBX_TRY(merge.digest(nullptr));
   merge.succeed();
   Turn target(empty);
-  SBX_TRY(target->survey({}, {}, meter));
+  SBX_TRY(target->survey({.include = place.include}, {}, meter));
   if (merge.top().merged != nullptr) SBX_TRY(check_new_layer(*target));
   Restorer restorer(*target, SBX_TRY(merge.source()), false, meter);
   SBX_TRY(within_place(place, restorer.plan()));

@@ -38,21 +38,21 @@ void Merge::succeed() {
   for (Turn& turn : turns_) turn.succeed();
 }
 
-Status Merge::survey(const std::vector<std::string>& exclude, const Writers& writers) {
-  SBX_TRY(within_place(place_, survey_layers(exclude, writers)));
+Status Merge::survey(const Scope& scope, const Writers& writers) {
+  SBX_TRY(within_place(place_, survey_layers(scope, writers)));
   return within_place(place_, merge_layers());
 }
 
-Status Merge::survey_layers(const std::vector<std::string>& exclude, const Writers& writers) {
+Status Merge::survey_layers(const Scope& scope, const Writers& writers) {
   const std::vector<Model*> below(layers_.begin() + 1, layers_.end());
   for (Model* layer : below) SBX_TRY(layer->survey({}, {}, meter_));
-  SBX_TRY(upper().survey(exclude, writers, meter_));
+  SBX_TRY(upper().survey(scope, writers, meter_));
   if (place_.merged < 0) {
     if (renamed_directories(upper()).empty()) return {};
     return Error{Code::Internal, "a renamed directory cannot be read without its overlay"};
   }
   if (!SBX_TRY(copy_up_borrowed(place_, upper(), below, meter_))) return {};
-  SBX_TRY(upper().survey(exclude, writers, meter_));
+  SBX_TRY(upper().survey(scope, writers, meter_));
   for (Node* directory : renamed_directories(upper())) directory->renamed = false;
   return {};
 }

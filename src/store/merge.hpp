@@ -27,7 +27,7 @@ class Merge {
   Merge(Place place, Meter& meter, Of what = Of::AllLayers);
 
   // Reads no file. It comes before all else.
-  Status survey(const std::vector<std::string>& exclude, const Writers& writers);
+  Status survey(const Scope& scope, const Writers& writers);
   // Gives every entry its address, and `writer` all that the store lacks.
   Status digest(Writer* writer);
   // See Turn.
@@ -55,7 +55,7 @@ class Merge {
     bool in_image;  // the image has a directory here
   };
 
-  Status survey_layers(const std::vector<std::string>& exclude, const Writers& writers);
+  Status survey_layers(const Scope& scope, const Writers& writers);
   Status merge_layers();
   Status merge_directory(const Pending& directory);
   Status merge_name(const Pending& directory, int image_dir, std::span<const Part> parts);

@@ -165,6 +165,16 @@ void Tree::set_access(Access access) {
   model_->access = std::move(access);
 }
 
+Result<std::shared_ptr<Tree>> Tree::narrowed(std::vector<std::string> paths, Fd overlay) {
+  const std::lock_guard lock(mutex_);
+  Access access = model_->access;
+  access.only = std::move(paths);
+  access.layered = static_cast<bool>(overlay);
+  access.marks = Access::Marks::None;
+  if (!overlay) overlay = SBX_TRY(duplicate(model_->top_fd()));
+  return std::make_shared<Tree>(std::move(overlay), std::move(access));
+}
+
 void Tree::follow() {
   Turn turn(*this);
   turn->follow();

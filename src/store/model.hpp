@@ -22,7 +22,7 @@ class Model {
   Model(Fd top, Access given);
 
   // Brings every node's status up to date, and reads no file (survey.cpp).
-  Status survey(const std::vector<std::string>& exclude, const Writers& writers, Meter& meter);
+  Status survey(const Scope& scope, const Writers& writers, Meter& meter);
   // After a survey, gives every node its address, and `writer` all that the store lacks
   // (digest.cpp).
   Status digest(Writer* writer, Meter& meter) { return digest({top_.get()}, writer, meter); }

@@ -23,6 +23,9 @@ Error in_the_way(const Node& node) {
 
 Status Restorer::plan() {
   constexpr std::size_t kDirectoriesPerThread = 8;
+  std::vector<std::string> absent = model_.access.only;
+  const auto is_there = [&](const std::string& path) { return model_.top().find(path) != nullptr; };
+  std::erase_if(absent, is_there);
   SBX_TRY(plan_links());
   steps_.push_back({&model_.top(), source_.top()});
   for (std::size_t level = 0; level < steps_.size();) {
@@ -38,6 +41,12 @@ Status Restorer::plan() {
     }
   }
   levels_.push_back(steps_.size());
+  std::erase_if(absent, is_there);
+  if (!absent.empty()) {
+    return Error{Code::NotFound, quote(absent.front()) +
+                                     " is in neither the checkpoint nor the sandbox, or it is "
+                                     "excluded, or the way to it leads through a link"};
+  }
   SBX_TRY(settle_comparisons());
   count_space();
   return {};
@@ -69,6 +78,11 @@ Status Restorer::plan_links() {
 
 bool Restorer::must_enter(const Node& directory) const {
   return !directory.hashed || (directory.holds_strays && !model_.access.host);
+}
+
+bool Restorer::is_only_on_the_way(const Node& node) const {
+  const PathSet& only = model_.filter().only();
+  return !only.empty() && only.relate(node.names()) == PathSet::Relation::Above;
 }
 
 bool Restorer::needs_adjusting(const Node& node, const Entry& wanted) const {
@@ -114,7 +128,8 @@ Status Restorer::plan_directory(Step& step) {
 }
 
 void Restorer::plan_removal(Step& step, std::unique_ptr<Node> node) {
-  if (node->holds_hidden || (model_.access.host && node->holds_strays)) {
+  if (node->holds_hidden || (model_.access.host && node->holds_strays) ||
+      is_only_on_the_way(*node)) {
     step.below.push_back({node.get(), {node->entry}, true});
   } else if (node->entry.type != Type::Stray || !model_.access.host) {
     step.removed.push_back(std::move(node));
@@ -194,6 +209,7 @@ void Restorer::count_space() {
       later_names.insert(model_.top().find(group[at]));
   }
   const auto release = [&](const Node& node) {
+    if (model_.access.layered) return;
     freed_ += node.is_directory() ? node.disk : node.disk / std::max<nlink_t>(node.stamp.links, 1);
   };
   for (const Step& step : steps_) {

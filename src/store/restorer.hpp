@@ -64,6 +64,7 @@ class Restorer {
   static std::uint64_t cost_of(const Task& task);
   static std::uint64_t content_of(const Task& task);
   [[nodiscard]] bool must_enter(const Node& directory) const;
+  [[nodiscard]] bool is_only_on_the_way(const Node& node) const;
   [[nodiscard]] bool needs_adjusting(const Node& node, const Entry& wanted) const;
 
   Status for_each_step(bool upwards, Status (Restorer::*work)(Step&));

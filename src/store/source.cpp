@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
+
 namespace sbx::store {
 namespace {
 
@@ -108,6 +110,20 @@ Result<std::vector<Item>> Source::list(const Item& directory) const {
     item.opaque = marked_ && item.node != nullptr && item.node->opaque;
   }
   return items;
+}
+
+Result<std::string> Source::read(const Item& file) const {
+  if (file.node != nullptr)
+    return read_all(SBX_TRY(FileOpener().open(file)).get(), file.entry.size);
+  std::string content(file.entry.size, '\0');
+  const std::vector<Extent> extents = SBX_TRY(extents_of(*reader_, file.entry));
+  for (const Extent& extent : extents) {
+    const std::string bytes = SBX_TRY(reader_->get(Kind::Chunk, extent.chunk));
+    if (extent.offset > content.size() || bytes.size() > content.size() - extent.offset)
+      return corrupt("a chunk lies past the end of " + quote(file.entry.name));
+    content.replace(extent.offset, bytes.size(), bytes);
+  }
+  return content;
 }
 
 Status Source::fill_from_store(int fd, const Entry& file, Meter& meter, DiskShare& space) const {

@@ -15,6 +15,7 @@ struct Item {
   Model* model = nullptr;
   MergedDirectory* merged = nullptr;  // if the node's children are not its entries
   bool opaque = false;                // to be written with that mark
+  bool of_image = false;  // it lies beneath a root, and only an ImageView can list or read it
 
   [[nodiscard]] bool hashed() const { return node == nullptr || merged != nullptr || node->hashed; }
 };
@@ -55,6 +56,7 @@ class Source {
   [[nodiscard]] const Item& top() const { return top_; }
   [[nodiscard]] const LinkGroups& links() const { return links_; }
   [[nodiscard]] Result<std::vector<Item>> list(const Item& directory) const;
+  [[nodiscard]] Result<std::string> read(const Item& file) const;
   // Fills an empty file, and says whether its bytes are surely those of the item's address.
   Result<bool> fill(int fd, const Item& file, FileOpener& opener, Meter& meter,
                     DiskShare& space) const;

@@ -41,7 +41,9 @@ Outline outline_of(const Manifest& manifest) {
   for (const SavedTree& tree : manifest.trees) {
     outline.trees.push_back(tree.name);
     outline.contents[tree.name] = tree.digest();
+    outline.paths[tree.name] = tree.path;
     if (tree.name == kWorkspace) outline.exclude = tree.exclude;
+    if (!tree.include.empty()) outline.with_optional.push_back(tree.name);
   }
   return outline;
 }
@@ -54,6 +56,18 @@ struct TreePlan {
   bool on_host;  // and so perhaps on another disk than the rest
   Restorer restorer;
 };
+
+Result<Source> read_view(Model& view, Meter& meter) {
+  SBX_TRY(view.survey({}, {}, meter));
+  SBX_TRY(view.digest(nullptr, meter));
+  return Source::of(view);
+}
+
+std::uint64_t growth_of(const std::list<TreePlan>& plans) {
+  std::int64_t growth = 0;
+  for (const TreePlan& plan : plans) growth += plan.on_host ? 0 : plan.restorer.growth();
+  return static_cast<std::uint64_t>(std::max<std::int64_t>(growth, 0));
+}
 
 // Puts the trees that shrink first, since the others may have the space that those give back.
 Status reserve_together(std::list<TreePlan>& plans, std::uint64_t freed) {
@@ -111,10 +125,10 @@ Result<Checkpoint> Store::save(const Files& files, const SaveOptions& options, c
   for (const Place& place : by_name(files.places)) {
     Merge& merge = merges.emplace_back(place, meter);
     const auto exclude = place.name == kWorkspace ? options.exclude : std::vector<std::string>();
-    SBX_TRY(merge.survey(exclude, files.writers));
+    SBX_TRY(merge.survey({exclude, place.include}, files.writers));
     SBX_TRY(merge.digest(writer.get()));
-    manifest.trees.push_back(
-        {place.name, place.path, merge.top().entry, SBX_TRY(merge.links()), exclude});
+    manifest.trees.push_back({place.name, place.path, merge.top().entry, SBX_TRY(merge.links()),
+                              exclude, place.include});
     manifest.totals.merge(merge.totals());
   }
   SBX_TRY(check_limits(manifest.totals));
@@ -168,12 +182,21 @@ Status Store::restore(const std::string& id, const Files& files, const RestoreOp
   for (const SavedTree& tree : manifest.trees) {
     const Place& place = *find_place(files, tree.name);
     Model& model = *turns.emplace_back(*place.tree);
-    const auto exclude = options.fresh ? std::vector<std::string>() : tree.exclude;
-    SBX_TRY(within_place(place, model.survey(exclude, files.writers, meter)));
-    if (tree.name == kRoot) SBX_TRY(check_new_layer(model));
-    TreePlan& plan = plans.emplace_back(place, model, Source(*reader, tree), options.touch, meter);
+    Scope scope;
+    if (!options.fresh) scope.exclude = tree.exclude;
+    // All of them, so that the parts which the checkpoint lacks are removed.
+    if (!tree.include.empty()) scope.include = model.access.optional;
+    SBX_TRY(within_place(place, model.survey(scope, files.writers, meter)));
+    Source source(*reader, tree);
+    if (tree.name == kRoot && options.root) {
+      source = SBX_TRY(read_view(*turns.emplace_back(*options.root), meter));
+    } else if (tree.name == kRoot) {
+      SBX_TRY(check_new_layer(model));
+    }
+    TreePlan& plan = plans.emplace_back(place, model, std::move(source), options.touch, meter);
     SBX_TRY(within_place(place, plan.restorer.plan()));
   }
+  if (options.admit) SBX_TRY(options.admit(growth_of(plans)));
   SBX_TRY(reserve_together(plans, options.freed));
   for (TreePlan& plan : plans) SBX_TRY(within_place(plan.place, plan.restorer.apply()));
   for (Turn& turn : turns) turn.succeed();
@@ -189,8 +212,9 @@ Status copy_files(const Files& from, const Files& to, std::optional<std::uint64_
     if (original == nullptr) continue;
     Turn source(*original->tree);
     Turn target(*place.tree);
-    SBX_TRY(within_place(*original, source->survey({}, from.writers, meter)));
-    SBX_TRY(within_place(place, target->survey({}, to.writers, meter)));
+    const Scope scope{.include = original->include};
+    SBX_TRY(within_place(*original, source->survey(scope, from.writers, meter)));
+    SBX_TRY(within_place(place, target->survey(scope, to.writers, meter)));
     // Addresses are worth working out if they can spare copying, or show that holes make it fit.
     if (!target->top().children.empty() || !check_room(data + source->top().totals.data, room)) {
       SBX_TRY(within_place(*original, source->digest(nullptr, meter)));

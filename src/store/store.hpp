@@ -2,10 +2,12 @@
 // them back. It may include base.
 //
 // Every call blocks, and may be made from any thread and by several processes at once. Trees are
-// reached only through directory descriptors, and no link in them is ever followed.
+// reached only through directory descriptors, and the kernel is never made to follow a link in
+// them.
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -15,6 +17,7 @@
 
 #include "base/disk_floor.hpp"
 #include "store/job.hpp"
+#include "store/patch.hpp"
 #include "store/tree.hpp"
 
 namespace sbx::store {
@@ -39,9 +42,6 @@ struct Change {
   bool operator==(const Change&) const = default;
 };
 
-// The place that exclude patterns apply to.
-constexpr const char* kWorkspace = "workspace";
-
 struct SaveOptions {
   std::optional<std::string> label;
   std::vector<std::string> exclude;
@@ -54,6 +54,21 @@ struct RestoreOptions {
   bool fresh = false;                 // the trees are no sandbox's yet, so excluded paths go too
   std::vector<std::string> only;      // if not empty, the other trees are left, and need no place
   std::uint64_t freed = 0;            // the bytes of other files that go once these are written
+  // If set, is asked before anything is written, with the bytes by which the trees will grow.
+  std::function<Status(std::uint64_t)> admit;
+  // For a narrowed root: the same paths of an overlay that shows the checkpoint on its image.
+  std::shared_ptr<Tree> root;
+};
+
+// The image beneath a checkpoint's root, for a call that has no sandbox.
+struct ImageAt {
+  int view = -1;  // like Place::image
+  IdMap ids;      // how its owners appear there
+};
+
+struct PatchOptions {
+  std::string workdir;               // in the root; unused if there is a workspace
+  std::vector<std::string> exclude;  // patterns, from the workdir
 };
 
 // What a checkpoint asks of a sandbox.
@@ -62,8 +77,10 @@ struct Outline {
   std::vector<std::string> exclude;
   std::uint64_t data = 0;
   ImageRef image;
+  std::vector<std::string> with_optional;  // the trees that hold some of their optional paths
   // By tree. Equal digests mean equal trees, with their hard links and their top's metadata.
   std::map<std::string, Digest> contents;
+  std::map<std::string, std::string> paths;  // by tree: where it appeared
 
   // Fails as a restore would, before it writes.
   Status check_fit(const std::vector<std::string>& places, std::optional<std::uint64_t> room) const;
@@ -83,8 +100,9 @@ class Store {
 
   Result<Checkpoint> save(const Files& files, const SaveOptions& options, const Job& job = {});
   Result<Outline> outline(const std::string& id, const Job& job = {});
-  // A place for which the checkpoint has no tree is left as it is. The place for kRoot must be an
-  // empty directory with Access::marks, which then is a layer to stack on the image.
+  // A place for which the checkpoint has no tree is left as it is. Without RestoreOptions::root,
+  // the place for kRoot must be an empty directory with Access::marks, which then is a layer to
+  // stack on the image.
   Status restore(const std::string& id, const Files& files, const RestoreOptions& options,
                  const Job& job = {});
   // Says that a restore of this checkpoint is coming, until the result is dropped. Once two are
@@ -96,6 +114,17 @@ class Store {
   // If they have an image, `image` is a view of it like Place::image, with its owners as in `ids`.
   Result<std::vector<Change>> diff(const std::string& from, const std::string& to,
                                    const Job& job = {}, int image = -1, const IdMap& ids = {});
+  // The workdir's files and links that git would find changed, sorted by path. The checkpoint's own
+  // .gitignore files judge the paths that it has, and the newer ones judge the rest.
+  Result<std::vector<FileChange>> changed_files(const std::string& id, const Files& now,
+                                                const PatchOptions& options, const Job& job = {});
+  Result<std::vector<FileChange>> changed_files(const std::string& from, const std::string& to,
+                                                const PatchOptions& options, const Job& job = {},
+                                                const ImageAt& image = {});
+  // The file at a path of the sandbox. Links are followed, as far as the checkpoint and its image
+  // reach. Fails as open(2) would.
+  Result<std::string> read(const std::string& id, const std::string& path, const Job& job = {},
+                           const ImageAt& image = {});
 
   Result<std::vector<Checkpoint>> list();  // oldest first
   Result<Checkpoint> get(const std::string& id);

@@ -7,9 +7,10 @@
 
 namespace sbx::store {
 
-Status Model::survey(const std::vector<std::string>& exclude, const Writers& writers,
-                     Meter& meter) {
-  Filter filter = SBX_TRY(Filter::make(exclude, access.untouched));
+Status Model::survey(const Scope& scope, const Writers& writers, Meter& meter) {
+  Filter filter = SBX_TRY(Filter::make(scope.exclude, access.untouched));
+  filter.leave_out(access.optional, scope.include);
+  filter.keep_only(access.only);
   if (access.immutable && surveyed_ && filter == filter_) return {};
   if (filter != filter_) {
     filter_ = std::move(filter);

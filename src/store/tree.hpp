@@ -31,7 +31,12 @@ struct Access {
   std::function<Result<Fd>(int dir, const std::string& name, int flags)> open_denied;
   // Paths from the top that are never saved, restored or copied.
   std::vector<std::string> untouched;
-  // The same for a directory wherever it lies, by device and inode.
+  // The same, but for the parts that a call includes.
+  std::vector<std::string> optional;
+  // If there are any, all other paths are untouched, and the directories on the way to these keep
+  // their metadata. See Tree::narrowed.
+  std::vector<std::string> only;
+  // A directory that is untouched wherever it lies, by device and inode.
   std::optional<std::pair<dev_t, ino_t>> avoided;
   // Owners and extended attributes are saved and written, through this map. Without one, those
   // that a checkpoint holds are ignored. It overrides `owner`.
@@ -46,8 +51,16 @@ struct Access {
   bool walked = false;
   // If the tree is on an overlay: its upper file system is known to pass `shows_mapped_writes`.
   bool overlay_shows_mapped_writes = false;
+  // It is an overlay, where removing a file may free nothing.
+  bool layered = false;
   // If set, what is written into the tree keeps this floor.
   DiskFloor* floor = nullptr;
+};
+
+// What one call takes of a tree.
+struct Scope {
+  std::vector<std::string> exclude;  // patterns
+  std::vector<std::string> include;  // paths within Access::optional
 };
 
 // The inodes that could change without an event, or without a new ctime. Extra ones do no harm.
@@ -71,6 +84,9 @@ class Tree {
 
   // For the tree's next user. What is remembered stays.
   void set_access(Access access);
+  // A new tree of these paths alone, which leaves what this one remembers as it is. A layer needs
+  // `overlay`, which shows it with those beneath it, and is taken in its place.
+  Result<std::shared_ptr<Tree>> narrowed(std::vector<std::string> paths, Fd overlay = {});
   // Starts watching what the last call saw, so that the next costs only as much as has changed. It
   // may run while the files are in use. Whatever cannot be watched is walked instead.
   void follow();
@@ -91,6 +107,8 @@ struct Place {
   std::string name;  // what matches it with a checkpoint's tree
   std::string path;  // inside the sandbox
   std::shared_ptr<Tree> tree;
+  // The parts of its Access::optional that a checkpoint or a copy is to take.
+  std::vector<std::string> include;
 
   // The rest is for a root, whose `tree` is an overlay's upper layer. The descriptors are borrowed.
   // The immutable layers between the image and `tree`, bottom first.

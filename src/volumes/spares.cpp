@@ -66,9 +66,11 @@ void Spares::keep(Key key, const std::string& path, std::shared_ptr<store::Tree>
 bool Spares::examine(Spare& spare) {
   std::call_once(spare.once, [&] {
     // A restore leaves these alone, and the next sandbox must not find them.
-    const bool emptied = std::ranges::all_of(spare.access.untouched, [&](const std::string& name) {
+    const auto remove = [&](const std::string& name) {
       return static_cast<bool>(remove_tree(AT_FDCWD, spare.path + "/" + name));
-    });
+    };
+    const bool emptied = std::ranges::all_of(spare.access.untouched, remove) &&
+                         std::ranges::all_of(spare.access.optional, remove);
     spare.tree->set_access(spare.access);
     const auto bytes = spare.tree->retire(kMostSpareBytes, [this] { return stopping_.load(); });
     if (emptied && bytes) spare.bytes = *bytes;

@@ -70,6 +70,7 @@ OPERATIONS = {
     "unexpose": ("host", lambda h: on_sandbox("unexpose", port=h.port)(h)),
     "checkpoint": ("checkpoints", lambda h: h.sb.checkpoint()),
     "diff": ("checkpoints", lambda h: h.sb.diff(h.cp)),
+    "patch": ("checkpoints files", lambda h: h.sb.patch(h.cp)),
     "restore": ("checkpoints", lambda h: h.sb.restore(h.cp)),
     "fork": ("checkpoints run", lambda h: h.sb.fork()),
     "fork mounts": ("checkpoints run host", lambda h: h.sb.fork(mounts=[ss.Mount(h.host, "/m")])),
@@ -78,6 +79,8 @@ OPERATIONS = {
     "checkpoints.list": ("checkpoints", lambda h: h.client.checkpoints.list()),
     "checkpoints.get": ("checkpoints", lambda h: h.client.checkpoints.get(h.cp)),
     "checkpoints.diff": ("checkpoints", lambda h: h.client.checkpoints.diff(h.cp, h.cp)),
+    "checkpoints.patch": ("checkpoints files", lambda h: h.client.checkpoints.patch(h.cp, h.cp)),
+    "checkpoints.read": ("checkpoints files", lambda h: h.client.checkpoints.read(h.cp, "saved")),
     "checkpoints.export": ("checkpoints host", lambda h: h.client.checkpoints.export(h.cp, h.file)),
     "checkpoints.import": ("checkpoints host", lambda h: h.client.checkpoints.import_(h.file)),
     "checkpoints.verify": ("checkpoints", lambda h: h.client.checkpoints.verify()),
@@ -149,6 +152,7 @@ def handles_of(rt, registry, tmp_path):
     owner.sandbox(workspace="kept").close()
     owner.images.import_(registry.layout, "own")
     sb, in_image = owner.sandbox(), owner.sandbox(image="own")
+    sb.files.write("saved", "")
     things = {"cp": sb.checkpoint(), "host": tmp_path, "file": tmp_path / "exported", "port": 1}
     things["registry"] = registry.host
 
@@ -224,7 +228,9 @@ def test_another_tenant_finds_nothing(rt, handles_of):
     # `get` is the only way to a sandbox's handle, and so to every operation on one.
     handles = SimpleNamespace(**{**vars(theirs), "client": rival})
     by_id = ["get", "claim checkpoint", "workspaces.delete"]
-    by_id += [f"checkpoints.{method}" for method in ("get", "diff", "export", "delete")]
+    by_id += [
+        f"checkpoints.{method}" for method in ("get", "diff", "patch", "read", "export", "delete")
+    ]
     by_id += [f"images.{method}" for method in ("get", "export", "delete")]
     assert outcomes(handles, by_id) == dict.fromkeys(by_id, ss.NotFound)
     for listing in ("sandboxes", "checkpoints.list", "images.list", "workspaces.list"):

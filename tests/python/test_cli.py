@@ -247,6 +247,19 @@ def test_doctor_shows_what_its_json_says(cli):
         assert [name, layer["state"]] in rows
 
 
+def test_a_patch_is_printed_and_one_path_is_restored(cli):
+    cli("run", "-w", "app", "mkdir ~/.cache; echo c >~/.cache/c; echo 1 | tee a >b")
+    old = cli("checkpoint", "create", "-w", "app", "--include", "~/.cache").stdout.strip()
+    cli("run", "-w", "app", "echo 2 | tee a >b")
+    cli("checkpoint", "restore", old, "-w", "app", "--path", "b")
+    patch = cli("checkpoint", "diff", old, "-w", "app", "--patch").stdout
+    assert patch.startswith("diff --git a/a b/a\n") and patch.endswith("@@ -1 +1 @@\n-1\n+2\n")
+    new = cli("checkpoint", "create", "-w", "app").stdout.strip()
+    as_json = cli("checkpoint", "diff", old, new, "--patch", "--json").stdout
+    assert json.loads(as_json) == {"patch": patch}
+    assert cli("run", "--checkpoint", old, "cat ~/.cache/c").stdout == "c\n"
+
+
 def test_a_checkpoint_is_made_compared_moved_and_restored(cli, tmp_path):
     cli("run", "-w", "app", "echo old >f; echo x >log")
     saved = cli("checkpoint", "create", "-w", "app", "--exclude", "log").stdout.strip()

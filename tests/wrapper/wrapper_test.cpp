@@ -4,6 +4,7 @@
 #include <map>
 #include <sandbox/sandbox.hpp>
 
+#include "base/json.hpp"
 #include "support/sandboxes.hpp"
 
 namespace {
@@ -51,6 +52,19 @@ TEST_CASE_FIXTURE(Wrapped, "a step and a cell take no user of their own") {
   CHECK(contains(thrown_by([&] { box.session("shell").run(step); }).what(), "takes no user"));
   CHECK(contains(thrown_by([&] { box.run_code("python", step); }).what(), "takes no user"));
   CHECK(thrown_by([&] { box.session("shell", "root"); }).code() == SBX_UNSUPPORTED);
+}
+
+TEST_CASE_FIXTURE(Wrapped, "patches and saved files come as bytes") {
+  const auto save = [&] {
+    return sbx::Json::parse(box.call("checkpoint"))["id"].get<std::string>();
+  };
+  box.files().write("f", std::string("\0\xff", 2));
+  const std::string before = save();
+  box.files().write("g", "new\n");
+  const std::string patch = box.patch(sbx::Json{{"checkpoint", before}}.dump());
+  CHECK(patch.ends_with("+++ b/g\n@@ -0,0 +1 @@\n+new\n"));
+  CHECK(runtime.patch(sbx::Json{{"a", before}, {"b", save()}}.dump()) == patch);
+  CHECK(runtime.read_saved(before, "f") == std::string("\0\xff", 2));
 }
 
 TEST_CASE_FIXTURE(Wrapped, "an image is imported, used by two users, committed and exported") {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +22,7 @@ from .display import (
     print_freed,
     print_json,
     print_records,
+    printable,
     progress,
     report_problems,
 )
@@ -75,6 +77,17 @@ def _print_new(checkpoint: ss.Checkpoint, as_json: bool) -> None:
         click.echo(checkpoint.id)
 
 
+def _print_patch(patch: str, as_json: bool) -> None:
+    if as_json:
+        print_json({"patch": patch})
+    elif sys.stdout.isatty():
+        # A sandbox wrote these lines, and its control characters must not reach a terminal.
+        for line in patch.split("\n")[:-1]:
+            click.echo(printable(line.expandtabs()))
+    else:
+        click.echo(patch.encode(), nl=False)
+
+
 @click.group(
     cls=Group,
     examples="""
@@ -97,19 +110,21 @@ def checkpoint() -> None:
 @_directory_flag
 @click.option("--label", help="A note of your own.")
 @click.option("--exclude", metavar="PATTERN", multiple=True, help="Leave out, as in .gitignore.")
+@click.option("--include", metavar="PATH", multiple=True, help="Add '~/.cache', or a part of it.")
 @json_option
 def create(
     workspace: str | None,
     directory: str | None,
     label: str | None,
     exclude: tuple[str, ...],
+    include: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Save a workspace or a directory, and print the id."""
     with connect() as runtime:
         _check_exists(runtime, workspace)
         with _holding(runtime, workspace, directory) as sandbox, progress("Saving") as advance:
-            saved = sandbox.checkpoint(label=label, exclude=exclude, on_progress=advance)
+            saved = sandbox.checkpoint(label, exclude, include=include, on_progress=advance)
     _print_new(saved, as_json)
 
 
@@ -125,26 +140,36 @@ def list_checkpoints(as_json: bool) -> None:
     examples="""
         statesandbox checkpoint diff "$old" "$new"
         statesandbox checkpoint diff "$old" --workspace app
+        statesandbox checkpoint diff "$old" --workspace app --patch | git apply
     """
 )
 @click.argument("old")
 @click.argument("new", required=False)
 @_workspace_flag
 @_directory_flag
+@click.option("--patch", is_flag=True, help="Print the workdir's changes, for `git apply`.")
 @json_option
 def diff(
-    old: str, new: str | None, workspace: str | None, directory: str | None, as_json: bool
+    old: str,
+    new: str | None,
+    workspace: str | None,
+    directory: str | None,
+    patch: bool,
+    as_json: bool,
 ) -> None:
     """List what changed from OLD to NEW, or to the present files."""
     if (new is None) == (workspace is None and directory is None):
         raise click.UsageError("compare OLD with NEW, or else with --workspace or --directory")
     with connect() as runtime:
         if new is not None:
-            changes = runtime.checkpoints.diff(old, new)
+            changes = (runtime.checkpoints.patch if patch else runtime.checkpoints.diff)(old, new)
         else:
             _check_exists(runtime, workspace)
             with _holding(runtime, workspace, directory) as sandbox:
-                changes = sandbox.diff(old)
+                changes = sandbox.patch(old) if patch else sandbox.diff(old)
+    if isinstance(changes, str):
+        _print_patch(changes, as_json)
+        return
     rows = [change._asdict() for change in changes]
     print_records(rows, {"kind": as_text, "path": as_text}, as_json, wrap=["path"])
 
@@ -160,12 +185,14 @@ def diff(
 @_directory_flag
 @click.option("--overwrite-host", is_flag=True, help="Needed with --directory.")
 @click.option("--touch", is_flag=True, help="Give rewritten files the present time.")
+@click.option("--path", "paths", metavar="PATH", multiple=True, help="Put back only this.")
 def restore(
     checkpoint_id: str,
     workspace: str | None,
     directory: str | None,
     overwrite_host: bool,
     touch: bool,
+    paths: tuple[str, ...],
 ) -> None:
     """Put a checkpoint's files in a workspace or a directory.
 
@@ -176,7 +203,9 @@ def restore(
     with connect() as runtime:
         saved = runtime.checkpoints.get(checkpoint_id)  # before the claim makes a new workspace
         with _holding(runtime, workspace, directory) as sandbox, progress("Restoring") as advance:
-            replaced = sandbox.restore(saved, touch, overwrite_host, on_progress=advance)
+            replaced = sandbox.restore(
+                saved, touch, overwrite_host, paths=paths or None, on_progress=advance
+            )
     if replaced is not None:
         note(f"the files that were there are kept as checkpoint {replaced.id}")
 

@@ -105,7 +105,7 @@ class RemoteSandbox(_Remote):
         self.node = link.node
         self.files = RemoteFiles(link, sandbox)
         self.last_checkpoint = checkpoint
-        """The one that it last took, restored or started from."""
+        """The one that it last took, restored whole or started from."""
 
     def run(self, cmd: str | Sequence[str], **options: Any) -> ss.Result:
         return cast(ss.Result, self._call("run", cmd, **_without_callbacks(options)))
@@ -117,21 +117,25 @@ class RemoteSandbox(_Remote):
         return RemoteShell(self._link, self.id, user)
 
     def checkpoint(
-        self, label: str | None = None, exclude: Sequence[str] = ()
+        self, label: str | None = None, exclude: Sequence[str] = (), *, include: Sequence[str] = ()
     ) -> PortableCheckpoint:
         """Returns once the checkpoint is safely off the node."""
-        saved = self._call("checkpoint", label=label, exclude=exclude)
+        saved = self._call("checkpoint", label=label, exclude=exclude, include=include)
         self.last_checkpoint = self._link.fetch(saved)
         return self.last_checkpoint
 
     def restore(self, checkpoint: PortableCheckpoint, **options: Any) -> PortableCheckpoint | None:
         """Over a node's `directory`, returns a checkpoint of what was there."""
         replaced = self._call("restore", self._link.send(checkpoint), **_without_callbacks(options))
-        self.last_checkpoint = checkpoint
+        if options.get("paths") is None:
+            self.last_checkpoint = checkpoint
         return None if replaced is None else self._link.fetch(replaced)
 
     def diff(self, checkpoint: PortableCheckpoint) -> list[ss.Change]:
         return cast("list[ss.Change]", self._call("diff", self._link.send(checkpoint)))
+
+    def patch(self, checkpoint: PortableCheckpoint, exclude: Sequence[str] = ()) -> str:
+        return cast(str, self._call("patch", self._link.send(checkpoint), exclude))
 
     def fork(self, **options: Any) -> RemoteSandbox:
         """The child is on the same node. To spread copies, claim from a checkpoint."""

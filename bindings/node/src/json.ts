@@ -116,14 +116,17 @@ export async function send(
   return perform(() => start(json), { signal, onProgress });
 }
 
-/** Calls one of the core's named methods, and gives its answer with camelCase fields. */
-export type Caller = <T>(
-  method: string,
-  options: LongCallOptions,
-  positional?: object,
-) => Promise<T>;
+export interface Caller {
+  /** Calls one of the core's named methods, and gives its answer with camelCase fields. */
+  <T>(method: string, options: LongCallOptions, positional?: object): Promise<T>;
+  /** The same for a method whose answer is bytes. */
+  forData(method: string, options: LongCallOptions, positional: object): Promise<Buffer>;
+}
 
 export function caller(start: (method: string, json: string) => Tag): Caller {
-  return async <T>(method: string, options: LongCallOptions, positional?: object) =>
+  const call = async <T>(method: string, options: LongCallOptions, positional?: object) =>
     decode(parse(await send((json) => start(method, json), options, positional))) as T;
+  const forData = async (method: string, options: LongCallOptions, positional: object) =>
+    (await send((json) => start(method, json), options, positional)).data ?? Buffer.alloc(0);
+  return Object.assign(call, { forData });
 }

@@ -190,6 +190,12 @@ export class Sandbox implements AsyncDisposable {
     return this.#call("diff", options, { checkpoint: arg.checkpointId(checkpoint) });
   }
 
+  /** The workdir's changes since the checkpoint, for `git apply`. It obeys .gitignore. */
+  async patch(checkpoint: t.Checkpoint | string, options: t.PatchOptions = {}): Promise<string> {
+    const since = { checkpoint: arg.checkpointId(checkpoint) };
+    return (await this.#call.forData("patch", options, since)).toString();
+  }
+
   /** Stores this sandbox's image, plus one layer of its changes, as the image `name`. */
   commit(name: string, options: t.LongCallOptions = {}): Promise<t.Image> {
     return this.#call("commit", options, { name });

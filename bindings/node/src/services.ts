@@ -60,6 +60,17 @@ export class Checkpoints extends Service {
     return this.call("checkpoints.diff", options, { a: checkpointId(a), b: checkpointId(b) });
   }
 
+  /** The workdir's changes from `a` to `b`, for `git apply`. */
+  async patch(a: CheckpointRef, b: CheckpointRef, options: t.PatchOptions = {}): Promise<string> {
+    const between = { a: checkpointId(a), b: checkpointId(b) };
+    return (await this.call.forData("checkpoints.patch", options, between)).toString();
+  }
+
+  /** One file, as a sandbox that started from the checkpoint would have it. */
+  async read(id: CheckpointRef, path: t.Path, options: t.CallOptions = {}): Promise<Buffer> {
+    return this.call.forData("checkpoints.read", options, { id: checkpointId(id), path });
+  }
+
   async delete(id: CheckpointRef, options: t.CallOptions = {}): Promise<void> {
     await this.call("checkpoints.delete", options, { id: checkpointId(id) });
   }

@@ -136,6 +136,8 @@ export interface SandboxOptions extends Environment, LongCallOptions {
 export interface ForkOptions extends SandboxOptions {
   /** False gives the fork a clean home. */
   home?: boolean;
+  /** As for a checkpoint. */
+  include?: readonly Path[];
 }
 
 export interface PoolConfig extends Environment {
@@ -248,9 +250,18 @@ export interface CheckpointOptions extends LongCallOptions {
   label?: string | null;
   /** Patterns as in .gitignore, from the top of the workspace. */
   exclude?: readonly string[];
+  /** "~/.cache", or paths in it. */
+  include?: readonly Path[];
+}
+
+export interface PatchOptions extends LongCallOptions {
+  /** Patterns as in .gitignore, from the workdir. */
+  exclude?: readonly string[];
 }
 
 export interface RestoreOptions extends LongCallOptions {
+  /** Only these are put back, and no process is ended. */
+  paths?: readonly Path[] | null;
   /** Rewritten files get the present mtime. */
   touch?: boolean;
   /** Needed to restore onto a host `directory`. */

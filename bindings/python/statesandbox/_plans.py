@@ -46,6 +46,17 @@ def call(
     return _json.load(event.json)
 
 
+def call_for_data(
+    handle: _native.Runtime | _native.Sandbox,
+    method: str,
+    arguments: dict[str, Any],
+    on_progress: OnProgress | None = None,
+) -> Plan[bytes]:
+    """The same for a method whose answer is bytes."""
+    op = handle.call(method, _json.dump(arguments))
+    return (yield from finish(op, progress_listener(on_progress))).data
+
+
 def progress_listener(on_progress: OnProgress | None) -> Listener | None:
     if on_progress is None:
         return None

@@ -23,7 +23,7 @@ from ._decorators import opener, operation
 from ._errors import NotFound, SandboxWarning
 from ._files import FilesBase
 from ._native import Command
-from ._plans import Plan, block_on, call, finish, progress_listener
+from ._plans import Plan, block_on, call, call_for_data, finish, progress_listener
 from ._values import (
     Cell,
     Change,
@@ -297,13 +297,15 @@ class SandboxBase(
         label: str | None = None,
         exclude: Iterable[str] = (),
         *,
+        include: Iterable[Path] = (),
         on_progress: OnProgress | None = None,
     ) -> Plan[Checkpoint]:
         """Saves the workspace and the home, or in an image every change to the root.
 
-        `exclude` leaves out what its gitignore-style patterns match.
+        `exclude` leaves out what its gitignore-style patterns match. `include` adds "~/.cache", or
+        paths in it.
         """
-        arguments = {"label": label, "exclude": exclude}
+        arguments = {"label": label, "exclude": exclude, "include": include}
         return Checkpoint((yield from call(self._handle, "checkpoint", arguments, on_progress)))
 
     @operation
@@ -313,9 +315,12 @@ class SandboxBase(
         touch: bool = False,
         overwrite_host: bool = False,
         *,
+        paths: Iterable[Path] | None = None,
         on_progress: OnProgress | None = None,
     ) -> Plan[Checkpoint | None]:
         """Ends the running processes, and puts the files back in place.
+
+        With `paths` it puts back only those, and ends no process.
 
         On a host `directory` it needs `overwrite_host`, and returns a checkpoint of what was there.
         """
@@ -323,6 +328,7 @@ class SandboxBase(
             "checkpoint": checkpoint_id(checkpoint),
             "touch": touch,
             "overwrite_host": overwrite_host,
+            "paths": paths,
         }
         replaced = yield from call(self._handle, "restore", arguments, on_progress)
         return Checkpoint(replaced) if replaced else None
@@ -336,13 +342,28 @@ class SandboxBase(
         return changes((yield from call(self._handle, "diff", arguments, on_progress)))
 
     @operation
+    def patch(
+        self,
+        checkpoint: Checkpoint | str,
+        exclude: Iterable[str] = (),
+        *,
+        on_progress: OnProgress | None = None,
+    ) -> Plan[str]:
+        """The workdir's changes since the checkpoint, for `git apply`. It obeys .gitignore."""
+        arguments = {"checkpoint": checkpoint_id(checkpoint), "exclude": exclude}
+        return (yield from call_for_data(self._handle, "patch", arguments, on_progress)).decode()
+
+    @operation
     def commit(self, name: str, *, on_progress: OnProgress | None = None) -> Plan[Image]:
         """Stores this sandbox's image, plus one layer of its changes, as the image `name`."""
         return Image((yield from call(self._handle, "commit", {"name": name}, on_progress)))
 
     @opener
     def fork(self, /, *, on_progress: OnProgress | None = None, **options: Any) -> Plan[SandboxT]:
-        """A new sandbox with a scratch copy of the present files. `home=False`: a clean home."""
+        """A new sandbox with a scratch copy of the present files.
+
+        `home=False` gives it a clean home, and `include` is as for `checkpoint`.
+        """
         op = self._handle.call("fork", _claim_json(options))
         event = yield from finish(op, progress_listener(on_progress), _close_unwanted)
         child: Any = self._of((yield from _receive(event)))

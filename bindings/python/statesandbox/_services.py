@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from . import _json, _native
 from ._decorators import operation
 from ._errors import InvalidArgument
-from ._plans import Plan, call
+from ._plans import Plan, call, call_for_data
 from ._sandbox import changes
 from ._values import (
     Change,
@@ -70,6 +70,20 @@ class CheckpointsBase(Service):
         """What changed from `a` to `b`."""
         listing = yield from self._call("checkpoints.diff", a=checkpoint_id(a), b=checkpoint_id(b))
         return changes(listing)
+
+    @operation
+    def patch(
+        self, a: Checkpoint | str, b: Checkpoint | str, exclude: Iterable[str] = ()
+    ) -> Plan[str]:
+        """The workdir's changes from `a` to `b`, for `git apply`."""
+        arguments = {"a": checkpoint_id(a), "b": checkpoint_id(b), "exclude": exclude}
+        return (yield from call_for_data(self._runtime, "checkpoints.patch", arguments)).decode()
+
+    @operation
+    def read(self, id: Checkpoint | str, path: Path) -> Plan[bytes]:
+        """One file, as a sandbox that started from the checkpoint would have it."""
+        arguments = {"id": checkpoint_id(id), "path": path}
+        return call_for_data(self._runtime, "checkpoints.read", arguments)
 
     @operation
     def delete(self, id: Checkpoint | str) -> Plan[None]:

@@ -1,6 +1,8 @@
 // The checkpoints that a tenant has stored.
 #include <algorithm>
+#include <climits>
 
+#include "base/paths.hpp"
 #include "base/text.hpp"
 #include "instance/images.hpp"
 #include "instance/roots.hpp"
@@ -35,20 +37,42 @@ Result<volumes::ImageStack> stack_for(const Call& call, const store::ImageRef& i
   return stack;
 }
 
-Result<std::vector<store::Change>> changes_between(const Call& call, store::Store& store,
-                                                   const std::string& a, const std::string& b) {
-  const store::Job job = job_for(call, "diff");
-  const store::ImageRef image = SBX_TRY(store.outline(a, job)).image;
-  if (image.id.empty()) return store.diff(a, b, job);
+// What a call that has no sandbox needs in order to read a checkpoint.
+struct Surroundings {
+  store::Outline outline;
+  std::string workdir;  // as a claim with it would have, unless it has a workspace
+  store::ImageAt image = {};
+};
+
+// Runs `read`, with power over the files of the checkpoint's image, if it has one.
+template <class T>
+Result<T> read_with_image(const Call& call, store::Store& store, const std::string& id,
+                          const store::Job& job,
+                          const std::function<Result<T>(const Surroundings&)>& read) {
+  Surroundings around{SBX_TRY(store.outline(id, job)), isolation::kWorkspace};
+  if (around.outline.image.id.empty()) return read(around);
   link::Launcher& launcher = call.runtime.launcher();
-  const volumes::ImageStack stack = SBX_TRY(stack_for(call, image, job));
+  const volumes::ImageStack stack = SBX_TRY(stack_for(call, around.outline.image, job));
   const Fd view = SBX_TRY(launcher.mount_layers(stack.base()));
-  std::vector<store::Change> changes;
+  around.image = {view.get(), launcher.images().ids};
+  if (const std::string& own = stack.image->image.workdir; !own.empty())
+    around.workdir = normal_path(own);
+  T found;
   SBX_TRY(launcher.as_owner([&]() -> Status {
-    changes = SBX_TRY(store.diff(a, b, job, view.get(), launcher.images().ids));
+    found = SBX_TRY(read(around));
     return {};
   }));
-  return changes;
+  return found;
+}
+
+Result<std::string> absolute_in(const Surroundings& around, const std::string& path) {
+  if (path.starts_with('/')) return path;
+  const bool from_home = path == "~" || path.starts_with("~/");
+  const auto tree = around.outline.paths.find(from_home ? "home" : store::kWorkspace);
+  const bool has_tree = tree != around.outline.paths.end();
+  if (!from_home) return (has_tree ? tree->second : around.workdir) + "/" + path;
+  if (!has_tree) return invalid(quote(path) + ": in an image, give the home's absolute path");
+  return tree->second + path.substr(1);
 }
 
 }  // namespace
@@ -80,10 +104,48 @@ Status delete_checkpoint(const Call& call, Fields& arguments) {
 Status diff_checkpoints(const Call& call, Fields& arguments) {
   const std::string a = required_text(arguments, "a");
   const std::string b = required_text(arguments, "b");
-  return long_call(call, arguments,
-                   [a, b](const Call& running, store::Store& store) -> Result<Json> {
-                     return describe_changes(SBX_TRY(changes_between(running, store, a, b)));
-                   });
+  return long_call(
+      call, arguments, [a, b](const Call& running, store::Store& store) -> Result<Json> {
+        const store::Job job = job_for(running, "diff");
+        const auto compare = [&](const Surroundings& around) {
+          return store.diff(a, b, job, around.image.view, around.image.ids);
+        };
+        return describe_changes(
+            SBX_TRY(read_with_image<std::vector<store::Change>>(running, store, a, job, compare)));
+      });
+}
+
+Status patch_checkpoints(const Call& call, Fields& arguments) {
+  SBX_TRY(call.runtime.gate().admit(call, control::Scope::Files));
+  const std::string a = required_text(arguments, "a");
+  const std::string b = required_text(arguments, "b");
+  std::vector<std::string> exclude;
+  arguments.texts("exclude", exclude);
+  return long_call_for_data(
+      call, arguments, [=](const Call& running, store::Store& store) -> Result<std::string> {
+        SBX_TRY(store::check_patches());
+        const store::Job job = job_for(running, "patch");
+        const auto gather = [&](const Surroundings& around) {
+          return store.changed_files(a, b, {around.workdir, exclude}, job, around.image);
+        };
+        return store::write_patch(SBX_TRY(read_with_image<std::vector<store::FileChange>>(
+                                      running, store, a, job, gather)),
+                                  job);
+      });
+}
+
+Status read_checkpoint(const Call& call, Fields& arguments) {
+  SBX_TRY(call.runtime.gate().admit(call, control::Scope::Files));
+  const std::string id = required_text(arguments, "id");
+  const std::string path = required_text(arguments, "path");
+  if (path.size() >= PATH_MAX) arguments.fail("path", "is too long");
+  return long_call_for_data(call, arguments, [id, path](const Call& running, store::Store& store) {
+    const store::Job job = job_for(running, "read");
+    const auto read = [&](const Surroundings& around) -> Result<std::string> {
+      return store.read(id, SBX_TRY(absolute_in(around, path)), job, around.image);
+    };
+    return read_with_image<std::string>(running, store, id, job, read);
+  });
 }
 
 Status export_checkpoint(const Call& call, Fields& arguments) {

@@ -28,15 +28,20 @@ Status unexpose_port(const Call& call, Fields& arguments);
 
 // snapshots.cpp
 Status checkpoint_sandbox(const Call& call, Fields& arguments);
-Status restore_sandbox(const Call& call, Fields& arguments);
 Status diff_sandbox(const Call& call, Fields& arguments);
+Status patch_sandbox(const Call& call, Fields& arguments);
 Status commit_sandbox(const Call& call, Fields& arguments);
+
+// restore.cpp
+Status restore_sandbox(const Call& call, Fields& arguments);
 
 // checkpoints.cpp
 Status list_checkpoints(const Call& call, Fields& arguments);
 Status get_checkpoint(const Call& call, Fields& arguments);
 Status delete_checkpoint(const Call& call, Fields& arguments);
 Status diff_checkpoints(const Call& call, Fields& arguments);
+Status patch_checkpoints(const Call& call, Fields& arguments);
+Status read_checkpoint(const Call& call, Fields& arguments);
 Status export_checkpoint(const Call& call, Fields& arguments);
 Status import_checkpoint(const Call& call, Fields& arguments);
 Status verify_checkpoints(const Call& call, Fields& arguments);

@@ -5,6 +5,7 @@
 #include "base/clock.hpp"
 #include "base/text.hpp"
 #include "runtime/api/methods.hpp"
+#include "runtime/api/snapshots.hpp"
 #include "runtime/api/store_calls.hpp"
 #include "runtime/gate.hpp"
 #include "runtime/runtime.hpp"
@@ -149,6 +150,7 @@ Status fork_sandbox(const Call& call, Fields& arguments) {
   const auto files = std::make_shared<instance::StoredFiles>();
   files->parent = call.sandbox;
   arguments.flag("home", files->with_home);
+  files->include = SBX_TRY(read_include(*call.sandbox, arguments));
   Json options = options_of_fork(*call.sandbox, arguments);
   SBX_TRY(arguments.finish());
   SBX_TRY(call.runtime.gate().admit(call, control::Scope::Run));

@@ -9,6 +9,24 @@
 namespace sbx::runtime {
 namespace {
 
+// `work` gives the answer, or returns an error.
+Status run_in_turn(loop::Workers& workers, const Call& call, std::function<Status()> work) {
+  const auto run = [call, work = std::move(work)] {
+    return call.abandoned() ? loop::cancelled_error() : work();
+  };
+  if (call.sandbox) {
+    call.sandbox->submit(call.reply, Turn::Exclusive, workers, run);
+    return {};
+  }
+  return workers.post(
+      [call, run] {
+        if (const Status done = run(); !done) {
+          call.reply.fail(call.runtime.closing() ? runtime_closed() : done.error());
+        }
+      },
+      call.turn());
+}
+
 Status with_store(loop::Workers& workers, const Call& call, Fields& arguments, StoreWork work) {
   SBX_TRY(arguments.finish());
   return answer_on(workers, call, [work = std::move(work)](const Call& running) -> Result<Json> {
@@ -34,22 +52,10 @@ const control::Tenant& tenant_of(const Call& call) {
 
 Status answer_on(loop::Workers& workers, const Call& call,
                  std::function<Result<Json>(const Call&)> work) {
-  const auto run = [call, work = std::move(work)]() -> Status {
-    if (call.abandoned()) return loop::cancelled_error();
+  return run_in_turn(workers, call, [call, work = std::move(work)]() -> Status {
     call.answer(SBX_TRY(work(call)));
     return {};
-  };
-  if (call.sandbox) {
-    call.sandbox->submit(call.reply, Turn::Exclusive, workers, run);
-    return {};
-  }
-  return workers.post(
-      [call, run] {
-        if (const Status done = run(); !done) {
-          call.reply.fail(call.runtime.closing() ? runtime_closed() : done.error());
-        }
-      },
-      call.turn());
+  });
 }
 
 Status quick_call(const Call& call, Fields& arguments, StoreWork work) {
@@ -58,6 +64,16 @@ Status quick_call(const Call& call, Fields& arguments, StoreWork work) {
 
 Status long_call(const Call& call, Fields& arguments, StoreWork work) {
   return with_store(call.runtime.long_workers(), call, arguments, std::move(work));
+}
+
+Status long_call_for_data(const Call& call, Fields& arguments,
+                          std::function<Result<std::string>(const Call&, store::Store&)> work) {
+  SBX_TRY(arguments.finish());
+  return run_in_turn(call.runtime.long_workers(), call, [call, work = std::move(work)]() -> Status {
+    const auto store = SBX_TRY(call.runtime.checkpoints().store_of(tenant_of(call)));
+    call.reply.done({.data = SBX_TRY(work(call, *store))});
+    return {};
+  });
 }
 
 Status write_host_file(std::string path, const std::function<Status(int fd)>& write) {

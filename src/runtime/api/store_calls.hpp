@@ -25,6 +25,9 @@ Status answer_on(loop::Workers& workers, const Call& call,
 using StoreWork = std::function<Result<Json>(const Call&, store::Store&)>;
 Status quick_call(const Call& call, Fields& arguments, StoreWork work);
 Status long_call(const Call& call, Fields& arguments, StoreWork work);
+// The same, for an answer that is the DONE event's data, and not JSON.
+Status long_call_for_data(const Call& call, Fields& arguments,
+                          std::function<Result<std::string>(const Call&, store::Store&)> work);
 
 // Has `write` fill a new file, which takes the path only once it is whole and durable.
 Status write_host_file(std::string path, const std::function<Status(int fd)>& write);

@@ -1,4 +1,4 @@
-// A shared library that is loaded at first use, so that a program without images never pays for it.
+// A shared library that is loaded at first use, so that a program with no need of it never pays.
 #pragma once
 
 #include <dlfcn.h>
@@ -7,20 +7,24 @@
 
 #include "base/result.hpp"
 
-namespace sbx::image {
+namespace sbx {
 
 // The base of a table of functions, each declared with SBX_FUNCTION. It is never unloaded.
 class Library {
  public:
-  Library(const char* file, const char* package)
-      : file_(file), package_(package), handle_(::dlopen(file, RTLD_NOW | RTLD_LOCAL)) {}
+  // `users` is what needs it, in the plural: "images".
+  Library(const char* users, const char* file, const char* package)
+      : users_(users),
+        file_(file),
+        package_(package),
+        handle_(::dlopen(file, RTLD_NOW | RTLD_LOCAL)) {}
 
   // Unsupported, unless the library and all of the table's functions were found.
   Status check() const {
     if (handle_ != nullptr && missing_ == nullptr) return {};
     const std::string problem =
         handle_ == nullptr ? "cannot be loaded" : "is too old to have " + std::string(missing_);
-    return Error{Code::Unsupported, "images need " + std::string(file_) + ", which " + problem +
+    return Error{Code::Unsupported, std::string(users_) + " need " + file_ + ", which " + problem +
                                         ": install the package " + package_};
   }
 
@@ -32,13 +36,14 @@ class Library {
   }
 
  private:
+  const char* users_;
   const char* file_;
   const char* package_;
   void* handle_;
   const char* missing_ = nullptr;
 };
 
-}  // namespace sbx::image
+}  // namespace sbx
 
 // The member `name`, for the library's function `prefix_name`.
 // NOLINTBEGIN(bugprone-macro-parentheses): the argument is the name of a member

@@ -1,0 +1,16 @@
+// Paths as text. Nothing here looks at a file, so a link is a name like any other.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace sbx {
+
+// From the root, with ".", ".." and repeated slashes resolved.
+std::string normal_path(std::string_view path);
+// What follows `top` in `path`, which is "" for `top` itself; nothing if it lies elsewhere. Both
+// are normal.
+std::optional<std::string> path_within(std::string_view top, std::string_view path);
+
+}  // namespace sbx

@@ -1,0 +1,206 @@
+// Puts a checkpoint's files back into a sandbox: all of them, or some paths.
+#include <linux/openat2.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "instance/saved_paths.hpp"
+#include "instance/shared_layers.hpp"
+#include "instance/snapshots.hpp"
+#include "runtime/api/methods.hpp"
+#include "runtime/api/snapshots.hpp"
+#include "runtime/api/store_calls.hpp"
+#include "runtime/runtime.hpp"
+
+namespace sbx::runtime {
+namespace {
+
+// Gives the present time to the files of the root that a restore has brought back.
+Status touch_in_root(Sandbox& sandbox, const std::vector<store::Change>& undone) {
+  const Fd root = SBX_TRY(sandbox.services().launcher->open_mount(sandbox.daemon()->pidfd(), "/"));
+  return sandbox.as_owner([&]() -> Status {
+    for (const store::Change& change : undone) {
+      const auto file =
+          open_resolving(root.get(), change.path, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+      if (!file || !S_ISREG(SBX_TRY(stat_of(file->get())).st_mode)) continue;
+      SBX_TRY(check(::utimensat(AT_FDCWD, path_of_fd(file->get()).c_str(), nullptr, 0), "touch",
+                    change.path));
+    }
+    return {};
+  });
+}
+
+// Once the processes have ended. `root` is the checkpoint's layer, if it has an image.
+Status write_back(const Call& call, store::Store& store, const std::string& id,
+                  store::RestoreOptions options, const volumes::SharedLayer& root) {
+  Sandbox& sandbox = *call.sandbox;
+  const auto undone = root && options.touch ? SBX_TRY(changes_since(call, store, id))
+                                            : std::vector<store::Change>();
+  // The other trees first, since they can still be refused for want of space.
+  if (root) std::erase(options.only, store::kRoot);
+  if (!root || !options.only.empty()) {
+    const store::Files files = SBX_TRY(files_of(sandbox, options.only));
+    const auto restore = [&] {
+      return store.restore(id, files, options, job_for(call, "restore"));
+    };
+    Status restored = sandbox.as_owner(restore);
+    if (!restored && root && restored.error().number == ENOSPC) {
+      // They may have what the old root gives back, and the new one does not take.
+      options.freed = std::max(own_root_bytes(sandbox), root->disk) - root->disk;
+      restored = sandbox.as_owner(restore);
+    }
+    SBX_TRY(restored);
+  }
+  if (!root) return {};
+  SBX_TRY(replace_root(sandbox, root));
+  return options.touch ? touch_in_root(sandbox, undone) : Status();
+}
+
+// On a disk that is short, the new root may take as much as the old one will give back.
+Result<volumes::SharedLayer> root_to_restore(const Call& call, const std::string& id,
+                                             const store::Outline& outline, const store::Job& job) {
+  const auto layer = [&](std::uint64_t freed) {
+    return layer_of_checkpoint(call.sandbox->services(), tenant_of(call), id, outline, store::kRoot,
+                               job, freed);
+  };
+  auto root = layer(0);
+  if (root || root.error().number != ENOSPC) return root;
+  return layer(own_root_bytes(*call.sandbox));
+}
+
+// `room` is as in store::RestoreOptions.
+Result<store::Outline> outline_to_restore(const Call& call, store::Store& store,
+                                          const std::string& id,
+                                          std::optional<std::uint64_t> room) {
+  Sandbox& sandbox = *call.sandbox;
+  store::Outline outline = SBX_TRY(store.outline(id, job_for(call, "restore")));
+  SBX_TRY(store::check_same_image(outline.image, SBX_TRY(files_of(sandbox)).image));
+  SBX_TRY(outline.check_fit(tree_names(sandbox), room));
+  if (!outline.image.id.empty() && outline.trees.size() < tree_names(sandbox).size()) {
+    return invalid(
+        "the checkpoint has its workdir in its root, where this sandbox's `workspace` or "
+        "`directory` would hide it: claim a sandbox with the checkpoint");
+  }
+  return outline;
+}
+
+// Runs `write`. A host directory is first saved, and that checkpoint is the answer.
+Result<Json> with_backup(const Call& call, store::Store& store, const std::string& id,
+                         const store::Outline& outline, const std::function<Status()>& write) {
+  std::optional<store::Checkpoint> backup;
+  if (call.sandbox->volumes().directories().workspace.borrowed)
+    backup = SBX_TRY(save_sandbox(call, store, {"before restoring " + id, outline.exclude}));
+  const Status written = write();
+  call.sandbox->limiter().notice_change();
+  if (!written && backup)
+    return written.error().within("the earlier files are in checkpoint " + backup->id);
+  if (!written) return written.error();
+  return backup ? describe_checkpoint(*backup) : Json();
+}
+
+Result<Json> restore_all(const Call& call, store::Store& store, const std::string& id, bool touch) {
+  Sandbox& sandbox = *call.sandbox;
+  const auto room = sandbox.volumes().directories().workspace.borrowed
+                        ? std::nullopt
+                        : sandbox.options().settings.limits.disk;
+  const store::Outline outline = SBX_TRY(outline_to_restore(call, store, id, room));
+  volumes::SharedLayer root;
+  if (!outline.image.id.empty())
+    root = SBX_TRY(root_to_restore(call, id, outline, job_for(call, "restore")));
+  const bool has_cache = std::ranges::count(outline.with_optional, "home") != 0;
+
+  SBX_TRY(end_processes(sandbox));
+  return with_backup(call, store, id, outline, [&]() -> Status {
+    // First, for the room that it makes. A locked home can be in the way until it is restored.
+    const Status emptied = empty_temporary_directories(sandbox, has_cache);
+    Status restored =
+        write_back(call, store, id, {.touch = touch, .room = room, .only = outline.trees}, root);
+    if (restored && !emptied) restored = empty_temporary_directories(sandbox, has_cache);
+    const Status rewritten = sandbox.volumes().write_unsaved_files();
+    SBX_TRY(restored);
+    SBX_TRY(rewritten);
+    sandbox.stored_files().origin = id;
+    call.runtime.checkpoints().follow(SBX_TRY(files_of(sandbox)));
+    return {};
+  });
+}
+
+// The root is written through its overlay, since the processes stay. `root` is as in write_back.
+Status write_paths(const Call& call, store::Store& store, const std::string& id, bool touch,
+                   const instance::PathsByTree& paths, const volumes::SharedLayer& root) {
+  Sandbox& sandbox = *call.sandbox;
+  limits::Admission admission;
+  store::RestoreOptions options{.touch = touch};
+  options.admit = [&](std::uint64_t bytes) -> Status {
+    if (bytes > 0) admission = SBX_TRY(admit_write(sandbox, bytes));
+    return {};
+  };
+  return while_frozen(sandbox, [&](store::Files files) -> Status {
+    std::erase_if(files.places,
+                  [&](const store::Place& each) { return !paths.contains(each.name); });
+    for (store::Place& place : files.places) {
+      Fd overlay;
+      if (place.name == store::kRoot) {
+        link::Launcher& launcher = call.runtime.launcher();
+        std::vector<std::string> layers = sandbox.volumes().stack().base();
+        layers.insert(layers.begin(), root->path);
+        options.root = SBX_TRY(
+            place.tree->narrowed(paths.at(place.name), SBX_TRY(launcher.mount_layers(layers))));
+        overlay = SBX_TRY(launcher.open_mount(sandbox.daemon()->pidfd(), "/"));
+      }
+      place.tree = SBX_TRY(place.tree->narrowed(paths.at(place.name), std::move(overlay)));
+      options.only.push_back(place.name);
+    }
+    return sandbox.as_owner(
+        [&] { return store.restore(id, files, options, job_for(call, "restore")); });
+  });
+}
+
+Result<Json> restore_paths(const Call& call, store::Store& store, const std::string& id, bool touch,
+                           instance::PathsByTree paths) {
+  Sandbox& sandbox = *call.sandbox;
+  const store::Outline outline = SBX_TRY(outline_to_restore(call, store, id, std::nullopt));
+  // A tree that the checkpoint lacks is left as it is, as by any restore.
+  std::erase_if(paths, [&](const auto& tree) { return !outline.paths.contains(tree.first); });
+  if (paths.empty()) return Json();
+  volumes::SharedLayer root;
+  if (paths.contains(store::kRoot)) {
+    root = SBX_TRY(layer_of_checkpoint(sandbox.services(), tenant_of(call), id, outline,
+                                       store::kRoot, job_for(call, "restore")));
+  }
+  return with_backup(call, store, id, outline, [&] {
+    Status written = write_paths(call, store, id, touch, paths, root);
+    if (paths.contains("home")) {
+      volumes::add_startup_files(sandbox.volumes().directories().home.path,
+                                 sandbox.services().identity);
+    }
+    return written;
+  });
+}
+
+}  // namespace
+
+Status restore_sandbox(const Call& call, Fields& arguments) {
+  const std::string id = required_text(arguments, "checkpoint");
+  bool touch = false;
+  bool overwrite_host = false;
+  arguments.flag("touch", touch);
+  arguments.flag("overwrite_host", overwrite_host);
+  std::vector<std::string> given;
+  const bool partial = arguments.texts("paths", given);
+  SBX_TRY(arguments.finish());
+  SBX_TRY(admit_to_host_directory(call));
+  if (const volumes::Directory& workspace = call.sandbox->volumes().directories().workspace;
+      workspace.borrowed && !overwrite_host) {
+    return invalid("restore would replace the files in the host's " + quote(workspace.path) +
+                   ": pass overwrite_host to allow it");
+  }
+  const auto paths = instance::paths_by_tree(*call.sandbox, given);
+  if (!paths) return paths.error().within("paths");
+  return long_call(call, arguments, [=](const Call& running, store::Store& store) {
+    return partial ? restore_paths(running, store, id, touch, *paths)
+                   : restore_all(running, store, id, touch);
+  });
+}
+
+}  // namespace sbx::runtime

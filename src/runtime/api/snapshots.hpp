@@ -1,0 +1,23 @@
+// Reads a sandbox's files for the store: checkpoint, diff, patch and commit. This is what restores
+// and forks share with them.
+#pragma once
+
+#include "runtime/call.hpp"
+#include "store/store.hpp"
+
+namespace sbx::runtime {
+
+// The argument `include`, as instance::while_frozen takes it.
+Result<std::vector<std::string>> read_include(const Sandbox& sandbox, Fields& arguments);
+
+// These block, and need the sandbox's exclusive turn.
+// instance::while_frozen, with power over the files of all its users.
+Status use_frozen(Sandbox& sandbox, const std::function<Status(const store::Files&)>& use,
+                  const std::vector<std::string>& include = {});
+Result<store::Checkpoint> save_sandbox(const Call& call, store::Store& store,
+                                       store::SaveOptions options,
+                                       const std::vector<std::string>& include = {});
+Result<std::vector<store::Change>> changes_since(const Call& call, store::Store& store,
+                                                 const std::string& id);
+
+}  // namespace sbx::runtime
