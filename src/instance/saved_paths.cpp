@@ -5,13 +5,11 @@
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
-#include "instance/snapshots.hpp"
 #include "isolation/root.hpp"
+#include "store/format.hpp"
 
 namespace sbx::instance {
 namespace {
-
-constexpr std::size_t kMostIncluded = 1024;
 
 bool starts_at_home(const std::string& path) { return path == "~" || path.starts_with("~/"); }
 
@@ -63,15 +61,16 @@ Result<PathsByTree> paths_by_tree(const Sandbox& sandbox, const std::vector<std:
 
 Result<std::vector<std::string>> included_paths(const Sandbox& sandbox,
                                                 std::vector<std::string> paths) {
-  if (paths.size() > kMostIncluded)
-    return invalid("include takes at most " + std::to_string(kMostIncluded) + " paths");
+  if (paths.size() > store::kMostIncluded)
+    return invalid("include takes at most " + std::to_string(store::kMostIncluded) + " paths");
   // An image's homes are saved whole.
   if (sandbox.volumes().image() != nullptr) std::erase_if(paths, starts_at_home);
   auto found = paths_by_tree(sandbox, paths);
   if (!found) return found.error().within("include");
-  std::vector<std::string> included = std::move((*found)["home"]);
-  std::ranges::replace(included, std::string(), std::string(kHomeCache));
-  std::erase_if(included, [](const std::string& path) { return !path_within(kHomeCache, path); });
+  std::vector<std::string> included = std::move((*found)[store::kHome]);
+  std::ranges::replace(included, std::string(), std::string(store::kHomeCache));
+  std::erase_if(included,
+                [](const std::string& path) { return !path_within(store::kHomeCache, path); });
   return included;
 }
 

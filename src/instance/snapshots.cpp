@@ -57,7 +57,7 @@ Result<store::Access> access_to(Sandbox& sandbox, const volumes::Directory& tree
     access.ids = sandbox.services().launcher->images().ids;
   }
   // An overlay's inodes come and go with the kernel's cache, and their watches with them.
-  access.walked = !tree.layer.empty();
+  access.walked = access.layered = !tree.layer.empty();
   for (const isolation::Mount& mount : sandbox.volumes().mounts()) {
     if (mount.source != (tree.layer.empty() ? tree.path : tree.overlay)) continue;
     if (mount.inode != 0 && (mount.inode != status.st_ino || mount.device != status.st_dev)) {
@@ -180,7 +180,7 @@ store::Access private_access(Services& services, std::string_view name) {
   access.open_denied = [&services](int dir, const std::string& entry, int flags) {
     return services.launcher->open_locked(dir, entry, flags);
   };
-  if (name == "home") access.optional = {kHomeCache};
+  if (name == store::kHome) access.optional = {store::kHomeCache};
   return access;
 }
 
@@ -261,7 +261,7 @@ Status while_frozen(Sandbox& sandbox, const std::function<Status(const store::Fi
   };
   store::Files files = SBX_TRY(files_of(sandbox));
   for (store::Place& place : files.places) {
-    if (place.name == "home") place.include = include;
+    if (place.name == store::kHome) place.include = include;
   }
   {
     bool busy = true;
@@ -333,8 +333,9 @@ Status empty_temporary_directories(Sandbox& sandbox, bool keep_cache) {
 
   const volumes::Directory& home = directories.home;
   const Fd top = SBX_TRY(open_at(AT_FDCWD, home.path, O_PATH | O_DIRECTORY));
-  if (std::ranges::count(mount_points_below(sandbox, home.inside), kHomeCache) > 0) return {};
-  return empty(top.get(), kHomeCache, home.inside + "/" + kHomeCache);
+  if (std::ranges::count(mount_points_below(sandbox, home.inside), store::kHomeCache) > 0)
+    return {};
+  return empty(top.get(), store::kHomeCache, home.inside + "/" + store::kHomeCache);
 }
 
 }  // namespace sbx::instance

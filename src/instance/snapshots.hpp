@@ -7,9 +7,6 @@
 
 namespace sbx::instance {
 
-// Of the home, and part of a checkpoint or a fork only where that includes it.
-inline constexpr const char* kHomeCache = ".cache";
-
 // For a tree in the state directory, with nothing mounted in it.
 store::Access private_access(Services& services, std::string_view name = {});
 // For a layer of an image's root.

@@ -123,7 +123,10 @@ void Limiter::survey_for_waiters() {
   surveyed_for_ = std::exchange(next_surveyed_for_, {});
   if (surveyed_for_.empty()) return;
   parts_.watcher.post_survey([self = shared_from_this()] {
-    loop::contain([&] { (void)self->survey(); });
+    loop::contain([&] {
+      self->make_room();
+      (void)self->survey();
+    });
     self->parts_.loop.post([self] {
       const auto served = std::exchange(self->surveyed_for_, {});
       if (self->watching_) self->survey_for_waiters();
@@ -143,7 +146,6 @@ void Limiter::make_room() {
 }
 
 Status Limiter::survey(const std::function<bool(const Shares&)>& punish) {
-  make_room();
   return parts_.as_owner([&] { return disk_.survey(*parts_.daemon, punish); });
 }
 

@@ -74,6 +74,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   // On a surveyor, and then `done` on the loop. It ends nobody.
   void survey_then(loop::Task done);
   void survey_for_waiters();
+  // Only on a surveyor: it posts to a worker, which nothing under `as_owner` may do.
   void make_room();
   Status survey(const std::function<bool(const Shares&)>& punish = {});
 

@@ -227,6 +227,7 @@ std::optional<double> Limiter::survey_if_due() {
   if (*due_in > 0 || surveying_.exchange(true)) return std::max(kBusyInterval, *due_in);
   parts_.watcher.post_survey([self = shared_from_this()] {
     loop::contain([&] {
+      self->make_room();
       const Status seen = self->survey([&](const Shares& suspects) {
         bool killed = false;
         self->parts_.loop.call([&] { killed = self->kill_largest(suspects, "disk_full"); });

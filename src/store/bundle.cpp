@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <climits>
 #include <cmath>
 
+#include "base/paths.hpp"
 #include "base/text.hpp"
 #include "store/bytes.hpp"
 #include "store/checkpoints.hpp"
@@ -183,6 +185,10 @@ Status BundleChecker::check_links(const SavedTree& tree) const {
   return {};
 }
 
+bool may_be_included(const std::string& path) {
+  return path.size() < PATH_MAX && path_within(kHomeCache, path);
+}
+
 Result<Manifest> BundleChecker::finish() {
   if (!manifest_) return corrupt("it has no manifest");
   Totals totals;
@@ -196,6 +202,10 @@ Result<Manifest> BundleChecker::finish() {
     // Excluded paths outlive a restore, and only the workspace may have any.
     if (!tree.exclude.empty() && tree.name != kWorkspace) {
       return corrupt("it excludes paths outside the workspace");
+    }
+    if (tree.include.size() > (tree.name == kHome ? kMostIncluded : 0) ||
+        !std::ranges::all_of(tree.include, may_be_included)) {
+      return corrupt("it includes paths outside the home's cache");
     }
   }
   if (totals != manifest_->totals) return corrupt("it does not hold what its manifest states");

@@ -3,23 +3,28 @@
 
 #include "base/text.hpp"
 #include "store/comparison.hpp"
+#include "store/ignore_stack.hpp"
 
 namespace sbx::store {
 namespace {
 
-constexpr const char* kIgnoreFile = ".gitignore";
-// Of those that apply to one path, each of whose lines is tried on it.
-constexpr std::uint64_t kMostIgnoreBytes = 1 << 20;
 // What a change costs beside its path and content.
 constexpr std::uint64_t kChangeOverhead = 256;
 
-// Git refuses a patch that has such a name: some file system would take it for ".git".
-bool names_repository(std::string_view name) {
-  return std::ranges::any_of(split(name, '\\'), [](std::string_view piece) {
+// Whether some file system would take it for one of `names`. Git refuses a patch that has such a
+// ".git", or a link that is or lies in such a ".gitmodules".
+bool passes_for(std::string_view name, std::initializer_list<std::string_view> names) {
+  return std::ranges::any_of(split(name, '\\'), [&](std::string_view piece) {
     piece = piece.substr(0, piece.find(':'));
     const std::string bare = to_lower(piece.substr(0, piece.find_last_not_of(". ") + 1));
-    return bare == ".git" || bare == "git~1";
+    return std::ranges::count(names, bare) != 0;
   });
+}
+
+bool is_refused_link(Names path, const Item& item) {
+  return item.entry.type == Type::Symlink && std::ranges::any_of(path, [](std::string_view name) {
+           return passes_for(name, {".gitmodules", "gitmod~1"});
+         });
 }
 
 // 0 for what git does not keep.
@@ -29,50 +34,6 @@ std::uint32_t git_mode(const Item* item) {
   if (item->entry.type != Type::File) return 0;
   return S_IFREG | ((item->entry.mode & S_IXUSR) != 0 ? 0755 : 0644);
 }
-
-// The .gitignore files of one side, in the directories from the workdir down to where a walk is.
-class IgnoreStack {
- public:
-  explicit IgnoreStack(const TreeView& tree) : tree_(tree) {}
-
-  // For each path of the walk. It is not needed for the workdir itself.
-  bool ignores(Names path, bool directory) {
-    while (!levels_.empty() && levels_.back().depth >= path.size()) levels_.pop_back();
-    for (auto level = levels_.rbegin(); level != levels_.rend(); ++level) {
-      if (level->ignored) return true;
-      if (const auto verdict = level->rules.verdict(path.subspan(level->depth), directory))
-        return *verdict;
-    }
-    return false;
-  }
-
-  // After `ignores`, for a directory that the walk goes into.
-  Status enter(const Item& directory, Names path, bool ignored) {
-    Level level{path.size(), ignored, levels_.empty() ? 0 : levels_.back().bytes};
-    const auto file =
-        ignored ? std::optional<Item>() : SBX_TRY(tree_.find(directory, path, kIgnoreFile));
-    // Git follows no link here either.
-    const bool has_rules = file && file->entry.type == Type::File;
-    if (has_rules) {
-      level.bytes += std::min(file->entry.size, kMostIgnoreBytes + 1);
-      if (level.bytes > kMostIgnoreBytes)
-        return invalid("it takes, with those above it, over " + format_size(kMostIgnoreBytes));
-      level.rules = SBX_TRY(Filter::of_ignore_file(SBX_TRY(tree_.read(*file, path))));
-    }
-    if (ignored || has_rules) levels_.push_back(std::move(level));
-    return {};
-  }
-
- private:
-  struct Level {
-    std::size_t depth;
-    bool ignored;         // with all that it holds
-    std::uint64_t bytes;  // of its rules, and those above
-    Filter rules = {};
-  };
-  const TreeView& tree_;
-  std::vector<Level> levels_;
-};
 
 class FileGatherer {
  public:
@@ -85,61 +46,75 @@ class FileGatherer {
 
   // `workdir` starts at the tree's top.
   Result<std::vector<FileChange>> gather(const std::string& workdir) {
-    auto found = resolve({&after_, 1}, workdir, meter_);
-    if (!found && has_vanished(found.error())) found = resolve({&before_, 1}, workdir, meter_);
-    if (!found) return has_vanished(found.error()) ? Result(std::move(changes_)) : found.error();
-    workdir_ = PathSet({found->path});
-    depth_ = split(found->path, '/').size();
-    prefix_ = found->path.empty() ? 1 : found->path.size() + 2;
+    const auto was = SBX_TRY(real_path(before_, workdir));
+    const auto is = SBX_TRY(real_path(after_, workdir));
+    if (was && is && was != is)
+      return invalid("the workdir " + quote(workdir) + " no longer leads to where it did");
+    if (!was && !is) return Error{Code::NotFound, "neither side has " + quote(workdir)};
+    const std::string top = is.value_or(was.value_or(""));
+    workdir_ = PathSet({top});
+    depth_ = split(top, '/').size();
+    prefix_ = top.empty() ? 1 : top.size() + 2;
     SBX_TRY(walk_differences(trees_, meter_, [this](const PathPair& pair) { return visit(pair); }));
     std::ranges::sort(changes_, {}, &FileChange::path);
     return std::move(changes_);
   }
 
  private:
+  Result<std::optional<std::string>> real_path(const TreeView& tree, const std::string& path) {
+    auto found = resolve({&tree, 1}, path, meter_);
+    if (found) return std::optional(std::move(found->path));
+    if (has_vanished(found.error())) return std::optional<std::string>();
+    return found.error();
+  }
+
+  // Null if it is absent, or if `exclude` or git's own rules keep it out of any patch.
+  [[nodiscard]] const Item* admitted(Names path, const std::optional<Item>& item) const {
+    if (!item || path.empty()) return item ? &*item : nullptr;
+    const bool refused = passes_for(path.back(), {".git", "git~1"}) ||
+                         is_refused_link(path, *item) || exclude_.excludes(path, is_folder(item));
+    return refused ? nullptr : &*item;
+  }
+
   Result<bool> visit(const PathPair& pair) {
     const std::vector<std::string_view> path = split(pair.path, '/');
     const PathSet::Relation relation = workdir_.relate(path);
     if (relation != PathSet::Relation::Within) return relation == PathSet::Relation::Above;
-    const Item* before = pair.before ? &*pair.before : nullptr;
-    const Item* after = pair.after ? &*pair.after : nullptr;
-    if (path.size() > depth_) {
-      if (names_repository(path.back())) return false;
-      const auto excluded = [&](const std::optional<Item>& item) {
-        return exclude_.excludes(Names(path).subspan(depth_), is_folder(item));
-      };
-      const bool was_ignored = ignored_before_.ignores(path, is_folder(pair.before));
-      const bool is_ignored = ignored_after_.ignores(path, is_folder(pair.after));
-      if (was_ignored || excluded(pair.before)) before = nullptr;
-      if (excluded(pair.after)) after = nullptr;
-      // A file that git would have had stays in sight, and one that it would not stays out of it.
-      const bool both_files = git_mode(after) != 0 && pair.before && git_mode(&*pair.before) != 0;
-      if (both_files ? before == nullptr : is_ignored) after = nullptr;
-      SBX_TRY(add(shown(pair.path), path, before, after));
-    }
-    const auto enter = [&](IgnoreStack& stack, const std::optional<Item>& item, bool ignored) {
-      const Status entered = is_folder(item) ? stack.enter(*item, path, ignored) : Status();
-      return entered ? entered
-                     : entered.error().within(quote(shown(pair.path + "/" + kIgnoreFile)));
-    };
-    SBX_TRY(enter(ignored_before_, pair.before, before == nullptr));
-    SBX_TRY(enter(ignored_after_, pair.after, after == nullptr));
-    return (before != nullptr && is_folder(pair.before)) ||
-           (after != nullptr && is_folder(pair.after));
+    const std::string relative = path.size() > depth_ ? pair.path.substr(prefix_) : ".";
+    const auto inside = visit_in_workdir(pair, path, relative);
+    if (inside || inside.error().code == Code::Cancelled) return inside;
+    return inside.error().within(quote(relative));
   }
 
-  Status add(std::string relative, Names path, const Item* before, const Item* after) {
+  Result<bool> visit_in_workdir(const PathPair& pair, Names path, const std::string& relative) {
+    const Item* before = admitted(path.subspan(depth_), pair.before);
+    const Item* after = admitted(path.subspan(depth_), pair.after);
+    if (path.size() > depth_) {
+      const bool both_files = git_mode(before) != 0 && git_mode(after) != 0;
+      if (SBX_TRY(ignored_before_.ignores(path, is_folder(pair.before)))) before = nullptr;
+      const bool is_ignored = SBX_TRY(ignored_after_.ignores(path, is_folder(pair.after)));
+      // A file that git would have had stays in sight, and one that it would not stays out of it.
+      if (both_files ? before == nullptr : is_ignored) after = nullptr;
+      SBX_TRY(add(relative, path, before, after));
+    }
+    const bool was_folder = is_folder(pair.before);
+    const bool is_one = is_folder(pair.after);
+    if (was_folder) SBX_TRY(ignored_before_.enter(*pair.before, path, before == nullptr));
+    if (is_one) SBX_TRY(ignored_after_.enter(*pair.after, path, after == nullptr));
+    return (was_folder && before != nullptr) || (is_one && after != nullptr);
+  }
+
+  Status add(const std::string& relative, Names path, const Item* before, const Item* after) {
     const std::uint32_t old_mode = git_mode(before);
     const std::uint32_t new_mode = git_mode(after);
     const bool same = old_mode != 0 && new_mode != 0 && before->entry.same_content(after->entry);
     if (old_mode == new_mode && (same || old_mode == 0)) return {};
-    FileChange change{std::move(relative), {old_mode}, {new_mode}};
-    SBX_TRY(count(change.path, change.path.size() + kChangeOverhead));
+    FileChange change{relative, {old_mode}, {new_mode}};
+    SBX_TRY(count(change.path.size() + kChangeOverhead));
     const auto read = [&](const TreeView& tree, const Item& item) -> Result<std::string> {
-      SBX_TRY(count(change.path, item.entry.size + item.entry.target.size()));
+      SBX_TRY(count(item.entry.size + item.entry.target.size()));
       if (item.entry.type == Type::Symlink) return item.entry.target;
-      auto content = tree.read(item, path.first(path.size() - 1));
-      return content ? std::move(content) : content.error().within(quote(change.path));
+      return tree.read(item, path.first(path.size() - 1));
     };
     if (old_mode != 0 && !same) change.before.content = SBX_TRY(read(before_, *before));
     if (new_mode != 0 && !same) change.after.content = SBX_TRY(read(after_, *after));
@@ -147,16 +122,14 @@ class FileGatherer {
     return {};
   }
 
-  Status count(const std::string& path, std::uint64_t bytes) {
+  Status count(std::uint64_t bytes) {
     if (bytes > kMostRead - bytes_) {
-      return invalid("with " + quote(path) + ", the changed files take over " +
-                     format_size(kMostRead) + ": leave some out of the patch with `exclude`");
+      return invalid("with it, the changed files take over " + format_size(kMostRead) +
+                     ": leave some out of the patch with `exclude`");
     }
     bytes_ += bytes;
     return {};
   }
-
-  [[nodiscard]] std::string shown(const std::string& path) const { return path.substr(prefix_); }
 
   const TreePair& trees_;
   const TreeView before_;

@@ -113,10 +113,10 @@ class Comparison {
   std::size_t pending_bytes_ = 0;
 };
 
-// What `tree` was saved without, of all that it or `other` could hold.
-Result<Filter> filter_of(const SavedTree& tree, const SavedTree* other) {
+// What `tree` was saved without.
+Result<Filter> filter_of(const SavedTree& tree) {
   Filter filter = SBX_TRY(Filter::make(tree.exclude, {}));
-  if (other != nullptr) filter.leave_out(other->include, tree.include);
+  if (tree.name == kHome) filter.leave_out({kHomeCache}, tree.include);
   return filter;
 }
 
@@ -168,10 +168,10 @@ Status pair_checkpoints(Catalogue& catalogue, const std::string& from, const std
     const Source after(*reader, tree);
     std::optional<Source> before;
     const SavedTree* old = older.find(tree.name);
-    std::vector<Filter> filters{SBX_TRY(filter_of(tree, old))};
+    std::vector<Filter> filters{SBX_TRY(filter_of(tree))};
     if (old != nullptr) {
       before.emplace(*reader, *old);
-      filters.push_back(SBX_TRY(filter_of(*old, &tree)));
+      filters.push_back(SBX_TRY(filter_of(*old)));
     }
     SBX_TRY(visit({tree.path, before ? &*before : nullptr, &after, std::move(filters),
                    tree.name == kRoot ? view.get() : nullptr}));

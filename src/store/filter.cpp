@@ -61,7 +61,7 @@ Result<Filter> Filter::make(const std::vector<std::string>& patterns,
   return filter;
 }
 
-Result<Filter> Filter::of_ignore_file(std::string_view text) {
+Filter Filter::of_ignore_file(std::string_view text) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   Filter filter;
@@ -69,8 +69,8 @@ Result<Filter> Filter::of_ignore_file(std::string_view text) {
     if (line.ends_with('\r')) line.remove_suffix(1);
     line = line.substr(0, line.find('\0'));
     // To git, a pattern that starts with "./" matches nothing.
-    if (line.starts_with('#') || line.starts_with("./") || line.starts_with("!./")) continue;
-    SBX_TRY(filter.add_pattern(line));
+    if (line.starts_with("./") || line.starts_with("!./")) continue;
+    (void)filter.add_pattern(line);
   }
   return filter;
 }

@@ -17,8 +17,9 @@ class Filter {
   // `patterns` are as in gitignore. `paths` are literal, and no pattern brings them back.
   static Result<Filter> make(const std::vector<std::string>& patterns,
                              const std::vector<std::string>& paths);
-  // Of the text of a .gitignore, read as git reads it.
-  static Result<Filter> of_ignore_file(std::string_view text);
+  // Of the text of a .gitignore, read as git reads it. A pattern that `make` would refuse is
+  // passed over.
+  static Filter of_ignore_file(std::string_view text);
   // Each of these excludes more, whatever the patterns say.
   void leave_out(const std::vector<std::string>& paths, const std::vector<std::string>& but);
   void keep_only(const std::vector<std::string>& paths) { only_ = PathSet(paths); }

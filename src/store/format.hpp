@@ -108,6 +108,11 @@ using LinkGroups = std::vector<std::vector<std::string>>;
 
 // The tree that exclude patterns apply to.
 constexpr const char* kWorkspace = "workspace";
+// The tree that may have `include`, the part of it that is saved only then, and how many paths of
+// that part it may name.
+constexpr const char* kHome = "home";
+constexpr const char* kHomeCache = ".cache";
+constexpr std::size_t kMostIncluded = 1024;
 // The tree at "/" of a sandbox with an image. It holds only what the sandbox has changed.
 constexpr const char* kRoot = "root";
 

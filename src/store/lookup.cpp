@@ -12,6 +12,8 @@ namespace sbx::store {
 namespace {
 
 constexpr int kMostLinks = 40;
+// Each name on the way reads a whole listing.
+constexpr int kMostSteps = PATH_MAX / 2;
 
 // One name on the way.
 struct Level {
@@ -78,7 +80,8 @@ Result<Resolved> resolve(std::span<const TreeView> trees, const std::string& pat
     for (auto name = names.rbegin(); name != names.rend(); ++name) ahead.emplace_back(*name);
   };
   go_by(path);
-  for (int links = 0; !ahead.empty();) {
+  for (int links = 0, steps = 0; !ahead.empty(); ++steps) {
+    if (steps == kMostSteps) return failure(ENAMETOOLONG);
     SBX_TRY(meter.proceed());
     const std::string name = std::move(ahead.back());
     ahead.pop_back();

@@ -169,7 +169,7 @@ Result<std::shared_ptr<Tree>> Tree::narrowed(std::vector<std::string> paths, Fd 
   const std::lock_guard lock(mutex_);
   Access access = model_->access;
   access.only = std::move(paths);
-  access.layered = static_cast<bool>(overlay);
+  if (overlay) access.layered = true;
   access.marks = Access::Marks::None;
   if (!overlay) overlay = SBX_TRY(duplicate(model_->top_fd()));
   return std::make_shared<Tree>(std::move(overlay), std::move(access));

@@ -17,6 +17,8 @@ namespace {
 
 // A comparison of lines cannot be cancelled, and hostile lines make it quadratic.
 constexpr std::ptrdiff_t kMostLines = 100'000;
+// Names are written three times, with escapes, so it can be far larger than its files.
+constexpr std::size_t kLargestPatch = 256 << 20;
 
 struct Libgit2 : Library {
   Libgit2() : Library("patches", "libgit2.so." LIBGIT2_SOVERSION, "libgit2-" LIBGIT2_SOVERSION) {}
@@ -156,6 +158,10 @@ Result<std::string> write_patch(const std::vector<FileChange>& changes, const Jo
     SBX_TRY(meter.proceed());
     if (const Status added = append_change(patch, change); !added)
       return added.error().within(quote(change.path));
+    if (patch.size() > kLargestPatch) {
+      return invalid("with " + quote(change.path) + ", the patch takes over " +
+                     format_size(kLargestPatch) + ": leave some files out with `exclude`");
+    }
   }
   return patch;
 }

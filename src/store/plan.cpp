@@ -209,7 +209,7 @@ void Restorer::count_space() {
       later_names.insert(model_.top().find(group[at]));
   }
   const auto release = [&](const Node& node) {
-    if (model_.access.layered) return;
+    if (model_.access.layered && !model_.access.only.empty()) return;
     freed_ += node.is_directory() ? node.disk : node.disk / std::max<nlink_t>(node.stamp.links, 1);
   };
   for (const Step& step : steps_) {

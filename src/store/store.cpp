@@ -43,7 +43,7 @@ Outline outline_of(const Manifest& manifest) {
     outline.contents[tree.name] = tree.digest();
     outline.paths[tree.name] = tree.path;
     if (tree.name == kWorkspace) outline.exclude = tree.exclude;
-    if (!tree.include.empty()) outline.with_optional.push_back(tree.name);
+    if (tree.name == kHome) outline.has_cache = !tree.include.empty();
   }
   return outline;
 }
@@ -182,10 +182,9 @@ Status Store::restore(const std::string& id, const Files& files, const RestoreOp
   for (const SavedTree& tree : manifest.trees) {
     const Place& place = *find_place(files, tree.name);
     Model& model = *turns.emplace_back(*place.tree);
-    Scope scope;
-    if (!options.fresh) scope.exclude = tree.exclude;
-    // All of them, so that the parts which the checkpoint lacks are removed.
-    if (!tree.include.empty()) scope.include = model.access.optional;
+    Scope scope{options.fresh ? std::vector<std::string>() : tree.exclude, tree.include};
+    // A whole restore also removes the optional parts that the checkpoint lacks.
+    if (!tree.include.empty() && model.access.only.empty()) scope.include = model.access.optional;
     SBX_TRY(within_place(place, model.survey(scope, files.writers, meter)));
     Source source(*reader, tree);
     if (tree.name == kRoot && options.root) {

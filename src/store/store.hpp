@@ -77,7 +77,7 @@ struct Outline {
   std::vector<std::string> exclude;
   std::uint64_t data = 0;
   ImageRef image;
-  std::vector<std::string> with_optional;  // the trees that hold some of their optional paths
+  bool has_cache = false;  // or some of it
   // By tree. Equal digests mean equal trees, with their hard links and their top's metadata.
   std::map<std::string, Digest> contents;
   std::map<std::string, std::string> paths;  // by tree: where it appeared

@@ -51,7 +51,7 @@ struct Access {
   bool walked = false;
   // If the tree is on an overlay: its upper file system is known to pass `shows_mapped_writes`.
   bool overlay_shows_mapped_writes = false;
-  // It is an overlay, where removing a file may free nothing.
+  // It is an overlay, where removing a file may free nothing. A restore of `only` counts on none.
   bool layered = false;
   // If set, what is written into the tree keeps this floor.
   DiskFloor* floor = nullptr;

@@ -76,10 +76,11 @@ def test_a_spare_home_keeps_no_included_cache(rt, state_dir):
     assert not list(state_dir.glob("scratch/*/spare-*/200"))
 
 
-def test_a_part_of_the_cache_is_included_alone(sb):
+def test_a_part_of_the_cache_is_included_alone(rt, sb):
     out(sb, CACHES)
     saved = sb.checkpoint(include=["/home/agent/.cache/go", "already/saved"])
-    assert sb.diff(saved) == []
+    assert sb.diff(saved) == rt.checkpoints.diff(sb.checkpoint(), saved) == []
+    sb.restore(saved, paths=["~"])
     assert cached(sb.fork(include=["~/.cache/pip"])) == ["pip/f:1"]
     sb.restore(saved)
     assert cached(sb) == ["go/f:1"]
@@ -117,6 +118,19 @@ def test_only_the_paths_are_restored_and_processes_run_on(rt, sb, shared):
     assert waiting.wait().stdout == "1\n"
     sb.restore(saved, paths=["/"])
     assert sb.diff(saved) == [] and sb.files.exists("~/.bashrc")
+
+
+def test_a_partial_restore_of_shared_files_frees_nothing_and_brings_back_startup_files(rt, sb):
+    out(sb, "head -c 6M /dev/urandom >large")
+    first = sb.checkpoint()
+    out(sb, "head -c 6M /dev/urandom >large; echo mine >~/.bashrc")
+    second = sb.checkpoint()
+    shared = rt.sandbox(checkpoint=first, copy_on_write=True, disk="10M")
+    shared.restore(second, paths=["~/.bashrc"])
+    assert shared.files.read_text("~/.bashrc") == "mine\n"
+    shared.files.write("own", os.urandom(6 << 20))
+    with pytest.raises(OSError, match="disk limit"):
+        shared.restore(second, paths=["large"])
 
 
 def test_a_partial_restore_that_is_refused_changes_nothing(rt):

@@ -130,7 +130,7 @@ def test_a_patch_of_text_is_the_one_that_git_prints(rt, work):
 
 
 IGNORES = {
-    ".gitignore": "*.log\n!keep.log\n/top\nbuild/\n!build/in\ndocs/**/*.tmp\n\\#hash\n./dot\nend \n",
+    ".gitignore": "*.log\n!keep.log\n/top\nbuild/\n!build/in\ndocs/**/*.tmp\n\\#hash\n./dot\nend ",
     "sub/.gitignore": "!*.log\nlocal\n/anchored\n",
 }
 CANDIDATES = """a.log keep.log top sub/top build/in x/build/y other/build docs/a.tmp docs/a/b/c.tmp
@@ -160,7 +160,10 @@ def test_the_checkpoints_own_ignore_files_judge_what_it_holds(sb):
 def test_nothing_of_a_repository_or_outside_the_workdir_is_in_a_patch(sb):
     saved = sb.checkpoint(exclude=["skipped"])
     sb.run("git init -q; echo seen >.git/info/exclude; git init -q sub; mkdir .GIT", check=True)
-    sb.run("touch seen sub/f .GIT/f 'git~1' skipped left ~/home; mkfifo pipe", check=True)
+    sb.run(
+        "touch seen sub/f .GIT/f 'git~1' skipped left ~/home; mkfifo pipe; ln -s x .gitmodules",
+        check=True,
+    )
     sb.run("ln -s /etc/passwd link; echo '*' >~/all; ln -s ~/all .gitignore", check=True)
     patch = sb.patch(saved, exclude=["/left"])
     assert names_in(patch) == [".gitignore", "link", "seen", "sub/f"]
@@ -178,6 +181,21 @@ def test_too_much_for_a_patch_is_refused_with_the_cure(sb):
         sb.patch(saved)
 
 
+def test_hostile_names_and_ignore_rules_are_refused(sb):
+    saved = sb.checkpoint()
+    deep = "n=$(printf %0250d 0); mkdir -p $n/$n/$n; touch $n/$n/$n/f"
+    sb.run(f"{deep}; yes '**/*[b]' | head -c 1M >.gitignore", check=True)
+    with pytest.raises(ss.InvalidArgument, match="too long to match"):
+        sb.patch(saved)
+    sb.restore(saved)
+    deep = "import os\nfor _ in range(100): os.mkdir(name := b'\\xff' * 255); os.chdir(name)\n"
+    sb.run(
+        ["python3", "-c", deep + "for n in range(1000): open(str(n), 'w').write('x')"], check=True
+    )
+    with pytest.raises(ss.InvalidArgument, match="the patch takes over"):
+        sb.patch(saved)
+
+
 @on_every_host
 def test_in_an_image_the_old_side_comes_from_the_image(host):
     project = [directory("srv"), directory("srv/app"), directory("srv/app/old")]
@@ -192,5 +210,9 @@ def test_in_an_image_the_old_side_comes_from_the_image(host):
     patch = sb.patch(saved)
     assert names_in(patch) == ["m", "new", "old/f"]
     assert "-1\n+2\n" in patch and patch.endswith("-old\n")
+    assert rt.checkpoints.patch(saved, sb.checkpoint(), workdir="/app") == patch
+    sb.run("ln -sfn /etc /app", check=True)
+    with pytest.raises(ss.InvalidArgument, match="no longer leads"):
+        sb.patch(saved)
     with pytest.raises(ss.InvalidArgument, match="workspace"):
         rt.sandbox(image="app", workspace="w").patch(saved)

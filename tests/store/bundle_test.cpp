@@ -69,6 +69,20 @@ TEST_CASE_FIXTURE(Rig, "a bundle carries a checkpoint to another store") {
   CHECK(difference(snapshot(other.dir.fd()), snapshot(dir.fd())) == "");
 }
 
+TEST_CASE_FIXTURE(Rig, "a bundle may include only paths of the home's cache") {
+  const auto accepted = [&](const char* tree, const std::vector<std::string>& include) {
+    Forger forger;
+    const store::SavedTree saved{tree, "/t", {.address = forger.listing({})}, {}, {}, include};
+    return static_cast<bool>(forger.import(*this, {{saved}}));
+  };
+  CHECK(accepted(store::kHome, {".cache", ".cache/go"}));
+  CHECK_FALSE(accepted("/opt", {".cache"}));
+  for (const std::string& path :
+       {std::string(), std::string(".bashrc"), ".cache/" + std::string(5000, 'a')})
+    CHECK_FALSE(accepted(store::kHome, {path}));
+  CHECK_FALSE(accepted(store::kHome, std::vector<std::string>(1025, ".cache")));
+}
+
 TEST_CASE_FIXTURE(Rig, "a bundle with any byte changed, or cut anywhere, is refused") {
   write("d/file", "content");
   const std::string bundle = exported(*this, save().id);

@@ -60,8 +60,12 @@ export class Checkpoints extends Service {
     return this.call("checkpoints.diff", options, { a: checkpointId(a), b: checkpointId(b) });
   }
 
-  /** The workdir's changes from `a` to `b`, for `git apply`. */
-  async patch(a: CheckpointRef, b: CheckpointRef, options: t.PatchOptions = {}): Promise<string> {
+  /** The workdir's changes from `a` to `b`, for `git apply`. `workdir` is for an image. */
+  async patch(
+    a: CheckpointRef,
+    b: CheckpointRef,
+    options: t.PatchOptions & { workdir?: t.Path } = {},
+  ): Promise<string> {
     const between = { a: checkpointId(a), b: checkpointId(b) };
     return (await this.call.forData("checkpoints.patch", options, between)).toString();
   }

@@ -73,10 +73,23 @@ class CheckpointsBase(Service):
 
     @operation
     def patch(
-        self, a: Checkpoint | str, b: Checkpoint | str, exclude: Iterable[str] = ()
+        self,
+        a: Checkpoint | str,
+        b: Checkpoint | str,
+        exclude: Iterable[str] = (),
+        *,
+        workdir: Path | None = None,
     ) -> Plan[str]:
-        """The workdir's changes from `a` to `b`, for `git apply`."""
-        arguments = {"a": checkpoint_id(a), "b": checkpoint_id(b), "exclude": exclude}
+        """The workdir's changes from `a` to `b`, for `git apply`.
+
+        In an image, give the `workdir` that the sandbox had, unless it was the image's own.
+        """
+        arguments = {
+            "a": checkpoint_id(a),
+            "b": checkpoint_id(b),
+            "exclude": exclude,
+            "workdir": workdir,
+        }
         return (yield from call_for_data(self._runtime, "checkpoints.patch", arguments)).decode()
 
     @operation

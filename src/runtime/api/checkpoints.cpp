@@ -121,12 +121,17 @@ Status patch_checkpoints(const Call& call, Fields& arguments) {
   const std::string b = required_text(arguments, "b");
   std::vector<std::string> exclude;
   arguments.texts("exclude", exclude);
+  std::string workdir;
+  if (arguments.text("workdir", workdir) &&
+      (!workdir.starts_with('/') || workdir.size() >= PATH_MAX))
+    arguments.fail("workdir", "must be an absolute path");
   return long_call_for_data(
       call, arguments, [=](const Call& running, store::Store& store) -> Result<std::string> {
         SBX_TRY(store::check_patches());
         const store::Job job = job_for(running, "patch");
         const auto gather = [&](const Surroundings& around) {
-          return store.changed_files(a, b, {around.workdir, exclude}, job, around.image);
+          return store.changed_files(a, b, {workdir.empty() ? around.workdir : workdir, exclude},
+                                     job, around.image);
         };
         return store::write_patch(SBX_TRY(read_with_image<std::vector<store::FileChange>>(
                                       running, store, a, job, gather)),

@@ -84,19 +84,34 @@ Result<store::Outline> outline_to_restore(const Call& call, store::Store& store,
   return outline;
 }
 
-// Runs `write`. A host directory is first saved, and that checkpoint is the answer.
-Result<Json> with_backup(const Call& call, store::Store& store, const std::string& id,
-                         const store::Outline& outline, const std::function<Status()>& write) {
-  std::optional<store::Checkpoint> backup;
-  if (call.sandbox->volumes().directories().workspace.borrowed)
-    backup = SBX_TRY(save_sandbox(call, store, {"before restoring " + id, outline.exclude}));
-  const Status written = write();
-  call.sandbox->limiter().notice_change();
-  if (!written && backup)
-    return written.error().within("the earlier files are in checkpoint " + backup->id);
-  if (!written) return written.error();
-  return backup ? describe_checkpoint(*backup) : Json();
-}
+// The checkpoint that a restore first takes of a host directory, and then answers with.
+class Backup {
+ public:
+  Backup(const Call& call, store::Store& store, const std::string& id,
+         const store::Outline& outline)
+      : call_(call), store_(store), options_{"before restoring " + id, outline.exclude} {}
+
+  [[nodiscard]] bool needed() const {
+    return call_.sandbox->volumes().directories().workspace.borrowed;
+  }
+  // Within while_frozen.
+  Status take(const store::Files& files) {
+    taken_ = SBX_TRY(save_frozen(call_, store_, files, options_));
+    return {};
+  }
+  [[nodiscard]] Result<Json> answer(const Status& restored) const {
+    call_.sandbox->limiter().notice_change();
+    if (restored) return taken_ ? describe_checkpoint(*taken_) : Json();
+    if (!taken_) return restored.error();
+    return restored.error().within("the earlier files are in checkpoint " + taken_->id);
+  }
+
+ private:
+  const Call& call_;
+  store::Store& store_;
+  store::SaveOptions options_;
+  std::optional<store::Checkpoint> taken_;
+};
 
 Result<Json> restore_all(const Call& call, store::Store& store, const std::string& id, bool touch) {
   Sandbox& sandbox = *call.sandbox;
@@ -107,75 +122,88 @@ Result<Json> restore_all(const Call& call, store::Store& store, const std::strin
   volumes::SharedLayer root;
   if (!outline.image.id.empty())
     root = SBX_TRY(root_to_restore(call, id, outline, job_for(call, "restore")));
-  const bool has_cache = std::ranges::count(outline.with_optional, "home") != 0;
 
   SBX_TRY(end_processes(sandbox));
-  return with_backup(call, store, id, outline, [&]() -> Status {
-    // First, for the room that it makes. A locked home can be in the way until it is restored.
-    const Status emptied = empty_temporary_directories(sandbox, has_cache);
-    Status restored =
-        write_back(call, store, id, {.touch = touch, .room = room, .only = outline.trees}, root);
-    if (restored && !emptied) restored = empty_temporary_directories(sandbox, has_cache);
-    const Status rewritten = sandbox.volumes().write_unsaved_files();
-    SBX_TRY(restored);
-    SBX_TRY(rewritten);
+  Backup backup(call, store, id, outline);
+  if (backup.needed())
+    SBX_TRY(while_frozen(sandbox, [&](const store::Files& files) { return backup.take(files); }));
+  // First, for the room that it makes. A locked home can be in the way until it is restored.
+  const Status emptied = empty_temporary_directories(sandbox, outline.has_cache);
+  Status restored =
+      write_back(call, store, id, {.touch = touch, .room = room, .only = outline.trees}, root);
+  if (restored && !emptied) restored = empty_temporary_directories(sandbox, outline.has_cache);
+  const Status rewritten = sandbox.volumes().write_unsaved_files();
+  if (restored) restored = rewritten;
+  if (restored) {
     sandbox.stored_files().origin = id;
     call.runtime.checkpoints().follow(SBX_TRY(files_of(sandbox)));
-    return {};
-  });
+  }
+  return backup.answer(restored);
 }
 
-// The root is written through its overlay, since the processes stay. `root` is as in write_back.
-Status write_paths(const Call& call, store::Store& store, const std::string& id, bool touch,
-                   const instance::PathsByTree& paths, const volumes::SharedLayer& root) {
+// Narrows the sandbox's trees to the paths. The root is written through its overlay, since the
+// processes stay. `root` is as in write_back.
+Result<store::Files> narrow_files(Sandbox& sandbox, const instance::PathsByTree& paths,
+                                  const volumes::SharedLayer& root,
+                                  store::RestoreOptions& options) {
+  for (const auto& [tree, within] : paths) options.only.push_back(tree);
+  store::Files files = SBX_TRY(files_of(sandbox, options.only));
+  for (store::Place& place : files.places) {
+    Fd overlay;
+    if (place.name == store::kRoot) {
+      link::Launcher& launcher = *sandbox.services().launcher;
+      std::vector<std::string> layers = sandbox.volumes().stack().base();
+      layers.insert(layers.begin(), root->path);
+      Fd saved = SBX_TRY(launcher.mount_layers(layers));
+      options.root = SBX_TRY(place.tree->narrowed(paths.at(place.name), std::move(saved)));
+      overlay = SBX_TRY(launcher.open_mount(sandbox.daemon()->pidfd(), "/"));
+    }
+    place.tree = SBX_TRY(place.tree->narrowed(paths.at(place.name), std::move(overlay)));
+  }
+  return files;
+}
+
+// A tree that the checkpoint lacks is left as it is, as by any restore.
+Status drop_unsaved_trees(instance::PathsByTree& paths, const store::Outline& outline) {
+  const auto unsaved = [&](const auto& tree) { return !outline.paths.contains(tree.first); };
+  for (const auto& tree : paths) {
+    if (unsaved(tree) && std::ranges::count(tree.second, "") == 0)
+      return Error{Code::NotFound, "the checkpoint holds nothing of " + quote(tree.first)};
+  }
+  std::erase_if(paths, unsaved);
+  return {};
+}
+
+Result<Json> restore_paths(const Call& call, store::Store& store, const std::string& id, bool touch,
+                           instance::PathsByTree paths) {
   Sandbox& sandbox = *call.sandbox;
+  const store::Job job = job_for(call, "restore");
+  const store::Outline outline = SBX_TRY(outline_to_restore(call, store, id, std::nullopt));
+  SBX_TRY(drop_unsaved_trees(paths, outline));
+  if (paths.empty()) return Json();
+  volumes::SharedLayer root;
+  if (paths.contains(store::kRoot)) {
+    root = SBX_TRY(
+        layer_of_checkpoint(sandbox.services(), tenant_of(call), id, outline, store::kRoot, job));
+  }
+  Backup backup(call, store, id, outline);
   limits::Admission admission;
   store::RestoreOptions options{.touch = touch};
   options.admit = [&](std::uint64_t bytes) -> Status {
     if (bytes > 0) admission = SBX_TRY(admit_write(sandbox, bytes));
     return {};
   };
-  return while_frozen(sandbox, [&](store::Files files) -> Status {
-    std::erase_if(files.places,
-                  [&](const store::Place& each) { return !paths.contains(each.name); });
-    for (store::Place& place : files.places) {
-      Fd overlay;
-      if (place.name == store::kRoot) {
-        link::Launcher& launcher = call.runtime.launcher();
-        std::vector<std::string> layers = sandbox.volumes().stack().base();
-        layers.insert(layers.begin(), root->path);
-        options.root = SBX_TRY(
-            place.tree->narrowed(paths.at(place.name), SBX_TRY(launcher.mount_layers(layers))));
-        overlay = SBX_TRY(launcher.open_mount(sandbox.daemon()->pidfd(), "/"));
-      }
-      place.tree = SBX_TRY(place.tree->narrowed(paths.at(place.name), std::move(overlay)));
-      options.only.push_back(place.name);
-    }
-    return sandbox.as_owner(
-        [&] { return store.restore(id, files, options, job_for(call, "restore")); });
+  const Status restored = while_frozen(sandbox, [&](const store::Files& all) -> Status {
+    // In the same pause, or the processes could write what neither the backup nor the files keep.
+    if (backup.needed()) SBX_TRY(backup.take(all));
+    store::Files files = SBX_TRY(narrow_files(sandbox, paths, root, options));
+    files.writers = all.writers;
+    return sandbox.as_owner([&] { return store.restore(id, files, options, job); });
   });
-}
-
-Result<Json> restore_paths(const Call& call, store::Store& store, const std::string& id, bool touch,
-                           instance::PathsByTree paths) {
-  Sandbox& sandbox = *call.sandbox;
-  const store::Outline outline = SBX_TRY(outline_to_restore(call, store, id, std::nullopt));
-  // A tree that the checkpoint lacks is left as it is, as by any restore.
-  std::erase_if(paths, [&](const auto& tree) { return !outline.paths.contains(tree.first); });
-  if (paths.empty()) return Json();
-  volumes::SharedLayer root;
-  if (paths.contains(store::kRoot)) {
-    root = SBX_TRY(layer_of_checkpoint(sandbox.services(), tenant_of(call), id, outline,
-                                       store::kRoot, job_for(call, "restore")));
-  }
-  return with_backup(call, store, id, outline, [&] {
-    Status written = write_paths(call, store, id, touch, paths, root);
-    if (paths.contains("home")) {
-      volumes::add_startup_files(sandbox.volumes().directories().home.path,
-                                 sandbox.services().identity);
-    }
-    return written;
-  });
+  if (paths.contains(store::kHome))
+    volumes::add_startup_files(sandbox.volumes().directories().home.path,
+                               sandbox.services().identity);
+  return backup.answer(restored);
 }
 
 }  // namespace

@@ -11,24 +11,24 @@
 
 namespace sbx::runtime {
 
-Status use_frozen(Sandbox& sandbox, const std::function<Status(const store::Files&)>& use,
-                  const std::vector<std::string>& include) {
-  const auto as_owner = [&](const store::Files& files) {
-    return sandbox.as_owner([&] { return use(files); });
-  };
-  return while_frozen(sandbox, as_owner, include);
+namespace {
+
+Status read_frozen(Sandbox& sandbox, const std::function<Status(const store::Files&)>& read) {
+  return while_frozen(sandbox, [&](const store::Files& files) {
+    return sandbox.as_owner([&] { return read(files); });
+  });
 }
 
-Result<store::Checkpoint> save_sandbox(const Call& call, store::Store& store,
-                                       store::SaveOptions options,
-                                       const std::vector<std::string>& include) {
+}  // namespace
+
+Result<store::Checkpoint> save_frozen(const Call& call, store::Store& store,
+                                      const store::Files& files, store::SaveOptions options) {
   options.quota = SBX_TRY(call.runtime.services().images->checkpoint_quota(tenant_of(call)));
   store::Checkpoint saved;
-  const auto save = [&](const store::Files& files) -> Status {
+  SBX_TRY(call.sandbox->as_owner([&]() -> Status {
     saved = SBX_TRY(store.save(files, options, job_for(call, "checkpoint")));
     return {};
-  };
-  SBX_TRY(use_frozen(*call.sandbox, save, include));
+  }));
   call.sandbox->stored_files().origin = saved.id;
   return saved;
 }
@@ -36,7 +36,7 @@ Result<store::Checkpoint> save_sandbox(const Call& call, store::Store& store,
 Result<std::vector<store::Change>> changes_since(const Call& call, store::Store& store,
                                                  const std::string& id) {
   std::vector<store::Change> changes;
-  SBX_TRY(use_frozen(*call.sandbox, [&](const store::Files& files) -> Status {
+  SBX_TRY(read_frozen(*call.sandbox, [&](const store::Files& files) -> Status {
     changes = SBX_TRY(store.diff(id, files, job_for(call, "diff")));
     return {};
   }));
@@ -59,11 +59,16 @@ Status checkpoint_sandbox(const Call& call, Fields& arguments) {
         "exclude",
         "an image's root is saved whole: patterns apply only to a `workspace` or a `directory`");
   const std::vector<std::string> include = SBX_TRY(read_include(*call.sandbox, arguments));
-  return long_call(
-      call, arguments,
-      [options, include](const Call& running, store::Store& store) -> Result<Json> {
-        return describe_checkpoint(SBX_TRY(save_sandbox(running, store, options, include)));
-      });
+  return long_call(call, arguments,
+                   [options, include](const Call& running, store::Store& store) -> Result<Json> {
+                     store::Checkpoint saved;
+                     const auto save = [&](const store::Files& files) -> Status {
+                       saved = SBX_TRY(save_frozen(running, store, files, options));
+                       return {};
+                     };
+                     SBX_TRY(while_frozen(*running.sandbox, save, include));
+                     return describe_checkpoint(saved);
+                   });
 }
 
 Status diff_sandbox(const Call& call, Fields& arguments) {
@@ -86,7 +91,7 @@ Status patch_sandbox(const Call& call, Fields& arguments) {
         SBX_TRY(store::check_patches());
         const store::Job job = job_for(running, "patch");
         std::vector<store::FileChange> changes;
-        SBX_TRY(use_frozen(*running.sandbox, [&](const store::Files& files) -> Status {
+        SBX_TRY(read_frozen(*running.sandbox, [&](const store::Files& files) -> Status {
           changes = SBX_TRY(store.changed_files(id, files, options, job));
           return {};
         }));
@@ -104,7 +109,7 @@ Status commit_sandbox(const Call& call, Fields& arguments) {
   return answer_on(call.runtime.long_workers(), call, [name](const Call& running) -> Result<Json> {
     const store::Job job = job_for(running, "commit");
     image::Image made;
-    SBX_TRY(use_frozen(*running.sandbox, [&](const store::Files& files) -> Status {
+    SBX_TRY(read_frozen(*running.sandbox, [&](const store::Files& files) -> Status {
       const auto changes = [&](const store::ChangeVisitor& visit) {
         return store::visit_changes(files, files.places.front(), visit, job);
       };

@@ -11,12 +11,9 @@ namespace sbx::runtime {
 Result<std::vector<std::string>> read_include(const Sandbox& sandbox, Fields& arguments);
 
 // These block, and need the sandbox's exclusive turn.
-// instance::while_frozen, with power over the files of all its users.
-Status use_frozen(Sandbox& sandbox, const std::function<Status(const store::Files&)>& use,
-                  const std::vector<std::string>& include = {});
-Result<store::Checkpoint> save_sandbox(const Call& call, store::Store& store,
-                                       store::SaveOptions options,
-                                       const std::vector<std::string>& include = {});
+// Within instance::while_frozen, which gave `files`.
+Result<store::Checkpoint> save_frozen(const Call& call, store::Store& store,
+                                      const store::Files& files, store::SaveOptions options);
 Result<std::vector<store::Change>> changes_since(const Call& call, store::Store& store,
                                                  const std::string& id);
 
