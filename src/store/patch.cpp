@@ -72,7 +72,8 @@ std::string name_in_patch(const std::string& name) {
       text += c;
     }
   }
-  return text == name ? name : '"' + text + '"';
+  // Git leaves a space before a slash bare, and then cannot always read it back.
+  return text == name && name.find(" /") == std::string::npos ? name : '"' + text + '"';
 }
 
 Result<std::string> blob_id(const FileVersion& file) {
