@@ -73,7 +73,9 @@ function(sbx_test name)
   target_link_libraries(test_${name} PRIVATE sbx_test_support ${ARGN})
   # Optimising a test's own code takes far longer than it saves.
   target_compile_options(test_${name} PRIVATE -O0)
-  add_test(NAME ${name} COMMAND test_${name})
+  # The suite "huge" builds trees at the limits, which takes minutes under a sanitizer.
+  add_test(NAME ${name} COMMAND test_${name} $<$<BOOL:${SBX_SANITIZE}>:--test-suite-exclude=huge>
+           COMMAND_EXPAND_LISTS)
   set_tests_properties(${name} PROPERTIES LABELS cpp)
   add_dependencies(cpp_tests test_${name})
 endfunction()

@@ -44,7 +44,8 @@ bool refused_for_links(const Result<T>& result) {
          contains(result.error().message, "of its links, take more than 256 MiB");
 }
 
-TEST_CASE_FIXTURE(Rig, "link targets past the bound are refused, even if they came in steps") {
+TEST_CASE_FIXTURE(Rig, "link targets past the bound are refused, even if they came in steps" *
+                           doctest::test_suite("huge")) {
   add_long_targets(*this, "first");
   ::usleep(11000);  // what changed within the clock's tick would be read again
   save();
@@ -53,7 +54,8 @@ TEST_CASE_FIXTURE(Rig, "link targets past the bound are refused, even if they ca
   CHECK(refused_for_links(store->save(files_of(dir.fd()), {})));
 }
 
-TEST_CASE_FIXTURE(Rig, "every call refuses hard links whose paths pass the bound") {
+TEST_CASE_FIXTURE(Rig, "every call refuses hard links whose paths pass the bound" *
+                           doctest::test_suite("huge")) {
   const auto empty = save();
   add_deep_hard_links(*this);
   const Rig other;

@@ -86,7 +86,8 @@ TEST_CASE_FIXTURE(OwnersRig, "a tree without ids ignores stored owners and attri
         must(store->save(files_of(upper.dir.fd()), {})).digest);
 }
 
-TEST_CASE_FIXTURE(RootRig, "attributes past the bound on memory are refused") {
+TEST_CASE_FIXTURE(RootRig,
+                  "attributes past the bound on memory are refused" * doctest::test_suite("huge")) {
   // 70,000 names for 3,800 bytes of attributes.
   for (int part = 0; part < 7; ++part) {
     const std::string dir = std::to_string(part) + "/";

@@ -61,7 +61,8 @@ TEST_CASE_FIXTURE(Rig, "a terabyte of holes is saved, restored and copied as hol
   }
 }
 
-TEST_CASE_FIXTURE(Rig, "thousands of levels are restored, and more than the limit are refused") {
+TEST_CASE_FIXTURE(Rig, "thousands of levels are restored, and more than the limit are refused" *
+                           doctest::test_suite("huge")) {
   const auto dig = [](Fd from, std::uint64_t levels, bool make) {
     for (; levels > 0; --levels) {
       if (make) ::mkdirat(from.get(), "d", 0755);
