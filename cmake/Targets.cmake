@@ -74,8 +74,11 @@ function(sbx_test name)
   # Optimising a test's own code takes far longer than it saves.
   target_compile_options(test_${name} PRIVATE -O0)
   # The suite "huge" builds trees at the limits, which takes minutes under a sanitizer.
-  add_test(NAME ${name} COMMAND test_${name} $<$<BOOL:${SBX_SANITIZE}>:--test-suite-exclude=huge>
-           COMMAND_EXPAND_LISTS)
+  set(left_out "")
+  if(SBX_SANITIZE)
+    set(left_out --test-suite-exclude=huge)
+  endif()
+  add_test(NAME ${name} COMMAND test_${name} ${left_out})
   set_tests_properties(${name} PROPERTIES LABELS cpp)
   add_dependencies(cpp_tests test_${name})
 endfunction()

@@ -81,7 +81,7 @@ class FileGatherer {
     const PathSet::Relation relation = workdir_.relate(path);
     if (relation != PathSet::Relation::Within) return relation == PathSet::Relation::Above;
     const std::string relative = path.size() > depth_ ? pair.path.substr(prefix_) : ".";
-    const auto inside = visit_in_workdir(pair, path, relative);
+    auto inside = visit_in_workdir(pair, path, relative);
     if (inside || inside.error().code == Code::Cancelled) return inside;
     return inside.error().within(quote(relative));
   }

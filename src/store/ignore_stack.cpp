@@ -25,10 +25,10 @@ bool IgnoreStack::match(Names path, bool directory) const {
 
 Result<bool> IgnoreStack::ignores(Names path, bool directory) {
   while (!levels_.empty() && levels_.back().depth >= path.size()) levels_.pop_back();
-  if (levels_.empty()) return false;
   std::uint64_t length = 0;
   for (const std::string_view name : path) length += name.size() + 1;
-  if (levels_.back().bytes * length > kMostMatchWork || seconds_ > kLongestMatching)
+  const std::uint64_t rules = levels_.empty() ? 0 : levels_.back().bytes;
+  if (rules * length > kMostMatchWork || seconds_ > kLongestMatching)
     return invalid("the .gitignore files take too long to match: shorten them");
   const double began = monotonic_now();
   const bool ignored = match(path, directory);
@@ -49,8 +49,10 @@ Status IgnoreStack::enter(const Item& directory, Names path, bool ignored) {
     return invalid("its .gitignore takes, with those above it, over " +
                    format_size(kMostIgnoreBytes));
   }
+  const double began = monotonic_now();
   levels_.push_back({path.size(), false, above + file->entry.size,
                      Filter::of_ignore_file(SBX_TRY(tree_.read(*file, path)))});
+  seconds_ += monotonic_now() - began;
   return {};
 }
 

@@ -26,7 +26,7 @@ class IgnoreStack {
 
   const TreeView& tree_;
   std::vector<Level> levels_;
-  double seconds_ = 0;  // spent on matching
+  double seconds_ = 0;  // spent on reading and matching rules
 };
 
 }  // namespace sbx::store

@@ -86,9 +86,7 @@ Result<std::string> blob_id(const FileVersion& file) {
 
 // The hunks, or the binary form. libgit2's own header goes, since a buffer has no mode.
 Result<std::string> patch_body(const FileVersion& before, const FileVersion& after, bool text) {
-  git_diff_options options{};
-  options.version = GIT_DIFF_OPTIONS_VERSION;
-  options.context_lines = 3;
+  git_diff_options options = GIT_DIFF_OPTIONS_INIT;
   options.flags = text ? GIT_DIFF_FORCE_TEXT | GIT_DIFF_INDENT_HEURISTIC
                        : GIT_DIFF_FORCE_BINARY | GIT_DIFF_SHOW_BINARY;
   git_patch* made = nullptr;

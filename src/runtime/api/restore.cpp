@@ -49,7 +49,7 @@ Status write_back(const Call& call, store::Store& store, const std::string& id,
       options.freed = std::max(own_root_bytes(sandbox), root->disk) - root->disk;
       restored = sandbox.as_owner(restore);
     }
-    SBX_TRY(restored);
+    if (!restored) return restored;
   }
   if (!root) return {};
   SBX_TRY(replace_root(sandbox, root));
@@ -136,7 +136,9 @@ Result<Json> restore_all(const Call& call, store::Store& store, const std::strin
   if (restored) restored = rewritten;
   if (restored) {
     sandbox.stored_files().origin = id;
-    call.runtime.checkpoints().follow(SBX_TRY(files_of(sandbox)));
+    const auto files = files_of(sandbox);
+    if (!files) return backup.answer(files.error());
+    call.runtime.checkpoints().follow(*files);
   }
   return backup.answer(restored);
 }
