@@ -233,13 +233,20 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
                                                                      sandbox_, unwanted)});
   }
 
+  // A step whose sandbox was closed under it fails with whatever it met then.
+  [[nodiscard]] Error cause_of(const Error& error) const {
+    if (services_.closing) return runtime_closed();
+    const bool was_closed = sandbox_ && sandbox_->close_reason() != nullptr;
+    return was_closed && error.number == ESRCH ? sandbox_->closed_error() : error;
+  }
+
   // Only once all is given back, so that the caller can try again at once.
   void fail(const Error& error) {
     claim_->account.reset();
     claim_->files.reset();
     own_.reset();
     hold_.reset();
-    const auto tell = [reply = claim_->reply, error] { reply.fail(error); };
+    const auto tell = [reply = claim_->reply, cause = cause_of(error)] { reply.fail(cause); };
     sandbox_ ? sandbox_->close("requested", tell) : tell();
   }
 

@@ -109,6 +109,23 @@ def test_call_that_meets_a_close_succeeds_or_says_closed(state_dir, tmp_path, cl
     assert [pair for pair in errors if not isinstance(pair[1], ss.SandboxClosed)] == []
 
 
+def test_claim_that_is_being_equipped_as_the_runtime_closes_says_closed(state_dir, tmp_path):
+    async def race():
+        async with ss.aio.Runtime(state_dir, {"pools": {"default": {"min": 0}}}) as rt:
+            sb = await rt.sandbox()
+            await sb.run("touch {1..300}")
+            saved, mounts = await sb.checkpoint(), [ss.Mount(tmp_path, "/m")]
+            calls = [rt.sandbox(checkpoint=saved, mounts=mounts) for _ in range(3)]
+            calls += [rt.sandbox(mounts=mounts) for _ in range(9)]
+            claims = [asyncio.ensure_future(call) for call in calls]
+            await asyncio.wait(claims, return_when=asyncio.FIRST_COMPLETED)
+            rt._handle.close()
+            return await asyncio.gather(*claims, return_exceptions=True)
+
+    outcomes = [outcome for _ in range(15) for outcome in asyncio.run(race())]
+    assert {type(each) for each in outcomes if isinstance(each, Exception)} == {ss.SandboxClosed}
+
+
 def listeners():
     """The sockets of this process that accept connections."""
     count = 0
