@@ -151,6 +151,16 @@ def test_the_floor_is_not_asked_of_a_directory_on_another_disk(host):
 
 
 @on_hosts("R")
+def test_the_floor_holds_where_the_scratch_folder_is_a_disk_of_its_own(host):
+    host.state_dir.mkdir(mode=0o700, exist_ok=True)
+    with tmpfs(host.state_dir / "scratch", 20), host.runtime({"disk_floor": "16M"}) as rt:
+        sb = rt.sandbox()
+        write_noise(sb, "small", 1)
+        with no_space():
+            write_noise(sb, "large", 6)
+
+
+@on_hosts("R")
 def test_a_restore_that_another_disk_cannot_hold_changes_nothing_there(host):
     rt = host.runtime()
     large = rt.sandbox()

@@ -35,8 +35,8 @@ Result<Fd> disk_of(const Sandbox& sandbox, const std::string& path) {
 }
 
 Result<bool> is_state_disk(const Sandbox& sandbox, int disk) {
-  return SBX_TRY(stat_of(disk)).st_dev ==
-         SBX_TRY(instance::state_directory_id(sandbox.services())).first;
+  const Fd scratch = SBX_TRY(open_at(AT_FDCWD, sandbox.services().state.scratch(), O_PATH));
+  return SBX_TRY(stat_of(disk)).st_dev == SBX_TRY(stat_of(scratch.get())).st_dev;
 }
 
 Status write_into(const Sandbox& sandbox, files::Files& files, const FileRequest& request,
