@@ -13,11 +13,17 @@ std::string normal_path(std::string_view path) {
   return "/" + join(names, "/");
 }
 
+bool starts_at_home(std::string_view path) { return path == "~" || path.starts_with("~/"); }
+
+bool is_beneath(std::string_view path, std::string_view directory) {
+  return path.starts_with(directory) &&
+         (path.size() == directory.size() || directory == "/" || path[directory.size()] == '/');
+}
+
 std::optional<std::string> path_within(std::string_view top, std::string_view path) {
-  if (path == top) return "";
-  if (top == "/") top = "";
-  if (!path.starts_with(top) || !path.substr(top.size()).starts_with('/')) return std::nullopt;
-  return std::string(path.substr(top.size() + 1));
+  if (!is_beneath(path, top)) return std::nullopt;
+  path.remove_prefix(top.size());
+  return std::string(path.starts_with('/') ? path.substr(1) : path);
 }
 
 }  // namespace sbx

@@ -73,6 +73,11 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 
 bool is_utf8(std::string_view bytes) { return valid_prefix(bytes) == bytes.size(); }
 
+std::string_view without_bom(std::string_view text) {
+  constexpr std::string_view kMark = "\xEF\xBB\xBF";
+  return text.starts_with(kMark) ? text.substr(kMark.size()) : text;
+}
+
 std::string to_utf8(std::string_view bytes) {
   std::string text;
   text.reserve(bytes.size());

@@ -13,6 +13,8 @@
 namespace sbx {
 
 bool is_utf8(std::string_view bytes);
+// Less UTF-8's byte order mark, if it starts with one.
+std::string_view without_bom(std::string_view text);
 // Each invalid sequence becomes U+FFFD.
 std::string to_utf8(std::string_view bytes);
 // How many bytes at the end start a character that is not yet whole: 0 to 3.

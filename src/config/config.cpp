@@ -4,6 +4,7 @@
 #include <climits>
 #include <filesystem>
 
+#include "base/paths.hpp"
 #include "base/text.hpp"
 #include "config/config_file.hpp"
 #include "config/sizes.hpp"
@@ -20,7 +21,7 @@ constexpr std::size_t kExecReserve = 2048;
 bool tidy_path(Fields& fields, const std::string& key, std::string& path) {
   if (path.size() >= PATH_MAX)
     return fields.fail(key, "is longer than " + std::to_string(PATH_MAX - 1) + " bytes");
-  const bool from_home = path == "~" || path.starts_with("~/");
+  const bool from_home = starts_at_home(path);
   if (from_home) path = isolation::kHome + path.substr(1);
   if (!path.starts_with('/')) return fields.fail(key, quote(path) + " is not an absolute path");
   path = std::filesystem::path(path).lexically_normal();
@@ -52,7 +53,7 @@ std::optional<std::string> fault_of_plain_workdir(const std::string& workdir) {
   if (workdir == "/") return quote(workdir) + " is the sandbox's own";
   for (const char* needed :
        {"/usr", "/etc", "/bin", "/lib", "/tmp", "/var/tmp", isolation::kHome}) {
-    if (isolation::is_beneath(needed, workdir)) return quote(workdir) + " would hide " + needed;
+    if (is_beneath(needed, workdir)) return quote(workdir) + " would hide " + needed;
   }
   return std::nullopt;
 }

@@ -1,5 +1,6 @@
 #include "exec/runner.hpp"
 
+#include "base/paths.hpp"
 #include "base/text.hpp"
 #include "exec/keeper.hpp"
 #include "isolation/recipe.hpp"
@@ -18,7 +19,7 @@ bool names_agent(std::string_view name) { return name == "agent" || name == "100
 
 std::string Setting::absolute(std::string_view path) const {
   if (path.starts_with('/')) return std::string(path);
-  if (path == "~" || path.starts_with("~/"))
+  if (starts_at_home(path))
     return has_image() ? std::string(path) : isolation::kHome + std::string(path.substr(1));
   return path.empty() ? workdir : workdir + "/" + std::string(path);
 }

@@ -1,6 +1,7 @@
 #include "instance/sandbox.hpp"
 
 #include "base/clock.hpp"
+#include "base/paths.hpp"
 #include "instance/checkpoints.hpp"
 #include "instance/snapshots.hpp"
 #include "isolation/root.hpp"
@@ -16,7 +17,7 @@ std::vector<limits::WatchedDirectory> directories_to_watch(const volumes::Volume
   std::vector<limits::WatchedDirectory> directories{{volumes.scratch()}};
   for (const isolation::Mount& mount : volumes.mounts()) {
     const auto counts_it = [&](const limits::WatchedDirectory& directory) {
-      return isolation::is_beneath(mount.source, directory.path);
+      return is_beneath(mount.source, directory.path);
     };
     if (!mount.writable || std::ranges::any_of(directories, counts_it)) continue;
     directories.push_back({mount.source, mount.kind == isolation::Mount::Kind::Host ? now : 0});

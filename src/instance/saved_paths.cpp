@@ -11,8 +11,6 @@
 namespace sbx::instance {
 namespace {
 
-bool starts_at_home(const std::string& path) { return path == "~" || path.starts_with("~/"); }
-
 Result<std::string> place_in_sandbox(const Sandbox& sandbox, const std::string& path) {
   // It would be the whole workdir, and is more likely a slip.
   if (path.empty()) return invalid("a path is empty");
@@ -28,13 +26,13 @@ const volumes::Directory* tree_holding(const Sandbox& sandbox,
                                        const std::string& path) {
   const volumes::Directory* deepest = nullptr;
   for (const volumes::Directory& tree : trees) {
-    if (path_within(tree.inside, path) &&
+    if (is_beneath(path, tree.inside) &&
         (deepest == nullptr || tree.inside.size() > deepest->inside.size()))
       deepest = &tree;
   }
   if (deepest == nullptr || isolation::is_kernel_path(path)) return nullptr;
   const auto covers = [&](const isolation::Mount& mount) {
-    return mount.target.size() > deepest->inside.size() && path_within(mount.target, path);
+    return mount.target.size() > deepest->inside.size() && is_beneath(path, mount.target);
   };
   return std::ranges::any_of(sandbox.volumes().mounts(), covers) ? nullptr : deepest;
 }
@@ -50,7 +48,7 @@ Result<PathsByTree> paths_by_tree(const Sandbox& sandbox, const std::vector<std:
     const volumes::Directory* holder = tree_holding(sandbox, trees, path);
     bool saved = false;
     for (const volumes::Directory& tree : trees) {
-      if (&tree != holder && !path_within(path, tree.inside)) continue;
+      if (&tree != holder && !is_beneath(tree.inside, path)) continue;
       found[tree.name].push_back(path_within(tree.inside, path).value_or(""));
       saved = true;
     }
@@ -70,7 +68,7 @@ Result<std::vector<std::string>> included_paths(const Sandbox& sandbox,
   std::vector<std::string> included = std::move((*found)[store::kHome]);
   std::ranges::replace(included, std::string(), std::string(store::kHomeCache));
   std::erase_if(included,
-                [](const std::string& path) { return !path_within(store::kHomeCache, path); });
+                [](const std::string& path) { return !is_beneath(path, store::kHomeCache); });
   return included;
 }
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/fd.hpp"
+#include "base/paths.hpp"
 #include "base/text.hpp"
 #include "isolation/switched.hpp"
 
@@ -127,11 +128,6 @@ void add_hardware(std::vector<Mount>& mounts) {
 }
 
 }  // namespace
-
-bool is_beneath(std::string_view path, std::string_view directory) {
-  return path.starts_with(directory) &&
-         (path.size() == directory.size() || directory == "/" || path[directory.size()] == '/');
-}
 
 bool is_kernel_path(std::string_view path) {
   return is_beneath(path, "/proc") || is_beneath(path, "/dev") || is_beneath(path, "/sys");

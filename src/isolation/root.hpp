@@ -41,8 +41,6 @@ Result<std::string> find_shell(const std::string& rootfs);
 std::map<std::string, std::string> base_environment(const std::string& rootfs,
                                                     const std::string& shell);
 
-// Whether `path` is `directory` or lies in it.
-bool is_beneath(std::string_view path, std::string_view directory);
 // Whether it lies in /proc, /dev or /sys, where nothing of a caller's or an image's may be mounted.
 bool is_kernel_path(std::string_view path);
 // Whether a sandbox on the host's system directories sees this host path already.

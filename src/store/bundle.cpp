@@ -186,7 +186,7 @@ Status BundleChecker::check_links(const SavedTree& tree) const {
 }
 
 bool may_be_included(const std::string& path) {
-  return path.size() < PATH_MAX && path_within(kHomeCache, path);
+  return path.size() < PATH_MAX && is_beneath(path, kHomeCache);
 }
 
 Result<Manifest> BundleChecker::finish() {

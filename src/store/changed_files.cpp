@@ -174,9 +174,7 @@ Result<std::vector<FileChange>> Store::changed_files(const std::string& id, cons
                                                      const PatchOptions& options, const Job& job) {
   const Outline saved = SBX_TRY(outline(id, job));
   SBX_TRY(check_same_image(saved.image, now.image));
-  std::vector<std::string> places(now.places.size());
-  std::ranges::transform(now.places, places.begin(), &Place::name);
-  const std::string tree = SBX_TRY(tree_of_workdir(saved.trees, places));
+  const std::string tree = SBX_TRY(tree_of_workdir(saved.trees, names_of(now)));
   Files one = now;
   std::erase_if(one.places, [&](const Place& place) { return place.name != tree; });
   Meter meter(job);

@@ -51,9 +51,9 @@ Result<std::vector<Change>> Store::diff(const std::string& id, const Files& now,
 }
 
 Result<std::vector<Change>> Store::diff(const std::string& from, const std::string& to,
-                                        const Job& job, int image, const IdMap& ids) {
+                                        const Job& job, const ImageAt& image) {
   ChangeList list(job);
-  SBX_TRY(pair_checkpoints(*catalogue_, from, to, {image, ids}, list.meter,
+  SBX_TRY(pair_checkpoints(*catalogue_, from, to, image, list.meter,
                            [&](const TreePair& trees) { return list.add(trees); }));
   return list.finish();
 }

@@ -62,10 +62,8 @@ Result<Filter> Filter::make(const std::vector<std::string>& patterns,
 }
 
 Filter Filter::of_ignore_file(std::string_view text) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   Filter filter;
-  for (std::string_view line : split(text, '\n')) {
+  for (std::string_view line : split(without_bom(text), '\n')) {
     if (line.ends_with('\r')) line.remove_suffix(1);
     line = line.substr(0, line.find('\0'));
     // To git, a pattern that starts with "./" matches nothing.

@@ -41,9 +41,7 @@ Result<std::optional<Level>> step_down(std::span<const TreeView> trees, const Le
     auto item = SBX_TRY(parent.tree->find(parent.item, split(place, '/'), name));
     if (item) return std::optional(Level{path, parent.tree, std::move(*item)});
   }
-  const auto lies_below = [&](const TreeView& tree) {
-    return path_within(path, tree.path).has_value();
-  };
+  const auto lies_below = [&](const TreeView& tree) { return is_beneath(tree.path, path); };
   return std::ranges::any_of(trees, lies_below) ? std::optional(Level{path}) : std::nullopt;
 }
 

@@ -18,13 +18,6 @@ std::vector<Place> by_name(std::vector<Place> places) {
   return places;
 }
 
-std::vector<std::string> names_of(const Files& files) {
-  std::vector<std::string> names;
-  names.reserve(files.places.size());
-  for (const Place& place : files.places) names.push_back(place.name);
-  return names;
-}
-
 const Place* find_place(const Files& files, const std::string& name) {
   const auto found = std::ranges::find(files.places, name, &Place::name);
   return found == files.places.end() ? nullptr : &*found;
@@ -82,6 +75,13 @@ Status reserve_together(std::list<TreePlan>& plans, std::uint64_t freed) {
 }
 
 }  // namespace
+
+std::vector<std::string> names_of(const Files& files) {
+  std::vector<std::string> names;
+  names.reserve(files.places.size());
+  for (const Place& place : files.places) names.push_back(place.name);
+  return names;
+}
 
 Status Outline::check_fit(const std::vector<std::string>& places,
                           std::optional<std::uint64_t> room) const {

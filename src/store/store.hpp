@@ -86,6 +86,8 @@ struct Outline {
   Status check_fit(const std::vector<std::string>& places, std::optional<std::uint64_t> room) const;
 };
 
+// Of its places.
+std::vector<std::string> names_of(const Files& files);
 // InvalidArgument unless the ids are equal.
 Status check_same_image(const ImageRef& checkpoints, const ImageRef& other);
 
@@ -111,9 +113,8 @@ class Store {
   // Sorted by path. A new mtime alone is not a change. InvalidArgument unless both sides have
   // the same image, or none.
   Result<std::vector<Change>> diff(const std::string& id, const Files& now, const Job& job = {});
-  // If they have an image, `image` is a view of it like Place::image, with its owners as in `ids`.
   Result<std::vector<Change>> diff(const std::string& from, const std::string& to,
-                                   const Job& job = {}, int image = -1, const IdMap& ids = {});
+                                   const Job& job = {}, const ImageAt& image = {});
   // The workdir's files and links that git would find changed, sorted by path. The checkpoint's own
   // .gitignore files judge the paths that it has, and the newer ones judge the rest.
   Result<std::vector<FileChange>> changed_files(const std::string& id, const Files& now,

@@ -1,6 +1,7 @@
 #include "volumes/entries.hpp"
 
 #include "base/fd.hpp"
+#include "base/paths.hpp"
 #include "base/text.hpp"
 #include "isolation/root.hpp"
 
@@ -47,7 +48,7 @@ Status write_entries(const std::string& top, const std::string& inside,
                      const std::vector<isolation::Entry>& entries, const link::Identity& user) {
   const Fd dir = SBX_TRY(open_at(AT_FDCWD, top, O_PATH | O_DIRECTORY));
   for (const isolation::Entry& entry : entries) {
-    if (entry.path == inside || !isolation::is_beneath(entry.path, inside)) continue;
+    if (entry.path == inside || !is_beneath(entry.path, inside)) continue;
     const Status written =
         write_beneath(dir.get(), std::string_view(entry.path).substr(inside.size()), entry, user);
     if (!written) return written.error().within("write " + quote(entry.path));

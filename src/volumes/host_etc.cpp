@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/fd.hpp"
+#include "base/paths.hpp"
 #include "base/text.hpp"
 #include "isolation/root.hpp"
 #include "volumes/host_paths.hpp"
@@ -59,7 +60,7 @@ bool is_within(const auto& patterns, const std::string& path) {
 // The same, or a directory on the way to one.
 bool is_around(const auto& patterns, const std::string& path) {
   return is_within(patterns, path) || std::ranges::any_of(patterns, [&](const char* pattern) {
-           return isolation::is_beneath(pattern, path);
+           return is_beneath(pattern, path);
          });
 }
 
@@ -191,7 +192,7 @@ class EtcReader {
   void consider_link(const std::string& path) {
     auto target = read_link(AT_FDCWD, path);
     if (target && (packaged_.digests.contains(path) || repeats_its_target(path, *target) ||
-                   isolation::is_beneath(path, kAlternatives) || is_within(kTrustStores, path) ||
+                   is_beneath(path, kAlternatives) || is_within(kTrustStores, path) ||
                    is_within(kWrittenByTools, path) || is_unchecked(path))) {
       links_.push_back({Entry::Kind::Link, path, target.take()});
     }
@@ -199,7 +200,7 @@ class EtcReader {
 
   [[nodiscard]] bool leads_somewhere(const std::string& link) const {
     // An alternative may lead to what only a claim mounts, such as a JDK in /opt.
-    if (isolation::is_beneath(link, kAlternatives)) return exists(link);
+    if (is_beneath(link, kAlternatives)) return exists(link);
     // The kernel resolves it in a fifth of the calls that realpath makes.
     const auto file = open_at(AT_FDCWD, link, O_PATH);
     const auto real = file ? read_link(AT_FDCWD, path_of_fd(file->get())) : file.error();

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/fd.hpp"
+#include "base/paths.hpp"
 #include "base/text.hpp"
 #include "isolation/root.hpp"
 
@@ -25,7 +26,7 @@ Error host_path_error(std::string_view what, const std::string& path, int number
 }
 
 Result<std::string> real_path(std::string_view what, const std::string& path) {
-  const bool in_home = path == "~" || path.starts_with("~/");
+  const bool in_home = starts_at_home(path);
   std::error_code failure;
   const fs::path real =
       fs::canonical(in_home ? host_variable("HOME") + path.substr(1) : path, failure);
@@ -45,13 +46,13 @@ Result<isolation::Mount> resolve_mount(std::string_view what, isolation::Mount m
 }
 
 Status check_not_led_out(const std::string& given, const std::string& directory) {
-  if (isolation::is_beneath(SBX_TRY(real_path("mount source", given)), directory)) return {};
+  if (is_beneath(SBX_TRY(real_path("mount source", given)), directory)) return {};
   const fs::path whole =
       given.starts_with("~/") ? fs::path(given) : fs::absolute(given).lexically_normal();
   for (fs::path above = whole.parent_path(); above.has_relative_path();
        above = above.parent_path()) {
     const auto real = real_path("mount source", above);
-    if (!real || !isolation::is_beneath(*real, directory)) continue;
+    if (!real || !is_beneath(*real, directory)) continue;
     return invalid("mount source " + quote(given) + " leads out of the writable " +
                    quote(directory) +
                    " through a link, which a sandbox could have made: give the real path");

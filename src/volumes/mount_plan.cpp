@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/paths.hpp"
 #include "isolation/root.hpp"
 
 namespace sbx::volumes {
@@ -51,7 +52,7 @@ Mounts arrange_mounts(const Directories& directories, Mounts further, const Hidd
 
   for (std::size_t i = 0, count = mounts.size(); i < count; ++i) {
     const isolation::Mount mount = mounts[i];
-    if (mount.kind != Kind::Host || !isolation::is_beneath(state.path, mount.source)) continue;
+    if (mount.kind != Kind::Host || !is_beneath(state.path, mount.source)) continue;
     const std::size_t shared = mount.source == "/" ? 0 : mount.source.size();
     mounts.push_back({Kind::System, state.blank, mount.target + state.path.substr(shared)});
     // Each directory above it becomes a mount point, which cannot be renamed away from the cover.
@@ -82,9 +83,8 @@ isolation::Changes changes_between(const Mounts& before, const Mounts& after) {
   }
   // A mount beneath one that comes or goes has to be made again.
   const auto affected = [&](const isolation::Mount& mount) {
-    return std::ranges::any_of(disturbed, [&](const std::string& path) {
-      return isolation::is_beneath(mount.target, path);
-    });
+    return std::ranges::any_of(
+        disturbed, [&](const std::string& path) { return is_beneath(mount.target, path); });
   };
   isolation::Changes changes;
   for (auto mount = before.rbegin(); mount != before.rend(); ++mount) {
@@ -95,9 +95,8 @@ isolation::Changes changes_between(const Mounts& before, const Mounts& after) {
 }
 
 bool is_covered(const Mounts& mounts, std::string_view path) {
-  return std::ranges::any_of(mounts, [&](const isolation::Mount& mount) {
-    return isolation::is_beneath(path, mount.target);
-  });
+  return std::ranges::any_of(
+      mounts, [&](const isolation::Mount& mount) { return is_beneath(path, mount.target); });
 }
 
 }  // namespace sbx::volumes

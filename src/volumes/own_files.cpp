@@ -102,7 +102,7 @@ std::string harmless_git_settings(std::string_view config) {
   const auto word_at = [](std::string_view text) {
     return to_lower(text.substr(0, text.find_first_of(" \t.]=\"")));
   };
-  if (config.starts_with("\xEF\xBB\xBF")) config.remove_prefix(3);
+  config = without_bom(config);
   std::string kept;
   std::string section;
   bool keeping = false;

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "base/fd.hpp"
+#include "base/paths.hpp"
 #include "base/text.hpp"
 #include "isolation/root.hpp"
 #include "volumes/host_paths.hpp"
@@ -14,8 +15,6 @@
 
 namespace sbx::volumes {
 namespace {
-
-using isolation::is_beneath;
 
 constexpr std::size_t kMostTopEntries = 4096;
 constexpr std::size_t kMostVirtualenvs = 8;

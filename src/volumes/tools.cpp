@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/fd.hpp"
+#include "base/paths.hpp"
 #include "base/text.hpp"
 #include "isolation/root.hpp"
 #include "volumes/host_paths.hpp"
@@ -57,7 +58,7 @@ Result<std::string> find_on_host(const std::string& name) {
 // A home or ~/.local has a bin too, and secrets beside it.
 bool is_personal(const fs::path& directory) {
   const auto home = real_path("home", host_variable("HOME"));
-  return directory == "/" || (home && (isolation::is_beneath(*home, directory.string()) ||
+  return directory == "/" || (home && (is_beneath(*home, directory.string()) ||
                                        directory == fs::path(*home) / ".local"));
 }
 
@@ -130,8 +131,7 @@ class ToolResolver {
     const bool in_virtualenv = is_virtualenv_bin(directory);
     if (in_virtualenv) SBX_TRY(add_virtualenv(directory.parent_path()));
     // As npm is, which is a link from Node's bin into its lib.
-    if (is_installed_bin(directory) &&
-        isolation::is_beneath(real.string(), directory.parent_path().string()))
+    if (is_installed_bin(directory) && is_beneath(real.string(), directory.parent_path().string()))
       SBX_TRY(add_installation(named));
     SBX_TRY(add_installation(real));
     if (is_visible(named)) SBX_TRY(add_links_from(named));
@@ -243,7 +243,7 @@ class ToolResolver {
   // Shares what a program was installed with, or else the program alone.
   Status add_installation(const fs::path& program) {
     for (const char* store : kPackageStores) {
-      if (isolation::is_beneath(program.string(), store)) return share(store, store);
+      if (is_beneath(program.string(), store)) return share(store, store);
     }
     std::error_code absent;
     for (fs::path top = program.parent_path(); !is_personal(top); top = top.parent_path()) {
@@ -275,7 +275,7 @@ class ToolResolver {
       if (!target) break;
       path = (path.parent_path() / *target).lexically_normal();
       const auto directory = real_path("tool", path.parent_path());
-      if (!directory || isolation::is_beneath(path.string(), "/etc")) continue;
+      if (!directory || is_beneath(path.string(), "/etc")) continue;
       // A prefix that is reached through a link appears under both names.
       const bool aliased = *directory == real.parent_path() && *directory != path.parent_path();
       if (aliased && is_installed_bin(*directory)) {

@@ -17,8 +17,8 @@ struct DiffRig : RootRig {
   [[nodiscard]] Paths since(const store::Checkpoint& start) const {
     Paths live = spelt(must(store->diff(start.id, root())));
     const std::string now = save().id;
-    CHECK(spelt(must(store->diff(start.id, now, {}, image.dir.fd(), own_ids()))) == live);
-    CHECK(spelt(must(store->diff(now, start.id, {}, image.dir.fd(), own_ids())), "-~+") == live);
+    CHECK(spelt(must(store->diff(start.id, now, {}, {image.dir.fd(), own_ids()}))) == live);
+    CHECK(spelt(must(store->diff(now, start.id, {}, {image.dir.fd(), own_ids()})), "-~+") == live);
     return live;
   }
 };
@@ -64,7 +64,7 @@ TEST_CASE_FIXTURE(DiffRig, "files with different images are not compared") {
     const std::string id = must(store->save(files, {})).id;
     for (const Error& error :
          {failure(store->diff(start.id, files)), failure(store->diff(id, root())),
-          failure(store->diff(start.id, id, {}, image.dir.fd()))}) {
+          failure(store->diff(start.id, id, {}, {image.dir.fd()}))}) {
       CHECK(error.code == Code::InvalidArgument);
       CHECK(contains(error.message, "\"image:a\""));
     }

@@ -67,8 +67,8 @@ Result<T> read_with_image(const Call& call, store::Store& store, const std::stri
 
 Result<std::string> absolute_in(const Surroundings& around, const std::string& path) {
   if (path.starts_with('/')) return path;
-  const bool from_home = path == "~" || path.starts_with("~/");
-  const auto tree = around.outline.paths.find(from_home ? "home" : store::kWorkspace);
+  const bool from_home = starts_at_home(path);
+  const auto tree = around.outline.paths.find(from_home ? store::kHome : store::kWorkspace);
   const bool has_tree = tree != around.outline.paths.end();
   if (!from_home) return (has_tree ? tree->second : around.workdir) + "/" + path;
   if (!has_tree) return invalid(quote(path) + ": in an image, give the home's absolute path");
@@ -108,7 +108,7 @@ Status diff_checkpoints(const Call& call, Fields& arguments) {
       call, arguments, [a, b](const Call& running, store::Store& store) -> Result<Json> {
         const store::Job job = job_for(running, "diff");
         const auto compare = [&](const Surroundings& around) {
-          return store.diff(a, b, job, around.image.view, around.image.ids);
+          return store.diff(a, b, job, around.image);
         };
         return describe_changes(
             SBX_TRY(read_with_image<std::vector<store::Change>>(running, store, a, job, compare)));

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/paths.hpp"
 #include "base/text.hpp"
 #include "files/files.hpp"
 #include "files/transfer.hpp"
@@ -30,7 +31,7 @@ Json entry_json(const files::FileInfo& info) {
 // A directory on the host's disk that a write to `path` would take space from.
 Result<Fd> disk_of(const Sandbox& sandbox, const std::string& path) {
   const volumes::Directory& workspace = sandbox.volumes().directories().workspace;
-  const bool borrowed = workspace.borrowed && (path + "/").starts_with(workspace.inside + "/");
+  const bool borrowed = workspace.borrowed && is_beneath(path, workspace.inside);
   return open_at(AT_FDCWD, borrowed ? workspace.path : sandbox.services().state.scratch(), O_PATH);
 }
 
