@@ -12,7 +12,7 @@ foreach(layer IN LISTS layers)
   list(APPEND objects $<TARGET_OBJECTS:${layer}>)
 endforeach()
 set(system_libraries PkgConfig::libuv PkgConfig::libseccomp PkgConfig::libzstd PkgConfig::libxxhash
-                     PkgConfig::sqlite3 PkgConfig::re2 OpenSSL::Crypto Threads::Threads
+                     PkgConfig::sqlite3 PkgConfig::re2 OpenSSL::SSL OpenSSL::Crypto Threads::Threads
                      ${CMAKE_DL_LIBS})
 
 add_library(sandbox SHARED ${objects})

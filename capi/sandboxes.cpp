@@ -126,6 +126,10 @@ const char* sbx_sandbox_warning(const sbx_sandbox* sandbox, uint64_t index) {
   return sandbox->sandbox->volumes().warnings()[index].c_str();
 }
 
+int sbx_sandbox_paused(const sbx_sandbox* sandbox) {
+  return sbx_sandbox_close_reason(sandbox) == nullptr && sandbox->sandbox->paused();
+}
+
 const char* sbx_sandbox_close_reason(const sbx_sandbox* sandbox) {
   return sandbox == nullptr ? "requested" : sandbox->sandbox->close_reason();
 }

@@ -1,7 +1,7 @@
 # Finds the system libraries, and names the command that installs whichever are missing.
 find_package(Threads REQUIRED)
 find_package(PkgConfig QUIET)
-find_package(OpenSSL QUIET COMPONENTS Crypto)
+find_package(OpenSSL 3 QUIET COMPONENTS Crypto SSL)
 find_package(nlohmann_json QUIET)
 find_path(SBX_TOML_INCLUDE toml++/toml.h)
 # Only their headers: the libraries are loaded when an image or a patch first needs them.

@@ -19,7 +19,7 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/packaging/apparmor
         DESTINATION ${CMAKE_INSTALL_DATADIR}/libsandbox)
 
 # What a program that links libsandbox.a must link after it.
-set(static_libraries -luv -lseccomp -lzstd -lxxhash -lsqlite3 -lre2 -lcrypto -lstdc++ -lm -pthread)
+set(static_libraries -luv -lseccomp -lzstd -lxxhash -lsqlite3 -lre2 -lssl -lcrypto -lstdc++ -lm -pthread)
 list(JOIN static_libraries " " static_flags)
 
 configure_package_config_file(

@@ -12,7 +12,7 @@
 set -euo pipefail
 umask 022
 PATH=$PATH:/usr/sbin:/sbin
-offered=(postgresql nginx sudo jq git python3 python-is-python3)
+offered=(postgresql nginx sudo jq git curl wget ca-certificates python3 python-is-python3)
 
 # With lists of its own, and as if nothing were installed. The rest is the host's configuration.
 host_apt() {

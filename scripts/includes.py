@@ -11,8 +11,8 @@ INCLUDE = re.compile(r'\s*#\s*include\s*["<](.+?)[">]')
 _LINK = {"link", "loop", "wire", "isolation", "base"}
 _VOLUMES = {"volumes", "limits", "store", "image", *_LINK}
 _CONFIG = {"config", "pool", "net", "control", *_VOLUMES}
-_INSTANCE = {"instance", "session", "exec", *_CONFIG}
-_RUNTIME = {"runtime", "files", *_INSTANCE}
+_INSTANCE = {"instance", "session", "exec", "files", *_CONFIG}
+_RUNTIME = {"runtime", *_INSTANCE}
 
 # The folders that each folder may include, besides itself. "sandbox" is the public headers'.
 ALLOWED: dict[str, set[str]] = {

@@ -10,7 +10,7 @@ work=$(dirname "$build")/kernels
 
 declare -A kernel_of=([6.1]=linux-image-amd64 [6.12]=linux-image-6.12-amd64 [systemd]=linux-image-amd64)
 # In the order of their dependencies. One that a kernel has no file for is built into it.
-modules=(virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci virtio_blk
+modules=(virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci virtio_blk veth
   netfs fscache 9pnet 9pnet_virtio 9p crc16 crc32c_generic mbcache jbd2 ext4 overlay)
 
 # Leaves vmlinuz and the modules in $work/<metapackage>. Nothing is installed on the host.

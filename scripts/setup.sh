@@ -137,6 +137,7 @@ setup() {
   if [[ $purposes == *" test "* ]] && ! command -v node >/dev/null; then
     entries+=(nodejs npm)
   fi
+  if [[ $purposes == *" test "* ]] && ! command -v go >/dev/null; then entries+=(golang-go); fi
   if command -v apt-get >/dev/null; then
     install_packages "${entries[@]}"
   else

@@ -273,6 +273,7 @@ void define_sandbox(py::module_& module) {
   py::class_<Sandbox>(module, "Sandbox")
       .def("id", [](const Sandbox& self) { return sbx_sandbox_id(self.get()); })
       .def("warm", [](const Sandbox& self) { return sbx_sandbox_warm(self.get()) != 0; })
+      .def("paused", [](const Sandbox& self) { return sbx_sandbox_paused(self.get()) != 0; })
       .def("warning", [](const Sandbox& self,
                          std::uint64_t index) { return sbx_sandbox_warning(self.get(), index); })
       .def("close_reason", [](const Sandbox& self) { return sbx_sandbox_close_reason(self.get()); })

@@ -242,6 +242,8 @@ SBX_API int sbx_sandbox_warm(const sbx_sandbox* sandbox);
 /* One of the things that the claim saw will not work, with its cure; NULL past the last. Each text
  * is UTF-8, and lasts as long as the handle. */
 SBX_API const char* sbx_sandbox_warning(const sbx_sandbox* sandbox, uint64_t index);
+/* Non-zero between the methods "pause" and "resume", unless it has closed. */
+SBX_API int sbx_sandbox_paused(const sbx_sandbox* sandbox);
 /* NULL while it runs; then "requested", "idle", "lifetime", "revoked" or "crashed". */
 SBX_API const char* sbx_sandbox_close_reason(const sbx_sandbox* sandbox);
 

@@ -10,6 +10,7 @@
 
 #include <sandbox/sandbox.h>
 
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -331,6 +332,35 @@ class Session : public detail::Handle<sbx_session> {
   void close() { detail::finish(sbx_session_close_start, get()); }
 };
 
+// The changes at a path, for as long as its Sandbox object lives. Destroying it closes it.
+class Watch {
+ public:
+  // `answer` is that of the method "files.watch".
+  Watch(sbx_sandbox* sandbox, std::string answer) : sandbox_(sandbox), id_(std::move(answer)) {}
+  Watch(Watch&& other) noexcept : sandbox_(other.sandbox_), id_(std::move(other.id_)) {
+    other.sandbox_ = nullptr;
+  }
+  ~Watch() {
+    sbx_op* op = nullptr;
+    if (sbx_sandbox_call_start(sandbox_, "watch.close", id_.c_str(), &op, nullptr) == SBX_OK)
+      sbx_op_wait(op, nullptr, nullptr);
+  }
+
+  // The next change, as JSON. Throws SBX_TIMEOUT if none comes in time.
+  std::string read(double timeout = SBX_NO_TIMEOUT) {
+    std::string arguments = id_;
+    if (timeout != SBX_NO_TIMEOUT) {
+      arguments.insert(1, R"("timeout":)" + std::to_string(std::llround(timeout * 1000)) + "e-3,");
+    }
+    return std::string(
+        detail::call(sbx_sandbox_call_start, sandbox_, "watch.read", arguments, {}).json());
+  }
+
+ private:
+  sbx_sandbox* sandbox_;
+  std::string id_;  // the whole object that holds it
+};
+
 // A sandbox's files, for as long as its Sandbox object lives. Entries are JSON.
 class Files {
  public:
@@ -369,6 +399,13 @@ class Files {
   }
   void download(const std::string& path, const std::string& host_path) {
     move(SBX_FILE_DOWNLOAD, path, host_path);
+  }
+  Watch watch(const std::string& path, bool recursive = false) {
+    const std::string arguments = R"({"path":)" + detail::json_string(path) + R"(,"user":)" +
+                                  detail::json_string(user_) + R"(,"recursive":)" +
+                                  (recursive ? "true}" : "false}");
+    const Event done = detail::call(sbx_sandbox_call_start, sandbox_, "files.watch", arguments, {});
+    return {sandbox_, std::string(done.json())};
   }
 
  private:
@@ -411,6 +448,7 @@ class Sandbox {
     while (const char* text = sbx_sandbox_warning(get(), texts.size())) texts.emplace_back(text);
     return texts;
   }
+  [[nodiscard]] bool paused() const { return sbx_sandbox_paused(get()) != 0; }
   // Empty while it runs.
   [[nodiscard]] std::string close_reason() const {
     return std::string(detail::view(sbx_sandbox_close_reason(get())));
@@ -452,6 +490,17 @@ class Sandbox {
   std::string patch(const std::string& arguments, const Listener& on_progress = {}) {
     return std::string(
         detail::call(sbx_sandbox_call_start, get(), "patch", arguments, on_progress).data());
+  }
+  // Replaces each option that `changes` names: "allow", "secrets", "idle_timeout", "max_lifetime"
+  // or "metadata".
+  void update(const std::string& changes) { call("update", changes); }
+  void pause() { call("pause"); }
+  void resume() { call("resume"); }
+  // As JSON.
+  std::string usage() { return call("usage"); }
+  // Interrupts the cell that `run_code` is running.
+  void interrupt(const std::string& language = "python") {
+    call("interrupt", R"({"language":)" + detail::json_string(language) + "}");
   }
   Sandbox fork(const std::string& options = "{}") {
     const Event done = detail::call(sbx_sandbox_call_start, get(), "fork", options, {});

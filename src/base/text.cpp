@@ -181,6 +181,11 @@ std::string_view trim(std::string_view text) {
   return text.substr(start, text.find_last_not_of(kBlank) - start + 1);
 }
 
+std::string environment(const char* name) {
+  const char* value = ::secure_getenv(name);
+  return value == nullptr ? "" : value;
+}
+
 std::vector<char*> c_strings(std::vector<std::string>& strings) {
   std::vector<char*> pointers(strings.size() + 1);
   for (std::size_t i = 0; i < strings.size(); ++i) pointers[i] = strings[i].data();

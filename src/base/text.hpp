@@ -35,6 +35,9 @@ std::string to_lower(std::string_view text);
 // As exec takes them, ended by null.
 std::vector<char*> c_strings(std::vector<std::string>& strings);
 
+// One of this process's variables; empty if it is not set.
+std::string environment(const char* name);
+
 // The whole of `text`, or nothing.
 template <class Integer>
 std::optional<Integer> parse_integer(std::string_view text, int base = 10) {

@@ -34,6 +34,7 @@ struct ClaimOption {
   unsigned steps = kNoStep;
   control::Scope scope = control::Scope::Run;  // that the caller then needs
   Fork fork = Fork::Inherits;
+  bool live = false;  // an update can change it
 };
 // A row for each key that ClaimOptions::read takes.
 std::span<const ClaimOption> claim_options();

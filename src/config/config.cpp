@@ -295,4 +295,35 @@ void ClaimOptions::read(Fields& fields, const PoolConfig& defaults) {
   fields.amount("max_lifetime", max_lifetime);
 }
 
+Status ClaimOptions::read_given(Json options, const PoolConfig& defaults) {
+  Fields fields(options);
+  read(fields, defaults);
+  SBX_TRY(fields.finish());
+  given = std::move(options);
+  if (given.contains("secrets")) given["secrets"] = nullptr;
+  return {};
+}
+
+Result<ClaimOptions> ClaimOptions::updated(const ClaimOptions& changes) const {
+  ClaimOptions next = *this;
+  for (const auto& item : changes.given.items()) next.given[item.key()] = item.value();
+  const auto has = [&](const char* key) { return changes.given.contains(key); };
+  if (has("metadata")) next.metadata = changes.metadata;
+  if (has("idle_timeout")) next.idle_timeout = changes.idle_timeout;
+  if (has("max_lifetime")) next.max_lifetime = changes.max_lifetime;
+  if (has("allow")) next.access.allow = changes.access.allow;
+  if (has("secrets")) next.access.secrets = changes.access.secrets;
+  next.access.secrets.keep_placeholders(access.secrets);
+  SBX_TRY(next.check_secrets());
+  return next;
+}
+
+Status ClaimOptions::check_secrets() const {
+  for (const auto& [name, secret] : access.secrets.by_name()) {
+    if (settings.env.contains(name))
+      return invalid("secrets." + name + ": `env` sets that variable too");
+  }
+  return access.secrets.check_within(access.allow);
+}
+
 }  // namespace sbx::config

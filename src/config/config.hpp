@@ -77,7 +77,7 @@ Result<Config> read_config(const char* json, const char* path);
 std::string where_key_belongs(const std::string& key);
 
 struct ClaimOptions {
-  Json given;  // as the caller wrote them, for a fork to inherit
+  Json given;  // as the caller wrote them, for a fork to inherit, but with `secrets` emptied
   std::string pool;
   std::vector<std::string> pool_labels;
   std::optional<double> wait = 30;
@@ -98,6 +98,12 @@ struct ClaimOptions {
   // Enough to choose the pool.
   void read_pool(Fields& fields);
   void read(Fields& fields, const PoolConfig& defaults);
+  // The same, of a caller's whole object, which becomes `given`.
+  Status read_given(Json options, const PoolConfig& defaults);
+  // With the options that `changes` was given in place of its own. They must be live ones.
+  [[nodiscard]] Result<ClaimOptions> updated(const ClaimOptions& changes) const;
+  // Whether they agree with the other options.
+  [[nodiscard]] Status check_secrets() const;
 };
 
 }  // namespace sbx::config

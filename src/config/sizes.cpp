@@ -58,7 +58,11 @@ std::size_t most_exec_bytes() {
 
 Result<Json> parse_arguments(std::string_view text) {
   if (text.size() > kLargestMetadataText) SBX_TRY(check_arguments(text));
-  return parse_json(text);
+  Result<Json> parsed = parse_json(text);
+  if (parsed || text.find("secrets") == std::string_view::npos) return parsed;
+  // The parser's message goes on to show the text that it stopped at.
+  const std::string& message = parsed.error().message;
+  return invalid(message.substr(0, message.find("; last read")));
 }
 
 Status check_exec_size(const std::vector<std::string>& argv,

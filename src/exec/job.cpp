@@ -67,7 +67,7 @@ void Job::start(Runner& runner, const Command& command, std::string id, Started 
   job->process_ = runner.start(
       std::move(launch), {on_started, [job](auto ending) { job->end(std::move(ending)); }, close});
   if (!command.timeout) return;
-  job->timeout_.start(runner.loop(), *command.timeout, [process = job->process_] {
+  job->timeout_.start(runner.clock(), *command.timeout, [process = job->process_] {
     if (const auto alive = process.lock()) alive->kill("timeout");
   });
 }

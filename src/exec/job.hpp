@@ -85,7 +85,7 @@ class Job : public std::enable_shared_from_this<Job> {
   Inlet err_;
   Outlet in_;
   InputEnder input_ender_{loop_, in_};
-  loop::Timer timeout_;
+  loop::Deadline timeout_;
   Backlog unread_;
   std::uint64_t received_ = 0;
   OutputBuffer kept_out_;

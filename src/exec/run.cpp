@@ -11,7 +11,7 @@ struct Run {
   std::shared_ptr<Capture> out;
   std::shared_ptr<Capture> err;
   Outlet input;
-  loop::Timer timeout;
+  loop::Deadline timeout;
   bool cancelled = false;
 
   void end(Result<loop::Ending> ending) {
@@ -48,7 +48,7 @@ Status start_run(Runner& runner, Command command, const loop::Reply& reply) {
     kill("killed");
   });
   if (command.timeout)
-    run->timeout.start(runner.loop(), *command.timeout, [kill] { kill("timeout"); });
+    run->timeout.start(runner.clock(), *command.timeout, [kill] { kill("timeout"); });
   if (pipes.in) {
     run->input.open(runner.loop(), std::move(pipes.in));
     run->input.write(std::move(command.input).value_or(""), {});

@@ -8,12 +8,14 @@
 
 #include "exec/process.hpp"
 #include "link/daemon.hpp"
+#include "loop/clock.hpp"
 
 namespace sbx::exec {
 
 using Environment = std::map<std::string, std::string>;
 
-// What a sandbox's commands start from. Fixed once the sandbox is claimed.
+// What a sandbox's commands start from. Fixed once the sandbox is claimed, but for `env`, which an
+// update of its secrets changes on the loop.
 struct Setting {
   Environment env;
   std::string workdir;
@@ -108,6 +110,8 @@ class Runner : public std::enable_shared_from_this<Runner> {
 
   [[nodiscard]] bool busy() const { return !live_.empty(); }
   [[nodiscard]] loop::Loop& loop() const { return loop_; }
+  // What every timeout of its commands goes by.
+  [[nodiscard]] const std::shared_ptr<loop::Clock>& clock() const { return clock_; }
   [[nodiscard]] link::Daemon& daemon() const { return *daemon_; }
   [[nodiscard]] LimitHooks& limit_hooks() const { return *limit_hooks_; }
 
@@ -118,6 +122,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
   void forget(const std::shared_ptr<Process>& process);
 
   loop::Loop& loop_;
+  std::shared_ptr<loop::Clock> clock_ = std::make_shared<loop::Clock>(loop_);
   std::shared_ptr<link::Daemon> daemon_;
   std::shared_ptr<LimitHooks> limit_hooks_;
   std::vector<std::shared_ptr<Keeper>> idle_;

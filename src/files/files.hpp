@@ -52,6 +52,8 @@ class Files {
   // Gives only a regular file or a directory, as asked.
   Result<Fd> open(wire::OpenFile request,
                   link::Daemon::Until until = link::Daemon::Until::Answered);
+  // Where the file that `open` gave is in the sandbox, with no link in the way.
+  static Result<std::string> real_path(int fd) { return read_link(AT_FDCWD, path_of_fd(fd)); }
   Status change(wire::ChangeFile request);
   // Removes a file even after the caller has cancelled.
   void discard(const std::string& path);

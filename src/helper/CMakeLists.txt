@@ -3,7 +3,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 foreach(source IN ITEMS base/fd base/forks base/processes base/result base/text wire/channel
                         isolation/cgroups isolation/lockdown isolation/mount_calls
-                        isolation/mounts isolation/overlay)
+                        isolation/mounts isolation/overlay isolation/veth)
   list(APPEND sources ../${source}.cpp)
 endforeach()
 

@@ -79,6 +79,9 @@ class Launcher {
            serve<wire::MakeSocket>(
                kHostSocket, packet, 1,
                [&](const auto& r) { return namespaces_->make_socket(first(), r); }) ||
+           serve<wire::LinkNetwork>(
+               kHostSocket, packet, 1,
+               [&](const auto& r) { return namespaces_->link_network(first(), r); }) ||
            serve<wire::OpenLocked>(kHostSocket, packet, 1,
                                    [&](const auto& r) { return open_locked(first(), r); }) ||
            serve<wire::MountLayers>(kHostSocket, packet, 0,

@@ -1,6 +1,7 @@
 #include "helper/namespaces.hpp"
 
 #include <grp.h>
+#include <linux/netlink.h>
 #include <malloc.h>
 #include <sched.h>
 #include <sys/fsuid.h>
@@ -16,6 +17,7 @@
 #include "isolation/lockdown.hpp"
 #include "isolation/mount_calls.hpp"
 #include "isolation/overlay.hpp"
+#include "isolation/veth.hpp"
 
 namespace sbx::helper {
 namespace {
@@ -47,6 +49,11 @@ Status send_trees(int gate, const std::vector<Fd>& trees) {
       SBX_TRY(wire::send(gate, 0, wire::Done<0>{}, std::exchange(batch, {})));
   }
   return wire::send(gate, 0, wire::Done<0>{}, batch);
+}
+
+Result<Fd> enter_new_network() {
+  SBX_TRY(check(::unshare(CLONE_NEWNET), "create network namespace"));
+  return open_at(AT_FDCWD, "/proc/self/ns/net", O_RDONLY);
 }
 
 // Runs `step` in another namespace. A launcher that cannot come back must not serve again.
@@ -264,14 +271,25 @@ Result<Fd> Namespaces::open_mount(int daemon, const std::string& path) const {
                   [&] { return isolation::copy_mount(path); });
 }
 
-Result<Fd> Namespaces::make_socket(int daemon, const wire::MakeSocket& request) {
-  // Without root there is no way back into the host's network, so the launcher rests in one of its
-  // own. It needs none.
-  if (!own_network_) {
-    SBX_TRY(check(::unshare(CLONE_NEWNET), "create network namespace"));
-    own_network_ = SBX_TRY(open_at(AT_FDCWD, "/proc/self/ns/net", O_RDONLY));
-  }
-  Fd socket = SBX_TRY(visiting(daemon, own_network_.get(), CLONE_NEWNET, [&] {
+// Without root there is no way back into the host's network, so the launcher rests in one of its
+// own. It needs none.
+Result<int> Namespaces::own_network() {
+  if (!own_network_) own_network_ = SBX_TRY(enter_new_network());
+  return own_network_.get();
+}
+
+Result<Fd> Namespaces::link_network(int daemon, const wire::LinkNetwork& request) {
+  const wire::MakeSocket netlink{AF_NETLINK, SOCK_RAW, NETLINK_ROUTE};
+  Fd space = SBX_TRY(visiting(daemon, SBX_TRY(own_network()), CLONE_NEWNET, enter_new_network));
+  const Fd sandbox = SBX_TRY(make_socket(daemon, netlink));
+  const Fd relay = SBX_TRY(make_socket(space.get(), netlink));
+  SBX_TRY(isolation::link_networks(sandbox.get(), relay.get(), space.get(),
+                                   {request.relay, request.prefix, request.sandbox}));
+  return space;
+}
+
+Result<Fd> Namespaces::make_socket(int network, const wire::MakeSocket& request) {
+  Fd socket = SBX_TRY(visiting(network, SBX_TRY(own_network()), CLONE_NEWNET, [&] {
     const int type = request.type | SOCK_CLOEXEC | SOCK_NONBLOCK;
     return own(::socket(request.domain, type, request.protocol), "socket");
   }));

@@ -37,7 +37,8 @@ class Namespaces {
   // whether any are left.
   bool drop_unused_sections();
   Status attach(int daemon, const isolation::Changes& changes);
-  Result<Fd> make_socket(int daemon, const wire::MakeSocket& request);
+  Result<Fd> link_network(int daemon, const wire::LinkNetwork& request);
+  Result<Fd> make_socket(int network, const wire::MakeSocket& request);
   Result<Fd> mount_layers(const wire::MountLayers& request) const;
   Result<Fd> open_mount(int daemon, const std::string& path) const;
 
@@ -56,6 +57,7 @@ class Namespaces {
   Result<std::vector<Fd>> clone_root(const isolation::Recipe& recipe);
   Result<int> sections_for(const std::vector<isolation::Section>& sections);
   Result<Fd> build_sections(std::vector<isolation::Section> sections);
+  Result<int> own_network();
   template <class Step>
   auto as_sandbox_user(Step step) const;
 

@@ -3,7 +3,6 @@
 #include <sys/statvfs.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/clock.hpp"
 #include "base/text.hpp"
@@ -41,11 +40,6 @@ Status SpaceGuard::take(std::uint64_t bytes) {
   }
   granted_ -= bytes;
   return {};
-}
-
-std::string environment(const char* name) {
-  const char* value = ::secure_getenv(name);
-  return value == nullptr ? "" : value;
 }
 
 Status pause_for(double seconds, const Proceed& proceed) {

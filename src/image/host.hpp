@@ -54,8 +54,6 @@ class SpaceGuard {
   std::uint64_t granted_ = 0;
 };
 
-// Empty if it is not set.
-std::string environment(const char* name);
 // Sleeps, unless the work should stop first.
 Status pause_for(double seconds, const Proceed& proceed);
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/certificates.hpp"
 #include "base/clock.hpp"
 #include "base/forks.hpp"
 #include "base/library.hpp"
@@ -85,28 +86,6 @@ class CurlList {
  private:
   curl_slist* first_ = nullptr;
 };
-
-// libcurl can only replace its roots, so the system's are read too.
-Result<std::string> read_roots(const std::string& ca_file) {
-  std::string roots;
-  for (const auto& [what, path] :
-       {std::pair{"SSL_CERT_FILE", environment("SSL_CERT_FILE")}, {"ca_file", ca_file}}) {
-    if (path.empty()) continue;
-    const auto text = read_file(
-        AT_FDCWD, path.starts_with("~/") ? environment("HOME") + path.substr(1) : path, 16 << 20);
-    if (!text) return text.error().within(what);
-    if (text->find("CERTIFICATE-----") == std::string::npos) {
-      return invalid(what + (" " + quote(path)) + " holds no certificate in PEM form");
-    }
-    roots += *text + "\n";
-  }
-  if (roots.empty()) return roots;
-  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
-    if (const auto text = read_file(AT_FDCWD, path)) return roots + *text;
-  }
-  return roots;
-}
 
 bool is_transient(int code) {
   constexpr std::array kCodes{
@@ -226,7 +205,9 @@ std::string url_encoded(std::string_view text) {
 Result<std::unique_ptr<Http>> Http::open(const Host& host, Proceed proceed) {
   SBX_TRY(libcurl().check());
   std::unique_ptr<Http> http(new Http(host, std::move(proceed)));
-  http->roots_ = SBX_TRY(read_roots(host.ca_file));
+  http->roots_ = SBX_TRY(further_roots(host.ca_file));
+  // libcurl can only replace its roots, so the system's are read too.
+  if (!http->roots_.empty()) http->roots_ += system_roots();
   if (libcurl().started) http->multi_ = libcurl().multi_init();
   if (http->multi_ == nullptr) return Error{Code::System, "libcurl could not be started"};
   return http;

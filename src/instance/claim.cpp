@@ -162,7 +162,7 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
     if (plan_.has(kStoredFiles)) SBX_TRY(fill());
     if (plan_.has(kMounts)) SBX_TRY(change_mounts());
     if (plan_.has(kLimits)) SBX_TRY(change_limits());
-    if (plan_.has(kNetwork)) SBX_TRY(sandbox_->network());
+    if (plan_.has(kNetwork)) SBX_TRY(sandbox_->open_network());
     return {};
   }
 
@@ -217,10 +217,8 @@ class Claiming : public std::enable_shared_from_this<Claiming> {
   void open() {
     if (sandbox_->close_reason() != nullptr) return fail(sandbox_->closed_error());
     if (claim_->reply.cancelled()) return fail(loop::cancelled_error());
-    exec::Setting& setting = sandbox_->runner().setting;
-    setting.workdir = wanted_.workdir;
-    if (plan_.has(kEnvironment))
-      setting.env = claim_->pool->environment(wanted_, sandbox_->volumes());
+    sandbox_->runner().setting.workdir = wanted_.workdir;
+    if (plan_.has(kEnvironment)) sandbox_->compose_environment();
     claim_->files.reset();
     own_.reset();
     sandbox_->open(std::move(claim_->account));

@@ -47,7 +47,7 @@ void Sandbox::assign(control::Caller owner, config::ClaimOptions options, bool w
   if (state_ == State::Ready) state_ = State::Claiming;
   has_place_ = true;
   owner_ = std::move(owner);
-  options_ = std::move(options);
+  set_options(std::move(options));
   warm_ = warm;
 }
 
@@ -56,11 +56,10 @@ void Sandbox::open(std::shared_ptr<Account> account) {
   state_ = State::Open;
   account_ = std::move(account);
   created_ = wall_now();
+  opened_at_ = monotonic_now();
   limiter_->set_shared(volumes_.shared_bytes());
   limiter_->watch(directories_to_watch(volumes_, created_));
-  if (options_.max_lifetime)
-    life_timer_.start(*services_.loop, *options_.max_lifetime, [this] { close("lifetime"); });
-  restart_idle_timer();
+  start_timers();
   services_.observer.on_opened(shared_from_this());
 }
 
@@ -88,6 +87,7 @@ void Sandbox::close(const char* reason, loop::Task done) {
     daemon_->close(why);
   }
   jobs_.clear();
+  for (const auto& [id, watch] : std::exchange(watches_, {})) watch->close(why);
 }
 
 void Sandbox::submit(const loop::Reply& reply, Turn turn, std::function<void(Hold)> work) {
@@ -101,40 +101,85 @@ void Sandbox::submit(const loop::Reply& reply, Turn turn, std::function<void(Hol
 void Sandbox::submit(const loop::Reply& reply, Turn turn, loop::Workers& workers,
                      std::function<Status()> work) {
   submit(reply, turn, [this, reply, &workers, work = std::move(work)](Hold held) mutable {
-    const Status posted = workers.post(
-        [this, reply, held = held ? std::move(held) : hold(), work = std::move(work)] {
-          Status status = reply.may_begin();
-          if (status) status = work();
-          if (!status) reply.fail(close_reason_ != nullptr ? closed_error() : status.error());
-        },
-        owner_->tenant().name());
-    if (!posted) reply.fail(posted.error());
+    work_on(reply, workers, held ? std::move(held) : hold(), std::move(work));
   });
 }
 
+void Sandbox::work_on(const loop::Reply& reply, loop::Workers& workers, Hold held,
+                      std::function<Status()> work) {
+  const Status posted = workers.post(
+      [this, reply, held = std::move(held), work = std::move(work)] {
+        Status status = reply.may_begin();
+        if (status) status = work();
+        if (!status) reply.fail(close_reason_ != nullptr ? closed_error() : status.error());
+      },
+      owner_->tenant().name());
+  if (!posted) reply.fail(posted.error());
+}
+
+void Sandbox::submit_command(const loop::Reply& reply, std::function<void()> work) {
+  submit(reply, Turn::Shared, [this, reply, work = std::move(work)](const Hold&) {
+    paused_ ? reply.fail({Code::Busy, "sandbox " + id_ + " is paused: resume it first"}) : work();
+  });
+}
+
+void Sandbox::start_timers() {
+  if (close_reason_ != nullptr) return;
+  life_timer_.stop();
+  if (const auto lifetime = options_->max_lifetime) {
+    life_timer_.start(*services_.loop, opened_at_ + *lifetime - monotonic_now(),
+                      [this] { close("lifetime"); });
+  }
+  has_idle_timeout_ = options_->idle_timeout.has_value();
+  restart_idle_timer();
+}
+
+// Calls are counted even with no idle timeout, since an update can set one while they run.
 void Sandbox::note_activity(const loop::Reply& reply) {
-  if (!options_.idle_timeout) return;
   ++calls_in_flight_;
   idle_timer_.stop();
   // Observers are destroyed when the call ends, or at once if it has.
   const Hold in_flight(this, [self = shared_from_this()](void*) {
-    self->services_.loop->post([self] {
-      if (--self->calls_in_flight_ == 0) self->restart_idle_timer();
-    });
+    if (--self->calls_in_flight_ == 0 && self->has_idle_timeout_)
+      self->services_.loop->post([self] { self->restart_idle_timer(); });
   });
   reply.on_done([in_flight](loop::Event&) {});
 }
 
 void Sandbox::restart_idle_timer() {
-  if (!options_.idle_timeout || close_reason_ != nullptr) return;
-  idle_timer_.start(*services_.loop, *options_.idle_timeout, [this] { close_unless_visited(); });
+  idle_timer_.stop();
+  const auto seconds = options_->idle_timeout;
+  if (!seconds || close_reason_ != nullptr || calls_in_flight_ != 0 || paused_) return;
+  idle_timer_.start(*services_.loop, *seconds, [this, seconds] { close_unless_visited(*seconds); });
 }
 
 // Traffic is asked about only now, so that it never has to wake this loop.
-void Sandbox::close_unless_visited() {
-  const double left = *options_.idle_timeout - network_.unvisited_for();
+void Sandbox::close_unless_visited(double idle_timeout) {
+  const double left = idle_timeout - network_.unvisited_for();
   if (left <= 0) return close("idle");
-  idle_timer_.start(*services_.loop, left, [this] { close_unless_visited(); });
+  idle_timer_.start(*services_.loop, left,
+                    [this, idle_timeout] { close_unless_visited(idle_timeout); });
+}
+
+Result<std::string> Sandbox::add_watch(std::shared_ptr<FileWatch> watch) {
+  if (close_reason_ != nullptr) return closed_error();
+  if (watches_.size() == FileWatch::kMostInSandbox) {
+    return Error{Code::Busy, "a sandbox can have at most " +
+                                 std::to_string(FileWatch::kMostInSandbox) +
+                                 " watches at once; close one first"};
+  }
+  std::string id = "w" + std::to_string(++watches_opened_);
+  watches_[id] = std::move(watch);
+  return id;
+}
+
+std::shared_ptr<FileWatch> Sandbox::find_watch(const std::string& id) const {
+  const auto found = watches_.find(id);
+  return found == watches_.end() ? nullptr : found->second;
+}
+
+void Sandbox::close_watch(const std::string& id) {
+  if (const auto closed = watches_.extract(id)) closed.mapped()->close(FileWatch::closed_error());
 }
 
 void Sandbox::remember(std::shared_ptr<exec::Job> job) {
@@ -146,6 +191,11 @@ void Sandbox::remember(std::shared_ptr<exec::Job> job) {
 
 Status Sandbox::as_owner(const std::function<Status()>& work) const {
   return as_owner_if(services_, volumes_.image() != nullptr, work);
+}
+
+files::Files Sandbox::files(std::string user) const {
+  const loop::Reply nobody(std::make_shared<loop::Operation>(services_.loop));
+  return {*services_.loop, *services_.launcher, daemon_, nobody, std::move(user)};
 }
 
 StoredFiles& Sandbox::stored_files() {
@@ -170,14 +220,17 @@ void Sandbox::close_sessions(const Error& why) {
 }
 
 Result<net::Network*> Sandbox::network() {
-  return network_.open(services_, daemon_->pidfd(), options_.access,
-                       services_.observer.network_observer(*this));
+  return network_.open(services_, daemon_->pidfd(), services_.observer.network_observer(*this));
+}
+
+Result<net::Traffic> Sandbox::traffic() const {
+  const auto network = network_.get();
+  return network ? network->traffic() : net::Traffic();
 }
 
 std::function<std::vector<std::string>()> Sandbox::note_denials() const {
-  // Without access, another thread may be opening the network, which would refuse nothing.
-  if (options_.access.empty()) return {};
   const auto network = network_.get();
+  if (!network) return {};
   return [network, mark = network->mark()] { return network->denied_since(mark); };
 }
 

@@ -9,6 +9,7 @@
 #include "control/principal.hpp"
 #include "exec/job.hpp"
 #include "instance/call_queue.hpp"
+#include "instance/file_watch.hpp"
 #include "instance/network.hpp"
 #include "instance/pool_template.hpp"
 #include "limits/limiter.hpp"
@@ -47,7 +48,27 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   // The same, with `work` on one of these workers. An error that it returns fails `reply`.
   void submit(const loop::Reply& reply, Turn turn, loop::Workers& workers,
               std::function<Status()> work);
+  // The second half of that, for work that has its Hold.
+  void work_on(const loop::Reply& reply, loop::Workers& workers, Hold held,
+               std::function<Status()> work);
+  // The same as the first, for work that starts a command or a step. Busy while it is paused.
+  void submit_command(const loop::Reply& reply, std::function<void()> work);
   Hold hold() { return calls_->hold(); }
+
+  // ---- Changes while it runs (changes.cpp). On a worker.
+  // Gives it its claim's network and secrets.
+  Status open_network();
+  // Whole or not at all: see ClaimOptions::updated. With `secrets` it needs a turn.
+  Status update(const config::ClaimOptions& changes);
+  // In an exclusive turn.
+  Status set_paused(bool paused);
+  // In an exclusive turn, after a restore has put back files of its image's root.
+  Status renew_trust();
+  // These two from any thread.
+  [[nodiscard]] bool paused() const { return paused_; }
+  [[nodiscard]] std::shared_ptr<const config::ClaimOptions> options() const;
+  // On the loop: gives later commands the variables that its options call for.
+  void compose_environment();
 
   // ---- Its end
   // Ends its processes and fails its calls. `done` runs once they and its scratch directory are
@@ -62,7 +83,6 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   [[nodiscard]] const std::string& id() const { return id_; }
   [[nodiscard]] const PoolTemplate& pool() const { return *pool_; }
   [[nodiscard]] const control::Caller& owner() const { return owner_; }
-  [[nodiscard]] const config::ClaimOptions& options() const { return options_; }
   [[nodiscard]] bool warm() const { return warm_; }
   // Seconds since the epoch; 0 for one that never opened.
   [[nodiscard]] double created() const { return created_; }
@@ -77,6 +97,8 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   [[nodiscard]] exec::Runner& runner() const { return *runner_; }
   // On a worker: runs `work` with power over the files and processes of all its users.
   Status as_owner(const std::function<Status()>& work) const;
+  // For a worker, with no caller to cancel it. `user` is as for files::Files.
+  [[nodiscard]] files::Files files(std::string user) const;
   // Null unless it is open.
   [[nodiscard]] Account* account() const { return account_.get(); }
   // Made at first use, unless the claim brings one.
@@ -86,6 +108,7 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   void close_sessions(const Error& why);
   // On a worker. Opens it at first use.
   Result<net::Network*> network();
+  Result<net::Traffic> traffic() const;
   // From any thread, as a command starts. The result, if not empty, lists what was refused since.
   [[nodiscard]] std::function<std::vector<std::string>()> note_denials() const;
 
@@ -93,6 +116,12 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   void remember(std::shared_ptr<exec::Job> job);
   [[nodiscard]] const std::list<std::shared_ptr<exec::Job>>& jobs() const { return jobs_; }
   std::string next_job_id() { return "p" + std::to_string(++jobs_started_); }
+
+  // Gives its id.
+  Result<std::string> add_watch(std::shared_ptr<FileWatch> watch);
+  // Null if there is none.
+  [[nodiscard]] std::shared_ptr<FileWatch> find_watch(const std::string& id) const;
+  void close_watch(const std::string& id);
 
  private:
   enum class State : std::uint8_t { Starting, Ready, Claiming, Open, Closing, Gone };
@@ -102,9 +131,14 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   Status connect();
   void tear_down();
 
+  // changes.cpp
+  Status set_access(const net::Access& access);
+  void set_options(config::ClaimOptions options);
+
+  void start_timers();
   void note_activity(const loop::Reply& reply);
   void restart_idle_timer();
-  void close_unless_visited();
+  void close_unless_visited(double idle_timeout);
 
   Services& services_;
   const std::shared_ptr<PoolTemplate> pool_;
@@ -116,9 +150,14 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   std::vector<loop::Task> after_gone_;
 
   control::Caller owner_;
-  config::ClaimOptions options_;
+  mutable std::mutex options_mutex_;
+  std::shared_ptr<const config::ClaimOptions> options_;  // replaced only on the loop
+  std::mutex updating_;
+  exec::Environment trust_;  // from its first secret on; changed only under `updating_`
+  std::atomic<bool> paused_ = false;
   bool warm_ = false;
   double created_ = 0;
+  double opened_at_ = 0;  // monotonic
   std::shared_ptr<Account> account_;
 
   volumes::Volumes volumes_;
@@ -131,11 +170,14 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   SandboxNetwork network_;
 
   const std::shared_ptr<CallQueue> calls_;
-  std::size_t calls_in_flight_ = 0;  // counted only with an idle timeout
+  std::atomic<std::size_t> calls_in_flight_ = 0;
+  std::atomic<bool> has_idle_timeout_ = false;
   loop::Timer idle_timer_;
   loop::Timer life_timer_;
   std::list<std::shared_ptr<exec::Job>> jobs_;
   std::uint64_t jobs_started_ = 0;
+  std::map<std::string, std::shared_ptr<FileWatch>> watches_;
+  std::uint64_t watches_opened_ = 0;
 };
 
 }  // namespace sbx::instance

@@ -266,7 +266,7 @@ Status while_frozen(Sandbox& sandbox, const std::function<Status(const store::Fi
   {
     bool busy = true;
     sandbox.services().loop->call([&] { busy = sandbox.runner().busy(); });
-    const Thaw thaw{busy ? &sandbox.limiter() : nullptr};
+    const Thaw thaw{busy && !sandbox.paused() ? &sandbox.limiter() : nullptr};
     if (busy) {
       SBX_TRY(sandbox.limiter().set_frozen(true));
       files.writers = find_writers(sandbox);
@@ -303,7 +303,7 @@ Status replace_root(Sandbox& sandbox, volumes::SharedLayer layer) {
       sandbox.owner()->tenant().name());
   // The keepers' Landlock rules name the old root.
   services.loop->call([&] { sandbox.runner().drop_keepers(); });
-  const auto disk = sandbox.options().settings.limits.disk;
+  const auto disk = sandbox.options()->settings.limits.disk;
   SBX_TRY(sandbox.daemon()->call_blocking(wire::Bind{
       true, isolation::writable_paths({}, true), {}, isolation::compile_allocation_filter(disk)}));
   services.loop->call([&] { sandbox.runner().prepare(); });

@@ -259,6 +259,9 @@ Status protect_kernel_settings() {
 
 Status apply_changes(const Changes& changes, const std::vector<Fd>& trees) {
   if (changes.replaces_root()) return replace_root(changes, trees);
+  const Fd root = SBX_TRY(open_at(AT_FDCWD, "/", O_PATH));
+  std::span rest(trees);
+  if (changes.live) return populate(root.get(), {}, changes.mounts, rest);
   if (changes.shm_size != 0) SBX_TRY(resize_shared_memory(changes.shm_size));
   // Nothing untrusted runs yet, and a failure from here on destroys the sandbox.
   SBX_TRY(set_root_read_only(false));
@@ -267,8 +270,6 @@ Status apply_changes(const Changes& changes, const std::vector<Fd>& trees) {
     // The workspace may be moving, and must leave no empty directory that looks like it.
     if (target == kWorkspace && !changes.has_image) ::rmdir(kWorkspace);
   }
-  const Fd root = SBX_TRY(open_at(AT_FDCWD, "/", O_PATH));
-  std::span rest(trees);
   SBX_TRY(populate(root.get(), changes.entries, changes.mounts, rest));
   return set_root_read_only(!changes.has_image && !switched(changes.switches, kNoReadOnly));
 }

@@ -17,6 +17,8 @@ namespace sbx::isolation {
 inline constexpr uid_t kAgentId = 1000;  // the uid and gid inside
 inline constexpr const char* kHome = "/home/agent";
 inline constexpr const char* kWorkspace = "/workspace";
+// Without an image: empty, until the sandbox has a secret.
+inline constexpr const char* kTrustDirectory = "/run/statesandbox/trust";
 inline constexpr const char* kHostname = "sandbox";
 
 struct Mount {
@@ -122,10 +124,11 @@ struct Changes {
   std::uint64_t shm_size = 0;  // or 0, to keep it
   std::uint8_t switches = 0;
   bool has_image = false;
+  bool live = false;  // commands may be running, so it only mounts, and the root stays as it is
   // With an image, and no process but the daemon: a first mount at "/" replaces the root. All the
   // sandbox's other mounts must then follow it.
   [[nodiscard]] bool replaces_root() const { return !mounts.empty() && mounts[0].target == "/"; }
-  SBX_FIELDS(unmount, entries, mounts, shm_size, switches, has_image)
+  SBX_FIELDS(unmount, entries, mounts, shm_size, switches, has_image, live)
 };
 
 }  // namespace sbx::isolation

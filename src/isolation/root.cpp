@@ -46,6 +46,7 @@ std::vector<Entry> basic_entries() {
       {Directory, "/dev/shm"},
       {Directory, "/dev/mqueue"},
       {Directory, kExtraPrograms},
+      {Directory, kTrustDirectory},
       {Link, "/dev/ptmx", "pts/ptmx"},
       {Link, "/dev/fd", "/proc/self/fd"},
       {Link, "/dev/stdin", "/proc/self/fd/0"},

@@ -50,6 +50,11 @@ std::uint32_t Cgroup::memory_kills() const {
   return controls("memory") ? static_cast<std::uint32_t>(counter("memory.events", "oom_kill ")) : 0;
 }
 
+std::uint64_t Cgroup::memory_in_use() const {
+  return counter("memory.stat", "anon ") + counter("memory.stat", "shmem ") +
+         counter("memory.stat", "pagetables ");
+}
+
 Result<std::uint64_t> Cgroup::cpu_micros() const {
   const std::string report = SBX_TRY(read_file(AT_FDCWD, path_ + "/cpu.stat"));
   return number_after(report, "usage_usec ");

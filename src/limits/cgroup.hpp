@@ -20,6 +20,8 @@ class Cgroup {
   [[nodiscard]] Status apply(const Limits& limits) const;
   // How many of its processes the kernel has killed for memory.
   [[nodiscard]] std::uint32_t memory_kills() const;
+  // Less the caches, which the kernel can take back.
+  [[nodiscard]] std::uint64_t memory_in_use() const;
   // The processor time that its processes have ever used.
   [[nodiscard]] Result<std::uint64_t> cpu_micros() const;
   // Freezing waits until it has taken effect.

@@ -155,6 +155,24 @@ Status Limiter::set_frozen(bool frozen) {
   return {};
 }
 
+Result<Usage> Limiter::usage() {
+  SBX_TRY(survey());
+  ProcessSampler sampler = SBX_TRY(ProcessSampler::open(*parts_.daemon));
+  SBX_TRY(sampler.refresh());
+  Usage used{.cpu_time = parts_.cgroup
+                             ? static_cast<double>(SBX_TRY(parts_.cgroup.cpu_micros())) / 1e6
+                             : sampler.cpu_seconds(),
+             .disk = disk_.used(),
+             .processes = sampler.commands()};
+  SBX_TRY(parts_.as_owner([&]() -> Status {
+    // With a cgroup, for the reason given in inspect_processes.
+    used.memory = parts_.cgroup.controls("memory") ? parts_.cgroup.memory_in_use()
+                                                   : sampler.memory(true).total;
+    return {};
+  }));
+  return used;
+}
+
 Result<std::map<FileId, std::string>> Limiter::shared_mappings() {
   ProcessSampler sampler = SBX_TRY(ProcessSampler::open(*parts_.daemon));
   SBX_TRY(sampler.refresh());

@@ -18,6 +18,13 @@ namespace sbx::limits {
 // To be kept until the write that it admits has ended.
 using Admission = std::shared_ptr<void>;
 
+struct Usage {
+  std::uint64_t memory = 0;
+  double cpu_time = 0;  // of all the processes that it has ever had
+  std::uint64_t disk = 0;
+  std::size_t processes = 0;
+};
+
 class Limiter : public std::enable_shared_from_this<Limiter> {
  public:
   struct Parts {
@@ -65,6 +72,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   // Lets the host write this much more on the sandbox's behalf: see DiskGuard::admit_write.
   Result<Admission> admit_write(std::uint64_t bytes, bool on_scratch);
   Status set_frozen(bool frozen);
+  Result<Usage> usage();
   Result<std::map<FileId, std::string>> shared_mappings();
   [[nodiscard]] const Cgroup& cgroup() const { return parts_.cgroup; }
 

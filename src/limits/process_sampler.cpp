@@ -156,6 +156,12 @@ ProcessSampler::Memory ProcessSampler::memory(bool exact) const {
   return memory;
 }
 
+double ProcessSampler::cpu_seconds() const {
+  std::uint64_t ticks = 0;
+  for (const auto& [pid, process] : table_) ticks += process.cpu_ticks;
+  return static_cast<double>(ticks) / static_cast<double>(::sysconf(_SC_CLK_TCK));
+}
+
 Shares ProcessSampler::cpu_ticks() const {
   Shares ticks;
   for (const auto& [process, keeper] : commands_) ticks[keeper] += process.cpu_ticks;

@@ -26,6 +26,10 @@ class ProcessSampler {
   Status refresh();
   // With the library's own, and those that wait to be reaped.
   [[nodiscard]] std::size_t processes() const { return table_.size(); }
+  // Without either.
+  [[nodiscard]] std::size_t commands() const { return commands_.size(); }
+  // Of them all, and of those that they have reaped.
+  [[nodiscard]] double cpu_seconds() const;
 
   struct Memory {
     std::uint64_t total = 0;

@@ -232,14 +232,18 @@ Status Launcher::attach(int daemon, const isolation::Changes& changes) {
   return {};
 }
 
-Result<Fd> Launcher::make_socket(int daemon, int domain, int type, int protocol,
+Result<Fd> Launcher::link_network(int daemon, const wire::LinkNetwork& request) {
+  return std::move(SBX_TRY(call(request, daemon))[0]);
+}
+
+Result<Fd> Launcher::make_socket(int network, int domain, int type, int protocol,
                                  const std::optional<sockaddr_storage>& bind_to) {
   wire::MakeSocket request{domain, type & ~(SOCK_CLOEXEC | SOCK_NONBLOCK), protocol, {}};
   if (bind_to) {
     request.address.assign(reinterpret_cast<const char*>(&*bind_to),
                            domain == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
   }
-  return std::move(SBX_TRY(call(request, daemon))[0]);
+  return std::move(SBX_TRY(call(request, network))[0]);
 }
 
 Result<Fd> Launcher::open_locked(int dir, const std::string& name, int flags) {

@@ -59,7 +59,9 @@ class Launcher {
   Result<Started> create(const isolation::Recipe& recipe, const std::string& name,
                          const std::function<Status()>& make_sources);
   Status attach(int daemon, const isolation::Changes& changes);
-  Result<Fd> make_socket(int daemon, int domain, int type, int protocol,
+  Result<Fd> link_network(int daemon, const wire::LinkNetwork& request);
+  // `network` is a daemon's pidfd, or what `link_network` gave.
+  Result<Fd> make_socket(int network, int domain, int type, int protocol,
                          const std::optional<sockaddr_storage>& bind_to);
   // Opens an entry for reading whatever its mode, without following a link. Heeds O_PATH and
   // O_DIRECTORY.

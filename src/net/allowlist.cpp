@@ -142,6 +142,14 @@ bool Allowlist::permits(std::string_view name, std::uint16_t port) const {
       rules_, [&](const Rule& rule) { return rule.port == port && covers(rule.pattern, name); });
 }
 
+bool Allowlist::overlaps(const Allowlist& other) const {
+  const auto any_within = [](const Allowlist& inner, const Allowlist& outer) {
+    return std::ranges::any_of(
+        inner.rules_, [&](const Rule& rule) { return outer.permits(rule.pattern, rule.port); });
+  };
+  return any_within(*this, other) || any_within(other, *this);
+}
+
 std::optional<std::string> Allowlist::first_outside(const Allowlist& bound) const {
   for (const Rule& rule : rules_) {
     if (!bound.permits(rule.pattern, rule.port)) return with_port(rule.pattern, rule.port);

@@ -38,6 +38,8 @@ class Allowlist {
   [[nodiscard]] bool permits(std::string_view name, std::uint16_t port) const;
   // The first "pattern:port" that this permits and `bound` does not; nothing if it lies within.
   [[nodiscard]] std::optional<std::string> first_outside(const Allowlist& bound) const;
+  // Whether some name and port is permitted by both.
+  [[nodiscard]] bool overlaps(const Allowlist& other) const;
 
  private:
   struct Rule {

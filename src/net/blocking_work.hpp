@@ -23,7 +23,8 @@ class Lifetime {
   std::shared_ptr<void> alive_ = std::make_shared<char>();
 };
 
-// Asks for sockets inside the sandbox, one at a time, so that no sandbox fills the workers.
+// Asks for sockets in one of a sandbox's namespaces, one at a time, so that no sandbox fills the
+// workers.
 class SocketQueue {
  public:
   using Make = std::function<Result<Fd>(const SocketMaker& inside)>;

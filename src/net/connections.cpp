@@ -4,6 +4,7 @@
 
 #include "base/clock.hpp"
 #include "net/dial.hpp"
+#include "net/tls_relay.hpp"
 
 namespace sbx::net {
 
@@ -23,7 +24,7 @@ class Connections::Connection {
 
   ~Connection() {
     if (client_) reset_on_close(client_.get());
-    if (relay_ || !failure_.empty()) loop::contain([this] { record(); });
+    if (relay_ || tls_relay_ || !failure_.empty()) loop::contain([this] { record(); });
   }
 
   void start() {
@@ -31,10 +32,15 @@ class Connections::Connection {
     tune_stream(client_.get());
     if (route_.kind != Route::Kind::Allowed) return dial();
     const auto permits = [this](std::string_view name) {
-      return context_.access.allow.permits(name, route_.port);
+      if (name == route_.name) return true;
+      if (decrypted_ || !context_.access.allow.permits(name, route_.port)) return false;
+      if (other_names_.size() <= kMostOtherNames) other_names_.emplace(name);
+      return true;
     };
+    decrypted_ = context_.access.secrets.any_for(route_.name, route_.port);
+    if (decrypted_) context_.pace.charge(kCostOfHandshakes);
     if (route_.port == kHttpPort) screen_ = make_http_screen(permits);
-    if (route_.port == kTlsPort) screen_ = make_tls_screen(permits);
+    if (route_.port == kTlsPort || decrypted_) screen_ = make_tls_screen(permits);
     if (!screen_) return dial();
 
     auto watch = loop::Watch::open(context_.loop, client_.get(), loop::Watch::kRead,
@@ -48,8 +54,29 @@ class Connections::Connection {
     return route_.kind == Route::Kind::Exposed && listener_ == listener;
   }
 
+  [[nodiscard]] bool is_outdated() const {
+    if (route_.kind != Route::Kind::Allowed) return false;
+    const auto is_allowed = [this](const std::string& name) {
+      return context_.access.allow.permits(name, route_.port);
+    };
+    return !is_allowed(route_.name) || other_names_.size() > kMostOtherNames ||
+           !std::ranges::all_of(other_names_, is_allowed) ||
+           decrypted_ != context_.access.secrets.any_for(route_.name, route_.port);
+  }
+
+  [[nodiscard]] Traffic traffic() const {
+    if (tls_relay_) return {tls_relay_->bytes_to_server(), tls_relay_->bytes_to_client()};
+    if (!relay_) return {};
+    const Traffic outbound{relay_->bytes_to_server(), relay_->bytes_to_client()};
+    return route_.kind == Route::Kind::Exposed ? Traffic{outbound.received, outbound.sent}
+                                               : outbound;
+  }
+
  private:
   static constexpr double kOpeningSeconds = 60;
+  static constexpr std::size_t kMostOtherNames = 16;
+  // In plain connections.
+  static constexpr int kCostOfHandshakes = 31;
   static constexpr std::size_t kLeastQuantum = 16384;
 
   void note_visit() const {
@@ -72,11 +99,29 @@ class Connections::Connection {
   void dial() {
     dial_ = std::make_unique<Dial>(context_, route_, [this](Result<Dialled> dialled) {
       dial_.reset();
-      if (dialled) return relay(dialled.take());
-      if (dialled.error().code == Code::Forbidden) return refuse({dialled.error().message});
-      fail(dialled.error());
+      if (!dialled) return fail(dialled.error());
+      decrypted_ ? decrypt(dialled.take()) : relay(dialled.take());
     });
     dial_->start();
+  }
+
+  // More connections do not win a sandbox more of the loop's time or the host's memory.
+  [[nodiscard]] std::size_t quantum() const {
+    return std::max(RelayBuffers::kSize / owner_.live_.size(), kLeastQuantum);
+  }
+
+  void decrypt(Dialled dialled) {
+    if (!dialled.early.empty()) return fail({Code::System, "the server does not speak TLS"});
+    const auto done = [this](const Result<Verdict>& ending) {
+      if (!ending) return fail(ending.error());
+      const Verdict& objection = *ending;
+      objection ? refuse(*objection) : close();
+    };
+    tls_relay_ = std::make_unique<TlsRelay>(
+        context_, route_,
+        TlsRelay::Options{client_, std::move(opening_), std::move(dialled.socket),
+                          [this] { return quantum(); }, done});
+    tls_relay_->start();
   }
 
   void relay(Dialled dialled) {
@@ -88,11 +133,7 @@ class Connections::Connection {
             .for_server = std::move(opening_),
             .for_client = std::move(dialled.early),
             .screen = screen_.get(),
-            // More connections do not win a sandbox more of the loop's time or the host's memory.
-            .quantum =
-                [this] {
-                  return std::max(RelayBuffers::kSize / owner_.live_.size(), kLeastQuantum);
-                },
+            .quantum = [this] { return quantum(); },
             .active = [this] { note_visit(); },
             .done = [this](const auto& objection) { objection ? refuse(*objection) : close(); },
         });
@@ -103,11 +144,14 @@ class Connections::Connection {
     const std::string destination =
         with_port(objection.name.empty() ? route_.name : objection.name, route_.port);
     context_.refuse(destination, objection.reason);
-    say_farewell(true, destination + ": " + objection.reason);
+    const std::string reason = destination + ": " + objection.reason;
+    if (tls_relay_) tls_relay_->say_farewell(reason);
+    say_farewell(true, reason);
     close();
   }
 
   void fail(const Error& error) {
+    if (error.code == Code::Forbidden) return refuse({error.message});
     failure_ = error.message;
     say_farewell(false, route_.text() + ": " + failure_);
     close();
@@ -118,20 +162,17 @@ class Connections::Connection {
     if (!screen_ || !client_) return;
     const std::string words = screen_->farewell(refused, reason);
     ::send(client_.get(), words.data(), words.size(), MSG_NOSIGNAL);
-    // Closing with bytes unread would be a reset, which some clients report in place of the words.
-    ::recv(client_.get(), context_.buffers.buffer.data(), RelayBuffers::kSize, MSG_TRUNC);
+    discard_input(client_.get());
     watch_.reset();
     client_.reset();
   }
 
   void record() {
     const bool inbound = route_.kind == Route::Kind::Exposed;
-    Event event{inbound ? Event::Kind::Inbound : Event::Kind::Outbound, route_.text(), failure_};
-    if (relay_) {
-      event.bytes_sent = inbound ? relay_->bytes_to_client() : relay_->bytes_to_server();
-      event.bytes_received = inbound ? relay_->bytes_to_server() : relay_->bytes_to_client();
-    }
-    context_.events.record(std::move(event));
+    const Traffic carried = traffic();
+    owner_.ended_.add(carried);
+    context_.events.record({inbound ? Event::Kind::Inbound : Event::Kind::Outbound, route_.text(),
+                            failure_, carried.sent, carried.received});
   }
 
   void close() { owner_.live_.erase(this); }
@@ -148,6 +189,9 @@ class Connections::Connection {
   std::string opening_;  // what the screen has passed, while there is no server to take it
   std::unique_ptr<Dial> dial_;
   std::optional<Relay> relay_;
+  bool decrypted_ = false;
+  std::unique_ptr<TlsRelay> tls_relay_;
+  std::set<std::string, std::less<>> other_names_;  // that the client has asked the server for
   std::string failure_;
 };
 
@@ -181,6 +225,16 @@ void Connections::admit(Fd client, const Route& route, int listener) {
 
 void Connections::cut(const PacedSocket& listener) {
   std::erase_if(live_, [&](const auto& entry) { return entry.first->came_through(listener.fd()); });
+}
+
+void Connections::cut_outdated() {
+  std::erase_if(live_, [](const auto& entry) { return entry.first->is_outdated(); });
+}
+
+Traffic Connections::traffic() const {
+  Traffic total = ended_;
+  for (const auto& entry : live_) total.add(entry.first->traffic());
+  return total;
 }
 
 }  // namespace sbx::net

@@ -22,6 +22,10 @@ class Connections {
   Result<std::unique_ptr<PacedSocket>> serve(Fd listener, const Route& route, loop::Task used = {});
   // Resets the connections that came through a listener.
   void cut(const PacedSocket& listener);
+  // Resets those that could not be opened as they are, now that the access has changed.
+  void cut_outdated();
+  // Of those that have ended, and of those that are open.
+  [[nodiscard]] Traffic traffic() const;
 
  private:
   class Connection;
@@ -29,6 +33,7 @@ class Connections {
 
   Context& context_;
   Share share_;
+  Traffic ended_;
   std::map<const Connection*, std::unique_ptr<Connection>> live_;
 };
 

@@ -12,6 +12,7 @@
 #include "net/paced_socket.hpp"
 #include "net/relay.hpp"
 #include "net/settings.hpp"
+#include "net/tls.hpp"
 
 namespace sbx::net {
 
@@ -41,8 +42,10 @@ struct Context {
   Access access;
   std::shared_ptr<Denials> denials;
   EventReporter events;
-  SocketQueue sockets;
+  SocketQueue inside;
+  SocketQueue beside;
   Lookups lookups;
+  std::shared_ptr<Authority> authority = {};  // from its first secret on
   Pace pace = {};
   LastVisit last_visit = std::make_shared<std::atomic<double>>(0);
 

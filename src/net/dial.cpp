@@ -97,7 +97,7 @@ void Dial::try_next() {
     return maker(family, SOCK_STREAM, 0, std::nullopt);
   };
   if (route_.kind != Route::Kind::Exposed) return connect(make(host_socket));
-  context_.sockets.request(lifetime_, make, [this](Result<Fd> made) { connect(std::move(made)); });
+  context_.inside.request(lifetime_, make, [this](Result<Fd> made) { connect(std::move(made)); });
 }
 
 void Dial::connect(Result<Fd> socket) {

@@ -8,7 +8,8 @@
 namespace sbx::net {
 namespace {
 
-// A range's first addresses are its own, the resolver's and the host's. Names get the rest.
+// A range's first addresses are its own, the resolver's and the host's, and its last are the
+// sandbox's and the broadcast. Names get the rest.
 constexpr std::uint32_t kHostOffset = 2;
 constexpr std::uint32_t kFirstNameOffset = 3;
 constexpr std::size_t kMostListeners = 512;
@@ -16,14 +17,15 @@ constexpr std::size_t kMostWaiting = 128;
 
 }  // namespace
 
-Result<FirstSockets> FirstSockets::make(const SocketMaker& inside, const Range& range,
+Result<FirstSockets> FirstSockets::make(const SocketMakers& makers, const Range& range,
                                         const Access& access) {
   FirstSockets first_sockets;
-  first_sockets.resolver = SBX_TRY(inside(AF_INET, SOCK_DGRAM, 0, range.resolver().with_port(53)));
-  first_sockets.tap = SBX_TRY(make_reset_tap(inside, range));
+  first_sockets.resolver =
+      SBX_TRY(makers.beside(AF_INET, SOCK_DGRAM, 0, range.resolver().with_port(53)));
+  first_sockets.tap = SBX_TRY(make_reset_tap(makers.inside, range));
   for (const std::uint16_t port : access.host_ports) {
     first_sockets.host_ports[port] =
-        SBX_TRY(make_listener(inside, Address::v4(range.base + kHostOffset), port));
+        SBX_TRY(make_listener(makers.beside, Address::v4(range.base + kHostOffset), port));
   }
   return first_sockets;
 }
@@ -37,11 +39,12 @@ DnsServer::~DnsServer() {
 }
 
 Status DnsServer::start(FirstSockets first_sockets) {
+  std::vector<std::unique_ptr<PacedSocket>> host_ports;
   for (auto& [port, listener] : first_sockets.host_ports) {
     const Route route{Route::Kind::HostPort, std::string(kHostName), port};
-    host_ports_.push_back(SBX_TRY(connections_.serve(std::move(listener), route)));
+    host_ports.push_back(SBX_TRY(connections_.serve(std::move(listener), route)));
   }
-  resolver_ =
+  auto resolver =
       SBX_TRY(PacedSocket::open(context_.loop, context_.pace, std::move(first_sockets.resolver),
                                 [this](int fd) { return take_query(fd); }));
   tap_ = SBX_TRY(
@@ -49,9 +52,20 @@ Status DnsServer::start(FirstSockets first_sockets) {
         report_closed_ports();
         return true;
       }));
+  host_ports_ = std::move(host_ports);
+  resolver_ = std::move(resolver);
   context_.denials->set_name(context_.settings.range.base + kHostOffset, std::string(kHostName));
   context_.denials->set_tap(tap_->fd());
   return {};
+}
+
+// One that is still being opened is dropped as it arrives.
+void DnsServer::drop_outdated() {
+  for (auto& named : names_) {
+    std::erase_if(named.second.listeners, [&](const auto& listener) {
+      return listener.second.socket && !context_.access.allow.permits(named.first, listener.first);
+    });
+  }
 }
 
 void DnsServer::report_closed_ports() {
@@ -120,7 +134,7 @@ std::uint32_t DnsServer::free_address() {
   const Range& range = context_.settings.range;
   for (;;) {
     const std::uint32_t address =
-        range.base + kFirstNameOffset + addresses_given_++ % (range.size() - kFirstNameOffset - 1);
+        range.base + kFirstNameOffset + addresses_given_++ % (range.size() - kFirstNameOffset - 2);
     const auto has_it = [&](const auto& name) { return name.second.address == address; };
     if (std::ranges::none_of(names_, has_it)) return address;
   }
@@ -150,13 +164,15 @@ void DnsServer::open_listener(const std::string& name, Name& entry, std::uint16_
   entry.listeners[port].lease = std::move(lease);
   ++entry.opening;
 
-  const auto make = [address = Address::v4(entry.address), port](const SocketMaker& inside) {
-    return make_listener(inside, address, port);
+  const auto make = [address = Address::v4(entry.address), port](const SocketMaker& beside) {
+    return make_listener(beside, address, port);
   };
-  context_.sockets.request(lifetime_, make, [this, &entry, route](Result<Fd> listener) {
+  context_.beside.request(lifetime_, make, [this, &entry, route](Result<Fd> listener) {
     const auto used = [&entry] { entry.used = monotonic_now(); };
     auto socket = listener ? connections_.serve(listener.take(), route, used) : listener.error();
-    if (socket) {
+    if (!context_.access.allow.permits(route.name, route.port)) {
+      entry.listeners.erase(route.port);
+    } else if (socket) {
       entry.listeners[route.port].socket = socket.take();
     } else {
       entry.listeners.erase(route.port);

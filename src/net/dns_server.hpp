@@ -1,4 +1,4 @@
-// A sandbox's resolver. It answers an allowed name with an address of the sandbox's own range, at
+// A sandbox's resolver. It answers an allowed name with an address of the range, at
 // which the host then listens, and never asks anybody else.
 #pragma once
 
@@ -18,7 +18,7 @@ namespace sbx::net {
 // What has to be in place before a sandbox's first command.
 struct FirstSockets {
   // Blocks.
-  static Result<FirstSockets> make(const SocketMaker& inside, const Range& range,
+  static Result<FirstSockets> make(const SocketMakers& makers, const Range& range,
                                    const Access& access);
 
   Fd resolver;
@@ -37,6 +37,8 @@ class DnsServer {
   ~DnsServer();
 
   Status start(FirstSockets first_sockets);
+  // Closes the listeners of what is no longer allowed.
+  void drop_outdated();
   // Reports what the tap has seen.
   void report_closed_ports();
 

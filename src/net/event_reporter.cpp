@@ -19,7 +19,8 @@ void EventReporter::record(Event event) {
   if (page.merged.size() >= kMostMerged &&
       !page.merged.contains({event.destination, event.reason})) {
     event.destination = "*";
-    event.reason = event.kind == Event::Kind::Refused ? "too many refusals to list" : "";
+    if (event.kind != Event::Kind::SecretUsed)
+      event.reason = event.kind == Event::Kind::Refused ? "too many refusals to list" : "";
   }
   const auto [entry, added] = page.merged.try_emplace({event.destination, event.reason}, event);
   if (!added) {

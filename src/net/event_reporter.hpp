@@ -10,13 +10,24 @@
 
 namespace sbx::net {
 
+// Bytes, as the sandbox sees them.
+struct Traffic {
+  std::uint64_t sent = 0;
+  std::uint64_t received = 0;
+
+  void add(const Traffic& more) {
+    sent += more.sent;
+    received += more.received;
+  }
+};
+
 struct Event {
-  enum class Kind : std::uint8_t { Refused, Outbound, Inbound };
+  enum class Kind : std::uint8_t { Refused, Outbound, Inbound, SecretUsed };
 
   Kind kind = Kind::Refused;
   // "name:port", or "name" for a look-up. "*" stands for many, merged in a flood.
   std::string destination;
-  // Why it was refused or failed. Empty for a connection that worked.
+  // Why it was refused or failed. Empty for a connection that worked. SecretUsed: its name.
   std::string reason;
   std::uint64_t bytes_sent = 0;  // by the sandbox
   std::uint64_t bytes_received = 0;

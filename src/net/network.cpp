@@ -20,15 +20,16 @@ class Hub {
  public:
   // A Network's other half. Its members go in reverse, so every connection is still reported.
   struct Gateway {
-    Gateway(Hub& hub, Access access, SocketMaker inside, Observer observer)
+    Gateway(Hub& hub, const SocketMakers& makers, Observer observer)
         : context{*hub.loop,
                   hub.settings,
                   hub.budget,
                   hub.buffers,
-                  std::move(access),
+                  {},
                   std::make_shared<Denials>(),
                   EventReporter(*hub.loop, std::move(observer)),
-                  SocketQueue(*hub.loop, hub.workers, std::move(inside)),
+                  SocketQueue(*hub.loop, hub.workers, makers.inside),
+                  SocketQueue(*hub.loop, hub.workers, makers.beside),
                   Lookups(hub.loop, hub.resolve)} {}
 
     Context context;
@@ -56,6 +57,13 @@ class Hub {
     return call([&] { return gateways.contains(id) ? task(*gateways[id]) : network_closed(); });
   }
 
+  // Blocks at first use, so not on the loop.
+  Result<std::shared_ptr<const TlsSettings>> tls() {
+    const std::lock_guard lock(tls_mutex);
+    if (!tls_settings) tls_settings = SBX_TRY(TlsSettings::make(settings.ca_file));
+    return tls_settings;
+  }
+
   void stop() {
     loop->call([this] {
       stopped = true;
@@ -75,6 +83,8 @@ class Hub {
   std::map<std::uint64_t, std::unique_ptr<Gateway>> gateways;
   std::uint64_t last_id = 0;
   bool stopped = false;
+  std::mutex tls_mutex;
+  std::shared_ptr<const TlsSettings> tls_settings;
 };
 
 Network::~Network() {
@@ -93,9 +103,43 @@ std::vector<std::string> Network::denied_since(std::uint64_t mark) const {
   return denied;
 }
 
-Result<std::uint16_t> Network::expose(std::uint16_t port) {
-  Fd listener = SBX_TRY(make_listener(host_socket, Address::v4(INADDR_LOOPBACK), 0));
-  const std::uint16_t host_port = SBX_TRY(local_port(listener.get()));
+Result<std::string> Network::certificate() {
+  if (!authority_) authority_ = SBX_TRY(Authority::make(SBX_TRY(hub_->tls())));
+  return authority_->certificate();
+}
+
+Status Network::set_access(Access access) {
+  if (!access.secrets.empty()) SBX_TRY(certificate());
+  std::optional<FirstSockets> first_sockets;
+  if (!has_resolver_ && !access.empty())
+    first_sockets = SBX_TRY(FirstSockets::make(makers_, hub_->settings.range, access));
+  return hub_->call(id_, [&](Hub::Gateway& gateway) -> Status {
+    if (first_sockets) {
+      SBX_TRY(gateway.names.start(std::move(*first_sockets)));
+      has_resolver_ = true;
+    }
+    gateway.context.authority = authority_;
+    gateway.context.access = std::move(access);
+    gateway.names.drop_outdated();
+    gateway.connections.cut_outdated();
+    return {};
+  });
+}
+
+Result<Traffic> Network::traffic() const {
+  Traffic total;
+  SBX_TRY(hub_->call(id_, [&](const Hub::Gateway& gateway) {
+    total = gateway.connections.traffic();
+    return Status();
+  }));
+  return total;
+}
+
+Result<std::uint16_t> Network::expose(std::uint16_t port, std::uint16_t host_port) {
+  auto made = make_listener(host_socket, Address::v4(INADDR_LOOPBACK), host_port);
+  if (!made) return made.error().within("host port " + std::to_string(host_port));
+  Fd listener = made.take();
+  host_port = SBX_TRY(local_port(listener.get()));
   SBX_TRY(hub_->call(id_, [&](Hub::Gateway& gateway) -> Status {
     if (gateway.exposed.size() == kMostExposed) {
       return Error{Code::Busy, "a sandbox can expose at most " + std::to_string(kMostExposed) +
@@ -136,18 +180,12 @@ Result<std::shared_ptr<Hub>> Service::hub() {
   return hub_;
 }
 
-Result<std::shared_ptr<Network>> Service::attach(Access access, SocketMaker inside,
-                                                 Observer observer) {
+Result<std::shared_ptr<Network>> Service::attach(const SocketMakers& makers, Observer observer) {
   const std::shared_ptr<Hub> shared = SBX_TRY(hub());
-  std::optional<FirstSockets> first_sockets;
-  if (!access.empty()) first_sockets = SBX_TRY(FirstSockets::make(inside, settings_.range, access));
-
   std::shared_ptr<Network> network;
   SBX_TRY(shared->call([&]() -> Status {
-    auto gateway = std::make_unique<Hub::Gateway>(*shared, std::move(access), std::move(inside),
-                                                  std::move(observer));
-    if (first_sockets) SBX_TRY(gateway->names.start(std::move(*first_sockets)));
-    network = std::make_shared<Network>(shared, ++shared->last_id, gateway->context.denials,
+    auto gateway = std::make_unique<Hub::Gateway>(*shared, makers, std::move(observer));
+    network = std::make_shared<Network>(shared, ++shared->last_id, makers, gateway->context.denials,
                                         gateway->context.last_visit);
     shared->gateways[shared->last_id] = std::move(gateway);
     return {};

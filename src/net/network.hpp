@@ -1,6 +1,6 @@
 // net owns what crosses a sandbox's network namespace: its resolver, the listeners that stand for
-// allowed names and host ports, exposed ports, and the relay behind them. It may include link and
-// base.
+// allowed names and host ports, exposed ports, and the relays behind them, one of which puts in
+// secrets. It may include link and base.
 //
 // It runs on a loop of its own, started when a sandbox first needs it, so no traffic ever delays a
 // command. The two classes here may be used from any thread but that loop's.
@@ -21,6 +21,7 @@
 
 namespace sbx::net {
 
+class Authority;
 class Hub;
 
 // One sandbox's network.
@@ -28,10 +29,11 @@ class Network {
  public:
   static constexpr std::size_t kMostExposed = 64;
 
-  Network(std::shared_ptr<Hub> hub, std::uint64_t id, std::shared_ptr<Denials> denials,
-          std::shared_ptr<std::atomic<double>> last_visit)
+  Network(std::shared_ptr<Hub> hub, std::uint64_t id, SocketMakers makers,
+          std::shared_ptr<Denials> denials, std::shared_ptr<std::atomic<double>> last_visit)
       : hub_(std::move(hub)),
         id_(id),
+        makers_(std::move(makers)),
         denials_(std::move(denials)),
         last_visit_(std::move(last_visit)) {}
   Network(const Network&) = delete;
@@ -45,8 +47,17 @@ class Network {
   // When its exposed ports last had a connection or bytes, by monotonic_now; 0 if never.
   [[nodiscard]] double last_visit() const { return *last_visit_; }
 
-  // The port on the host's loopback that now leads to `port` on the sandbox's.
-  Result<std::uint16_t> expose(std::uint16_t port);
+  // The next two block on the sandbox, and are for one thread at a time.
+  // The certificate, in PEM, that clients must trust to reach a host that has a secret.
+  Result<std::string> certificate();
+  // Whole or not at all. When it returns, what `access` does not allow has no connection left. The
+  // host ports stay as the first access that was not empty had them.
+  Status set_access(Access access);
+
+  [[nodiscard]] Result<Traffic> traffic() const;
+  // The port on the host's loopback that now leads to `port` on the sandbox's: `host_port`, or with
+  // 0 any that is free.
+  Result<std::uint16_t> expose(std::uint16_t port, std::uint16_t host_port = 0);
   // Also resets the connections that came through it.
   Status unexpose(std::uint16_t host_port);
   // Resets every connection. When it returns, the observer has had its last event.
@@ -55,6 +66,9 @@ class Network {
  private:
   std::shared_ptr<Hub> hub_;
   std::uint64_t id_;
+  SocketMakers makers_;
+  bool has_resolver_ = false;
+  std::shared_ptr<Authority> authority_;
   std::shared_ptr<Denials> denials_;
   std::shared_ptr<std::atomic<double>> last_visit_;
 };
@@ -68,8 +82,8 @@ class Service {
   Service& operator=(const Service&) = delete;
   ~Service() { stop(); }
 
-  // Blocks on `inside`. With an empty `access` it makes no socket, and serves only to expose ports.
-  Result<std::shared_ptr<Network>> attach(Access access, SocketMaker inside, Observer observer);
+  // It makes no socket until it is given an access, or exposes a port.
+  Result<std::shared_ptr<Network>> attach(const SocketMakers& makers, Observer observer);
   // Closes every network. Waits for calls of a SocketMaker, but for no look-up.
   void stop();
 

@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
+
 #include "base/clock.hpp"
 
 namespace sbx::net {
@@ -9,9 +11,9 @@ namespace sbx::net {
 bool Pace::admit() {
   if (const double now = monotonic_now(); now >= window_end_) {
     window_end_ = now + kWindow;
-    left_ = kPerWindow;
+    left_ = std::min(left_, 0) + kPerWindow;
   }
-  if (left_ == 0) return false;
+  if (left_ <= 0) return false;
   --left_;
   return true;
 }

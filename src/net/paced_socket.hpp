@@ -16,6 +16,8 @@ class Pace {
   static constexpr int kPerWindow = 64;
 
   bool admit();
+  // For what was admitted, and turns out to be as much work as `count` others.
+  void charge(int count) { left_ -= count; }
 
  private:
   double window_end_ = 0;

@@ -34,7 +34,7 @@ class Relay {
     // Optional. Called at each turn in which either end has sent or taken something.
     std::function<void()> active;
     // May destroy the relay.
-    std::function<void(const std::optional<Objection>&)> done;
+    std::function<void(const Verdict&)> done;
   };
 
   Relay(loop::Loop& loop, RelayBuffers& buffers, Options options);
@@ -73,8 +73,8 @@ class Relay {
   Screen* screen_;
   std::function<std::size_t()> quantum_;
   std::function<void()> active_;
-  std::function<void(const std::optional<Objection>&)> done_;
-  std::optional<Objection> objection_;
+  std::function<void(const Verdict&)> done_;
+  Verdict objection_;
   bool failed_ = false;
   loop::Timer loss_check_;
 };

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace sbx::net {
 
@@ -14,6 +15,8 @@ struct Objection {
   std::string reason;
   std::string name = {};  // the canonical name asked for, where that is what is wrong
 };
+
+using Verdict = std::optional<Objection>;
 
 class Screen {
  public:
@@ -23,7 +26,7 @@ class Screen {
 
   virtual ~Screen() = default;
   // Appends to `passed` what may go to the server. After an objection nothing more may.
-  virtual std::optional<Objection> inspect(std::string_view bytes, std::string& passed) = 0;
+  virtual Verdict inspect(std::string_view bytes, std::string& passed) = 0;
   virtual void inspect_reply(std::string_view /*bytes*/) {}
   // Whether each direction still has to be shown to it.
   [[nodiscard]] virtual bool wants_requests() const = 0;

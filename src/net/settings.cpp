@@ -102,6 +102,7 @@ void Access::read(Fields& options) {
       options.fail("allow", parsed.error().message);
     }
   }
+  secrets.read(options);
   const Json* ports = options.raw("host_ports");
   if (ports == nullptr || ports->is_null()) return;
   if (!ports->is_array() || ports->size() > kMostHostPorts) {

@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <sys/syscall.h>
 
 namespace sbx::net {
 namespace {
@@ -46,6 +47,10 @@ void tune_stream(int fd) {
 void reset_on_close(int fd) {
   const linger at_once{1, 0};
   ::setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+void discard_input(int fd) {
+  ::syscall(SYS_recvfrom, fd, nullptr, 1 << 20, MSG_TRUNC | MSG_DONTWAIT, nullptr, nullptr);
 }
 
 int pending_error(int fd) {

@@ -16,6 +16,11 @@ namespace sbx::net {
 using SocketMaker = std::function<Result<Fd>(int domain, int type, int protocol,
                                              const std::optional<sockaddr_storage>& bind_to)>;
 
+struct SocketMakers {
+  SocketMaker inside;  // the sandbox's namespace
+  SocketMaker beside;  // the one that has the range's addresses, which may be the same
+};
+
 // The SocketMaker of the caller's own namespace.
 Result<Fd> host_socket(int domain, int type, int protocol,
                        const std::optional<sockaddr_storage>& bind_to);
@@ -26,6 +31,8 @@ Result<std::uint16_t> local_port(int fd);
 void tune_stream(int fd);
 // Makes closing `fd` a reset, so that its peer cannot take a cut stream for a whole one.
 void reset_on_close(int fd);
+// Closing with bytes unread would be a reset, which some clients report in place of our last words.
+void discard_input(int fd);
 // Takes the error that waits on a socket, or 0.
 int pending_error(int fd);
 

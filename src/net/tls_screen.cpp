@@ -32,15 +32,17 @@ std::optional<std::string_view> server_name_of(std::string_view hello) {
   return name;
 }
 
+Objection not_tls() { return {"this port carries only TLS"}; }
+
 class TlsScreen final : public Screen {
  public:
   explicit TlsScreen(Permits permits) : permits_(std::move(permits)) {}
 
-  std::optional<Objection> inspect(std::string_view bytes, std::string& passed) override {
+  Verdict inspect(std::string_view bytes, std::string& passed) override {
     held_ += bytes;
     // A ClientHello may be cut into any number of records.
     while (!satisfied_ && parsed_ < held_.size()) {
-      if (held_[parsed_] != kHandshakeRecord) return Objection{"port 443 carries only TLS"};
+      if (held_[parsed_] != kHandshakeRecord) return not_tls();
       Reader record(std::string_view(held_).substr(parsed_));
       record.bytes(3);  // type and version
       message_ += record.counted(2);
@@ -65,9 +67,9 @@ class TlsScreen final : public Screen {
   }
 
  private:
-  std::optional<Objection> inspect_message() {
+  Verdict inspect_message() {
     if (!message_.empty() && message_[0] != kClientHello) {
-      return Objection{"port 443 carries only TLS"};
+      return not_tls();
     }
     Reader reader(message_);
     reader.bytes(1);

@@ -27,16 +27,17 @@ namespace {
 using control::Metric;
 
 // Only these of a method's arguments are logged: others, such as `env`, may hold secrets.
-constexpr const char* kLoggedArguments[] = {"name", "id",    "checkpoint", "a",
-                                            "b",    "label", "path",       "port"};
+constexpr const char* kLoggedArguments[] = {"name",  "id",   "checkpoint", "a",        "b",
+                                            "label", "path", "port",       "host_port"};
 
 control::Attempt attempt_of(const Call& call) {
   return {*call.caller, call.operation.name,
           call.sandbox ? call.sandbox->id() : std::string_view()};
 }
 
-Status check_tenant_bounds(const instance::Claim& claim) {
-  const control::Principal& caller = *claim.caller;
+// `pool` is empty for a sandbox that is open already.
+Status check_tenant_bounds(const control::Principal& caller, const std::string& pool,
+                           const net::Allowlist& allow) {
   const control::Tenant& tenant = caller.tenant();
   if (caller.is_operator()) return {};
   const auto forbidden = [&](const char* setting, const std::string& what) {
@@ -45,12 +46,31 @@ Status check_tenant_bounds(const instance::Claim& claim) {
                      ", which its setting `" + setting + "` does not include",
                  0, setting};
   };
-  const std::string& pool = claim.pool->config.name;
-  if (!Gate::may_use_pool(caller, pool)) return forbidden("pools", pool);
-  if (claim.options.access.allow.empty()) return {};
+  if (!pool.empty() && !Gate::may_use_pool(caller, pool)) return forbidden("pools", pool);
+  if (allow.empty()) return {};
   const net::Allowlist bound = SBX_TRY(net::Allowlist::parse(tenant.settings()->allow));
-  const std::optional<std::string> outside = claim.options.access.allow.first_outside(bound);
+  const std::optional<std::string> outside = allow.first_outside(bound);
   return outside ? forbidden("allow", *outside) : Status();
+}
+
+// Of a secret, only its name.
+void add_options(control::Detail& detail, const config::ClaimOptions& options) {
+  const auto text_of = [](const Json& value) {
+    return value.is_string() ? value.get<std::string>() : dump_json(value);
+  };
+  for (const char* key : {"allow", "host_ports", "mounts", "tools"}) {
+    const auto given = options.given.find(key);
+    if (given == options.given.end() || !given->is_array()) continue;
+    std::vector<std::string> items;
+    std::ranges::transform(*given, std::back_inserter(items), text_of);
+    detail.texts(key, items);
+  }
+  std::vector<std::string> secrets;
+  for (const auto& [name, secret] : options.access.secrets.by_name()) secrets.push_back(name);
+  if (!secrets.empty()) detail.texts("secrets", secrets);
+  std::map<std::string, std::string> metadata;
+  for (const auto& [key, value] : options.metadata.items()) metadata[key] = text_of(value);
+  if (!metadata.empty()) detail.text_map("metadata", metadata);
 }
 
 control::Detail claim_detail(const Call& call, const instance::Claim& claim,
@@ -69,19 +89,7 @@ control::Detail claim_detail(const Call& call, const instance::Claim& claim,
         .text("image_digest", image->digest)
         .text("user", sandbox.volumes().start().user);
   if (call.sandbox) optional("parent", call.sandbox->id());
-  const auto text_of = [](const Json& value) {
-    return value.is_string() ? value.get<std::string>() : dump_json(value);
-  };
-  for (const char* key : {"allow", "host_ports", "mounts", "tools"}) {
-    const auto given = options.given.find(key);
-    if (given == options.given.end() || !given->is_array()) continue;
-    std::vector<std::string> items;
-    std::ranges::transform(*given, std::back_inserter(items), text_of);
-    detail.texts(key, items);
-  }
-  std::map<std::string, std::string> metadata;
-  for (const auto& [key, value] : options.metadata.items()) metadata[key] = text_of(value);
-  if (!metadata.empty()) detail.text_map("metadata", metadata);
+  add_options(detail, options);
   detail.flag("warm", sandbox.warm());
   return detail;
 }
@@ -160,7 +168,9 @@ Status Gate::admit_claim(const Call& call, instance::Claim& claim) {
   const config::ClaimOptions& options = claim.options;
   SBX_TRY(admit(call, control::Scope::Run));  // a fork came in under another scope
   for (const control::Scope scope : claim.plan.scopes) SBX_TRY(admit(call, scope));
-  if (const Status within = check_tenant_bounds(claim); !within) {
+  if (const Status within =
+          check_tenant_bounds(*claim.caller, claim.pool->config.name, options.access.allow);
+      !within) {
     return control_->refuse(attempt_of(call), within.error());
   }
   const limits::Limits unbounded = options.settings.limits;
@@ -186,6 +196,23 @@ Status Gate::admit_claim(const Call& call, instance::Claim& claim) {
         {caller->tenant().name(), {}, attempt.operation, "error"},
         attempt.detail().text("pool", pool).text("message", event.error->message));
   });
+  return {};
+}
+
+Status Gate::admit_update(const Call& call, const config::ClaimOptions& changes) {
+  const Sandbox& sandbox = *call.sandbox;
+  const config::ClaimPlan plan = config::plan_claim(changes, sandbox.pool().config.settings, false);
+  for (const control::Scope scope : plan.scopes) SBX_TRY(admit(call, scope));
+  if (const Status within = check_tenant_bounds(*sandbox.owner(), {}, changes.access.allow);
+      !within)
+    return control_->refuse(attempt_of(call), within.error());
+  control::Detail detail = attempt_of(call).detail();
+  std::vector<std::string> changed;
+  for (const auto& item : changes.given.items()) changed.push_back(item.key());
+  add_options(detail.texts("changed", changed), changes);
+  if (changes.idle_timeout) detail.real("idle_timeout", *changes.idle_timeout);
+  if (changes.max_lifetime) detail.real("max_lifetime", *changes.max_lifetime);
+  log_outcome(call, std::move(detail));
   return {};
 }
 
@@ -216,6 +243,8 @@ net::Observer Gate::network_observer(const Sandbox& sandbox) const {
     control::Detail detail;
     detail.text("destination", event.destination)
         .integer("count", static_cast<std::int64_t>(event.count));
+    if (event.kind == net::Event::Kind::SecretUsed)
+      return control.audit().record({tenant, id, "secret.use"}, detail.text("name", event.reason));
     if (!event.reason.empty()) detail.text("reason", event.reason);
     if (event.kind == net::Event::Kind::Refused) {
       control.metrics().add(control::Metric::Blocked, {"network"},

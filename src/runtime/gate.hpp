@@ -26,6 +26,8 @@ class Gate {
   static bool may_use_pool(const control::Principal& caller, const std::string& pool);
   // Sets claim.account, and lowers the pool's limits to the tenant's bounds.
   Status admit_claim(const Call& call, instance::Claim& claim);
+  // Also logs it, and how it ends.
+  Status admit_update(const Call& call, const config::ClaimOptions& changes);
   // The ticket holds the command's share of the quotas. It may be dropped without command_ended.
   Result<Ticket> admit_command(const Call& call, const exec::Command& command, bool shell_code);
   // With an outcome or an error.

@@ -35,7 +35,7 @@ Session::Session(std::shared_ptr<exec::Runner> runner, Kind kind, std::string us
 void Session::warm(std::function<void(Status)> done) {
   if (closed_) return done(*closed_);
   warming_.push_back(std::move(done));
-  patience_.start(runner_->loop(), kStartPatience, [this] {
+  patience_.start(runner_->clock(), kStartPatience, [this] {
     const auto self = shared_from_this();
     retire_driver();
     start_failure_ = Error{Code::Timeout, std::string("the ") + name_of(kind_) + " did not start"};
@@ -52,7 +52,7 @@ void Session::advance() {
   };
   while (!closed_ && (step_waits() || (steps_.empty() && !warming_.empty()))) {
     if (step_waits() && !steps_.front()->deadline.pending() && steps_.front()->command.timeout) {
-      steps_.front()->deadline.start(runner_->loop(), *steps_.front()->command.timeout, [this] {
+      steps_.front()->deadline.start(runner_->clock(), *steps_.front()->command.timeout, [this] {
         shared_from_this()->halt(std::shared_ptr(steps_.front()), Step::Halt::Timeout);
       });
     }

@@ -55,7 +55,7 @@ class Session : public std::enable_shared_from_this<Session> {
     wire::Moment since;
     std::uint64_t begun = 0;  // the limit hooks' mark
     double sent = 0;
-    loop::Timer deadline;
+    loop::Deadline deadline;
     loop::Timer escalation;
   };
 
@@ -91,7 +91,7 @@ class Session : public std::enable_shared_from_this<Session> {
   TakeTurn take_turn_;
   std::deque<std::shared_ptr<Step>> steps_;
   std::vector<std::function<void(Status)>> warming_;
-  loop::Timer patience_;  // of those in `warming_`
+  loop::Deadline patience_;  // of those in `warming_`
 
   std::shared_ptr<Driver> driver_;
   std::shared_ptr<Holder> holder_;

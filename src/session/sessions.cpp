@@ -42,6 +42,10 @@ std::shared_ptr<Session> Sessions::usual(Kind kind) {
   return session;
 }
 
+void Sessions::interrupt_usual(Kind kind) {
+  if (const auto found = usual_.find(kind); found != usual_.end()) found->second->interrupt();
+}
+
 void Sessions::close(const Error& why) {
   spare_.clear();
   usual_.clear();

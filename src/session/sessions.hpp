@@ -24,6 +24,8 @@ class Sessions {
   std::shared_ptr<Session> open(Kind kind, std::string user = {});
   // The one that run_code uses.
   std::shared_ptr<Session> usual(Kind kind);
+  // Interrupts its running cell, if there is one.
+  void interrupt_usual(Kind kind);
   void close(const Error& why);
 
  private:

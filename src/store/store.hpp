@@ -15,6 +15,7 @@
 #include <string>
 #include <vector>
 
+#include "base/change.hpp"
 #include "base/disk_floor.hpp"
 #include "store/job.hpp"
 #include "store/patch.hpp"
@@ -33,13 +34,6 @@ struct Checkpoint {
   std::uint64_t files = 0;
   std::uint64_t size = 0;
   std::uint64_t bytes_added = 0;
-};
-
-struct Change {
-  enum class Kind : std::uint8_t { Added, Modified, Deleted };
-  std::string path;
-  Kind kind;
-  bool operator==(const Change&) const = default;
 };
 
 struct SaveOptions {

@@ -13,7 +13,7 @@
 namespace sbx::wire {
 
 // Both ends must be the same build; this catches a stale file at helper_path.
-inline constexpr std::uint32_t kProtocol = 4;
+inline constexpr std::uint32_t kProtocol = 5;
 
 enum class Type : std::uint8_t {
   Failure = 1,
@@ -45,6 +45,7 @@ enum class Type : std::uint8_t {
   MountLayers,
   OpenMount,
   OpenUsers,
+  LinkNetwork,
 };
 
 #define SBX_MESSAGE(type, ...)              \
@@ -107,14 +108,24 @@ struct SourcesMade {
   SBX_MESSAGE(SourcesMade)
 };
 
-// With a daemon's pidfd. Only before its first command, or once all its processes have ended.
+// With a daemon's pidfd. Only before its first command, or once all its processes have ended,
+// unless the changes are `live`.
 struct Attach {
   std::string changes;  // isolation::Changes
   SBX_MESSAGE(Attach, changes)
   using Reply = Done<0>;
 };
 
-// With a daemon's pidfd: a socket in its network namespace.
+// With a daemon's pidfd, once: see isolation::link_networks.
+struct LinkNetwork {
+  std::uint32_t relay = 0;
+  std::uint8_t prefix = 0;
+  std::uint32_t sandbox = 0;
+  SBX_MESSAGE(LinkNetwork, relay, prefix, sandbox)
+  using Reply = Done<1>;  // the relay's network namespace
+};
+
+// With a daemon's pidfd, or with what LinkNetwork gave: a socket in that network namespace.
 struct MakeSocket {
   std::int32_t domain = 0;
   std::int32_t type = 0;

@@ -80,7 +80,8 @@ class Guest {
       events_.push_back(event);
     };
     net::Access access{must(net::Allowlist::parse(allow)), std::move(host_ports)};
-    network = must(service.attach(std::move(access), inside, observe));
+    network = must(service.attach({inside, inside}, observe));
+    must(network->set_access(std::move(access)));
   }
   ~Guest() { network->close(); }
 

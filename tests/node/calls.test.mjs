@@ -5,6 +5,7 @@ import { randomBytes } from "node:crypto";
 import { getEventListeners, once } from "node:events";
 import { createServer } from "node:http";
 import { test } from "node:test";
+import { inspect } from "node:util";
 
 import { eventually, openRuntime, openSandbox, SMALL_POOL, ss, tempDir } from "./support.mjs";
 
@@ -262,4 +263,33 @@ test("a pull logs in with an object or a pair, and no error shows the password",
     pull("c:three"),
     (error) => error instanceof ss.InvalidArgument && !error.message.includes("three"),
   );
+});
+
+test("a secret is not shown, and an option cannot be assigned", async (t) => {
+  const sb = await openSandbox(t);
+  const secret = new ss.Secret("hunter2", { hosts: ["a.test"] });
+  assert.doesNotMatch(inspect({ secret }) + JSON.stringify(secret), /hunter2/);
+  await sb.update({ allow: ["a.test"], secrets: { TOKEN: secret } });
+  assert.deepEqual((await sb.info()).options.secrets, {
+    TOKEN: { hosts: ["a.test"], header: null },
+  });
+  for (const options of [{ secrets: new Map([["A", "hunter2"]]) }, { metadata: { a: secret } }]) {
+    await assert.rejects(
+      sb.update(options),
+      (error) => error instanceof ss.InvalidArgument && !error.message.includes("hunter2"),
+    );
+  }
+  assert.throws(() => (sb.allow = []), /update/);
+});
+
+test("a loop over a watch ends when that is closed", async (t) => {
+  const sb = await openSandbox(t);
+  const watch = await sb.files.watch(".");
+  await sb.files.mkdir("new");
+  const seen = [];
+  for await (const change of watch) {
+    seen.push(change);
+    await watch.close();
+  }
+  assert.deepEqual(seen, [{ path: "/workspace/new", kind: "added" }]);
 });

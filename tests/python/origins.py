@@ -5,6 +5,7 @@ import functools
 import http.server
 import io
 import json
+import socket
 import socketserver
 import ssl
 import subprocess
@@ -113,8 +114,8 @@ class Files(http.server.SimpleHTTPRequestHandler):
         pass
 
 
-def web_server(site, tls=False, port=0):
-    server = Server(("127.0.0.1", port), functools.partial(Files, directory=site))
+def web_server(site, tls=False, port=0, handler=Files):
+    server = Server(("127.0.0.1", port), functools.partial(handler, directory=site))
     if tls:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(site / "cert.pem", site / "key.pem")
@@ -125,3 +126,24 @@ def web_server(site, tls=False, port=0):
 def tcp_server(serve):
     """Calls `serve(socket)` for each connection."""
     return running(Server(("127.0.0.1", 0), lambda client, *_: serve(client)))
+
+
+def proxy_server(heads):
+    """Leads each CONNECT to that port of the loopback, and appends its head to `heads`."""
+
+    def copy(source, sink):
+        with contextlib.suppress(OSError):  # either side may hang up first
+            while data := source.recv(65536):
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+    def serve(client):
+        head = client.recv(4096)
+        heads.append(head)
+        port = int(head.split()[1].split(b":")[1])
+        with socket.create_connection(("127.0.0.1", port)) as origin:
+            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            threading.Thread(target=copy, args=(origin, client), daemon=True).start()
+            copy(client, origin)
+
+    return tcp_server(serve)

@@ -3,36 +3,22 @@
 test_network.py runs this file in new network and mount namespaces, from which nothing can leave.
 """
 
-import contextlib
 import fcntl
-import os
 import socket
 import socketserver
 import struct
-import subprocess
-import threading
 
 import pytest
-from origins import CLIENTS, NAME, PINNED, fetch, make_site, running, tcp_server, web_server
+from origins import CLIENTS, NAME, PINNED, fetch, make_site, proxy_server, running, web_server
+from private_host import private_host  # noqa: F401
 
-SIOCSIFFLAGS, SIOCSIFADDR, IFF_UP = 0x8914, 0x8916, 1
+SIOCSIFADDR = 0x8916
 
-
-@pytest.fixture(scope="module", autouse=True)
-def private_host(tmp_path_factory):
-    mounts = os.readlink("/proc/self/ns/mnt")
-    assert os.environ.get("SBX_OUTER_MOUNTS", mounts) != mounts, "run it through test_network.py"
-    with socket.socket() as control:
-        fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
-    files = {"resolv.conf": "nameserver 127.0.0.1\n", "nsswitch.conf": "hosts: files dns\n"}
-    for name, text in files.items():
-        path = tmp_path_factory.mktemp("etc") / name
-        path.write_text(text)
-        subprocess.run(["mount", "-n", "--bind", path, f"/etc/{name}"], check=True)
+pytestmark = pytest.mark.usefixtures("private_host")
 
 
 @pytest.fixture(scope="module")
-def site(private_host, tmp_path_factory, need):
+def site(private_host, tmp_path_factory, need):  # noqa: F811
     need("git", "openssl", "curl")
     site = make_site(tmp_path_factory.mktemp("site"))
     with web_server(site, port=80), web_server(site, tls=True, port=443):
@@ -113,20 +99,7 @@ def test_the_upstream_proxy_gets_credentials_that_the_sandbox_cannot_find(
     make_runtime, site, queries
 ):
     heads = []
-
-    def copy(source, sink):
-        with contextlib.suppress(OSError):  # either side may hang up first
-            while data := source.recv(65536):
-                sink.sendall(data)
-
-    def proxy(client):
-        heads.append(client.recv(4096))
-        with socket.create_connection(("127.0.0.1", 443)) as origin:
-            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-            threading.Thread(target=copy, args=(origin, client), daemon=True).start()
-            copy(client, origin)
-
-    with tcp_server(proxy) as port:
+    with proxy_server(heads) as port:
         rt = make_runtime({"network": {"upstream_proxy": f"http://me:secret@loop.test:{port}"}})
         sb = rt.sandbox(allow=[NAME])
         assert fetch(sb, site, "curl", f"https://{NAME}").stdout == "hello"
@@ -135,3 +108,31 @@ def test_the_upstream_proxy_gets_credentials_that_the_sandbox_cannot_find(
     visible = sb.run("env; cat /proc/[0-9]*/{environ,cmdline} /etc/*.conf /etc/gitconfig").stdout
     assert "HOME=" in visible
     assert "me:secret" not in visible + str(rt.audit.events()) + str(rt.doctor())
+
+
+SERVE_EVERYWHERE = """
+import http.server, socket, sys, threading
+udp = socket.socket(type=socket.SOCK_DGRAM)
+udp.bind(("", 53))
+for port in (53, 80, 443):
+    server = http.server.HTTPServer(("", port), http.server.SimpleHTTPRequestHandler)
+    threading.Thread(target=server.serve_forever).start()
+print("serving", flush=True)
+"""
+
+
+@pytest.mark.parametrize("order", ["server first", "relay first", "allowed later"])
+def test_a_server_inside_has_any_port_whatever_is_allowed(make_runtime, site, order):
+    sb = make_runtime(PINNED).sandbox(allow=[] if order == "allowed later" else [NAME])
+    sb.files.write("hello", "inside")
+    if order == "relay first":
+        assert fetch(sb, site, "curl", f"http://{NAME}").stdout == "hello"
+    sb.spawn(["python3", "-c", SERVE_EVERYWHERE]).expect("serving", timeout=60)
+    if order == "allowed later":
+        sb.update(allow=[NAME])
+    for url in (f"http://{NAME}", f"https://{NAME}"):
+        assert fetch(sb, site, "curl", url).stdout == "hello"
+    for url in ("http://localhost", "http://localhost:443", "http://sandbox:53"):
+        assert fetch(sb, site, "curl", url).stdout == "inside"
+    # Its own server does not stand in for a port that is not allowed.
+    assert fetch(sb, site, "curl", f"http://{NAME}:53").denied == [f"{NAME}:53"]

@@ -14,6 +14,7 @@ from statesandbox._plans import block_on, call
 
 SOURCE = Path(__file__).resolve().parents[2] / "src" / "runtime"
 SCOPES = {"run", "files", "checkpoints", "network", "host", "audit", "images"}
+WITH_SECRET = {"allow": ["example.com"], "secrets": {"KEY": ss.Secret("v", ["example.com"])}}
 
 
 def by_name(method, **arguments):
@@ -35,12 +36,20 @@ OPERATIONS = {
     "claim mounts": ("run host", lambda h: h.client.sandbox(mounts=[ss.Mount(h.host, "/m")])),
     "claim tools": ("run host", lambda h: h.client.sandbox(tools=["bash"])),
     "claim host_ports": ("run host", lambda h: h.client.sandbox(host_ports=[9])),
+    "claim secrets": ("run network", lambda h: h.client.sandbox(**WITH_SECRET)),
     "get": ("", lambda h: h.client.get(h.sb.id)),
     "sandboxes": ("", lambda h: h.client.sandboxes()),
     "info": ("", on_sandbox("info")),
     "run": ("run", lambda h: h.sb.run("true")),
     "spawn": ("run", lambda h: h.sb.spawn("true")),
     "run_code": ("run", lambda h: h.sb.run_code("1")),
+    "interrupt": ("run", lambda h: h.sb.interrupt()),
+    "update": ("run", lambda h: h.sb.update(metadata={"a": "b"})),
+    "update allow": ("run network", lambda h: h.in_image.update(allow=["example.com"])),
+    "update secrets": ("run network", lambda h: h.in_image.update(secrets=WITH_SECRET["secrets"])),
+    "pause": ("run", lambda h: h.sb.pause()),
+    "resume": ("run", lambda h: h.sb.resume()),
+    "usage": ("run", lambda h: h.sb.usage()),
     "processes": ("run", on_sandbox("processes")),
     "process.get": ("run", lambda h: h.sb.process(h.process.id)),
     "process.write": ("run", lambda h: h.process.write("a\n")),
@@ -56,7 +65,10 @@ OPERATIONS = {
     "session.spawn": ("run", lambda h: h.shell.spawn("true")),
     "session.interrupt": ("run", lambda h: h.shell.interrupt()),
     "session.close": ("run", lambda h: h.shell.close()),
+    "files.watch": ("files", lambda h: h.sb.files.watch(".")),
     "files.write": ("files", lambda h: h.sb.files.write("f", "x")),
+    "watch.read": ("files", on_sandbox("watch.read", id="w1", timeout=30)),
+    "watch.close": ("files", on_sandbox("watch.close", id="w1")),
     "files.read": ("files", lambda h: h.sb.files.read("f")),
     "files.list": ("files", lambda h: h.sb.files.list()),
     "files.stat": ("files", lambda h: h.sb.files.stat("f")),

@@ -9,6 +9,7 @@ import select
 import shlex
 import signal
 import struct
+import socket
 import subprocess
 import termios
 import threading
@@ -339,3 +340,26 @@ def test_a_token_acts_as_its_tenant_until_it_is_revoked(cli):
     assert "echo audited" in cli("audit", "list", "--tenant", "acme", "--since", "1h").stdout
     assert json.loads(cli("audit", "list", "--since", "2999-01-01", "--json").stdout) == []
     assert "sound" in cli("audit", "verify").stdout
+
+
+def test_a_secret_comes_from_the_variable_and_stays_outside(cli):
+    flags = ["run", "-a", "a.test", "-a", "b.test", "--secret", "TOKEN=a.test,b.test"]
+    assert cli(*flags, "echo $TOKEN", env={"TOKEN": "hunter2"}).stdout.startswith("sbx_secret_")
+    assert "is not set here" in cli(*flags, "true", status=125).stderr
+    refused = cli("run", "--secret", "TOKEN=a.test", "true", env={"TOKEN": "hunter2"}, status=125)
+    assert '"a.test:443" is not allowed' in refused.stderr
+    assert "NAME=HOST" in cli("run", "--secret", "hunter2", "true", status=125).stderr
+
+
+def test_a_published_port_leads_inside(cli, start):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert "in use" in cli("run", "--publish", f"{port}:80", "true", status=125).stderr
+    serve = "python3 -u -m http.server 80"
+    server = start("run", "--publish", f"{port}:80", "--publish", "81", serve)
+    assert b"Serving" in server.stdout.readline()
+    assert server.stderr.readline().endswith(f"port 80 is at http://127.0.0.1:{port}\n".encode())
+    with socket.create_connection(("127.0.0.1", port), timeout=30) as client:
+        client.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        assert client.recv(12) == b"HTTP/1.0 200"
+    assert "[HOST_PORT:]PORT" in cli("run", "--publish", "0.0.0.0:1:2", "true", status=125).stderr

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import re
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from mcp_client import over_stdio, pictures, say, texts
@@ -109,5 +110,59 @@ def test_cancelling_a_call_frees_the_shell(drive):
         assert await asyncio.wait_for(say(client, "run_command", command="echo free"), 60) == (
             "free\n[exit code 0]"
         )
+
+    drive(scenario)
+
+
+def test_a_file_is_edited_in_place_read_by_lines_and_shown_as_a_patch(drive):
+    async def scenario(client):
+        assert "call checkpoint" in await say(client, "show_patch", fails=True)
+        await say(client, "write_file", path="dos", content="\ufeffone\r\ntwo\r\ntwo\r\nend")
+        await say(client, "write_file", path="unix", content="a\n")
+        await say(client, "run_command", command="seq 300000 >/tmp/long; printf %5000s >>/tmp/long")
+        await say(client, "checkpoint")
+        assert "no changes" in await say(client, "show_patch")
+
+        async def edit(old, new, path="dos", **more):
+            return await say(client, "edit_file", path=path, old_text=old, new_text=new, **more)
+
+        assert "more than once" in await edit("two", "2", fails=True)
+        assert "not in the file" in await edit("three", "3", fails=True)
+        assert await edit("two", "2", replace_all=True) == "Replaced 2 places in /workspace/dos"
+        await edit("one\n2", "1\n1.5\n2")
+        assert (await texts(client, "read_file", path="dos"))[
+            0
+        ] == "\ufeff1\r\n1.5\r\n2\r\n2\r\nend"
+        await edit("a", "b", path="unix")
+        assert (await say(client, "show_patch")).endswith("@@ -1 +1 @@\n-a\n+b\n")
+        assert "no checkpoint" in await say(client, "show_patch", checkpoint_id="x", fails=True)
+
+        async def lines(path, first, count=2):
+            return await texts(client, "read_lines", path=path, first_line=first, count=count)
+
+        assert await lines("dos", 1) == ["1\t1\n2\t1.5", "[/workspace/dos continues at line 3]"]
+        assert await lines("dos", 4) == ["4\t2\n5\tend", "[/workspace/dos]"]
+        assert await lines("dos", 6) == ["[/workspace/dos has no line 6]"]
+        # Line 165,669 lies across the first mebibyte's end.
+        for first in (165_668, 165_669, 165_670):
+            assert (await lines("/tmp/long", first))[0].split() == [str(first)] * 2 + [
+                str(first + 1)
+            ] * 2
+        assert (await lines("/tmp/long", 300_001))[0].endswith("is left out]")
+        assert len((await lines("/tmp/long", 1, 100_000))[0]) < 70_000
+
+    drive(scenario)
+
+
+def test_a_port_is_exposed_once(drive):
+    async def scenario(client):
+        serve = "echo page >index.html; python3 -m http.server 8000 &>/dev/null &"
+        await say(
+            client, "run_command", command=f"{serve} until curl -s localhost:8000; do :; done"
+        )
+        url = await say(client, "expose_port", port=8000)
+        assert await say(client, "expose_port", port=8000) == url
+        with build_opener(ProxyHandler({})).open(url) as page:
+            assert page.read() == b"page\n"
 
     drive(scenario)

@@ -4,13 +4,12 @@ import hashlib
 import os
 import re
 import socket
-import subprocess
-import sys
 import urllib.request
 from pathlib import Path
 
 import pytest
 from origins import NAME, PINNED, add_npm_package, add_wheel, make_site, tcp_server, web_server
+from private_host import run_privately
 
 import statesandbox as ss
 
@@ -33,18 +32,7 @@ def connect(sb, host, port):
 
 
 def test_real_clients_on_ports_80_and_443(need, tmp_path):
-    """Runs private_internet.py where it can own those ports and the host's DNS."""
-    need("unshare", "mount")
-    as_user = [] if os.geteuid() == 0 else ["--map-current-user", "--keep-caps"]
-    tests = Path(__file__).with_name("private_internet.py")
-    options = ["-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path / 'inner'}"]
-    inner = subprocess.run(
-        ["unshare", *as_user, "--net", "--mount", sys.executable, "-m", "pytest", *options, tests],
-        env={**os.environ, "SBX_OUTER_MOUNTS": os.readlink("/proc/self/ns/mnt")},
-        capture_output=True,
-        text=True,
-    )
-    assert inner.returncode == 0, inner.stdout + inner.stderr
+    run_privately(need, "private_internet.py", tmp_path)
 
 
 def test_pip_installs_from_an_allowed_index(rt, site, need):
@@ -173,6 +161,30 @@ def test_an_exposed_server_is_open_to_the_host_and_to_no_other_sandbox(rt):
     assert Path("/proc/net/tcp").read_text().count(f":{forward.port:04X} 00000000:0000 0A") == 0
 
 
+def test_a_host_port_can_be_chosen(sb):
+    forward = sb.expose(8000)
+    with pytest.raises(OSError, match=f"host port {forward.port}: .* in use"):
+        sb.expose(8001, forward.port)
+    forward.close()
+    assert sb.expose(8001, host_port=forward.port).port == forward.port
+
+
+def test_a_sandbox_cannot_hold_on_to_the_hosts_neighbour_table(rt):
+    """A socket that is bound to the device takes any address for a neighbour's."""
+    code = """if True:
+        import socket
+        udp = socket.socket(type=socket.SOCK_DGRAM)
+        udp.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"eth0")
+        for i in range(100):
+            udp.sendto(b"", (f"192.0.2.{i + 1}", 9))
+    """
+    sb = rt.sandbox(allow=[NAME])
+    sb.run(["python3", "-c", code], check=True)
+    # The kernel takes back such entries whenever it needs room, and counts no permanent one.
+    states = sb.run("ip -4 neighbour show nud all dev eth0", check=True).stdout.splitlines()
+    assert {line.split()[-1] for line in states} == {"NOARP", "PERMANENT"}
+
+
 def test_closing_a_sandbox_ends_its_forwards(sb):
     sb.spawn("python3 -u -m http.server 8000").expect("Serving", timeout=60)
     port = sb.expose(8000).port
@@ -244,4 +256,4 @@ def test_a_sandbox_with_no_network_starts_none_of_it(host_python):
         sb = ss.Sandbox(allow=["example.com"])
         print(loops(), sb.run("tail -qn +2 /proc/net/{tcp,udp,raw} | wc -l").stdout, end="")
     """)
-    assert host.communicate(timeout=60) == ("1 0\n2 2\n", "")
+    assert host.communicate(timeout=60) == ("1 0\n2 1\n", "")

@@ -5,7 +5,7 @@ namespace sbx::test {
 namespace {
 
 struct DiffRig : RootRig {
-  static Paths spelt(const std::vector<store::Change>& changes, const char* signs = "+~-") {
+  static Paths spelt(const std::vector<Change>& changes, const char* signs = "+~-") {
     Paths lines;
     lines.reserve(changes.size());
     for (const auto& change : changes) {

@@ -13,7 +13,7 @@ namespace {
 
 using Lines = std::vector<std::string>;
 
-Lines lines_of(const std::vector<store::Change>& changes) {
+Lines lines_of(const std::vector<Change>& changes) {
   Lines lines;
   for (const auto& change : changes)
     lines.push_back("+~-"[static_cast<int>(change.kind)] + change.path);

@@ -54,6 +54,25 @@ TEST_CASE_FIXTURE(Wrapped, "a step and a cell take no user of their own") {
   CHECK(thrown_by([&] { box.session("shell", "root"); }).code() == SBX_UNSUPPORTED);
 }
 
+TEST_CASE_FIXTURE(Wrapped, "a live sandbox is updated, paused, measured and watched") {
+  box.update(R"({"allow": ["a.test"], "secrets": {"KEY": {"value": "v", "hosts": ["a.test"]}}})");
+  CHECK(box.run(Command::script("echo $KEY")).out().starts_with("sbx_secret_"));
+  // The parser would show the text that it stopped at.
+  const auto broken = thrown_by([&] { box.update("{\"secrets\": {\"A\": \"hunter2\n\"}}"); });
+  CHECK(contains(broken.what(), "invalid JSON"));
+  CHECK_FALSE(contains(broken.what(), "hunter2"));
+  box.pause();
+  CHECK(box.paused());
+  CHECK(thrown_by([&] { box.run(Command::script("true")); }).code() == SBX_BUSY);
+  sandbox::Watch changes = box.files().watch(".", true);
+  CHECK(thrown_by([&] { changes.read(0.01); }).code() == SBX_TIMEOUT);
+  box.files().write("new", "");
+  CHECK(changes.read() == R"({"kind":"added","path":"/workspace/new"})");
+  box.resume();
+  box.interrupt();
+  CHECK(sbx::Json::parse(box.usage())["processes"] == 0);
+}
+
 TEST_CASE_FIXTURE(Wrapped, "patches and saved files come as bytes") {
   const auto save = [&] {
     return sbx::Json::parse(box.call("checkpoint"))["id"].get<std::string>();

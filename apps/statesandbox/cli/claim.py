@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -37,6 +37,28 @@ def mount(text: str) -> ss.Mount:
         raise ValueError(f"{text!r} is not SOURCE[:TARGET][:rw]")
     source = os.path.abspath(parts[0])
     return ss.Mount(source, parts[1] if len(parts) == 2 else source, writable=mode == "rw")
+
+
+def secret(text: str) -> tuple[str, list[str]]:
+    # Nothing that was typed is repeated, in case the value was.
+    name, _, hosts = text.partition("=")
+    if not hosts:
+        raise ValueError("write NAME=HOST[,HOST], and put the value in the variable NAME")
+    if name not in os.environ:
+        raise ValueError("the variable that it names is not set here")
+    return name, hosts.split(",")
+
+
+class Published(NamedTuple):
+    port: int
+    host_port: int | None
+
+
+def published(text: str) -> Published:
+    parts = text.split(":")
+    if len(parts) > 2 or not all(part.isdecimal() and 0 < int(part) < 65536 for part in parts):
+        raise ValueError(f"{text!r} is not [HOST_PORT:]PORT")
+    return Published(int(parts[-1]), int(parts[0]) if len(parts) == 2 else None)
 
 
 sandbox_flags = flag_group(
@@ -96,6 +118,21 @@ sandbox_flags = flag_group(
         multiple=True,
         help="Reach this loopback port of the host, as host.internal.",
     ),
+    click.option(
+        "--publish",
+        metavar="[HOST_PORT:]PORT",
+        type=published,
+        multiple=True,
+        help="Open PORT on the host's loopback. Default HOST_PORT: any free one.",
+    ),
+    click.option(
+        "--secret",
+        "secrets",
+        metavar="NAME=HOST[,HOST]",
+        type=secret,
+        multiple=True,
+        help="Let it send your variable NAME to these allowed hosts, but not read it.",
+    ),
     click.option("--memory", metavar="SIZE", type=limit, help="Memory limit: 512M, 4G or none."),
     click.option("--cpus", metavar="N", type=limit, help="CPU limit."),
     click.option("--processes", metavar="N", type=limit, help="Limit on processes and threads."),
@@ -108,6 +145,12 @@ def claim_options(flags: dict[str, Any]) -> dict[str, Any]:
     options = given(flags)
     if "env" in options:
         options["env"] = dict(options["env"])
+    options.pop("publish", None)
+    hosts: dict[str, list[str]] = {}
+    for name, more in options.pop("secrets", ()):
+        hosts.setdefault(name, []).extend(more)
+    if hosts:
+        options["secrets"] = {name: ss.Secret(os.environ[name], hosts[name]) for name in hosts}
     return options
 
 
@@ -119,3 +162,7 @@ def claim_progress(flags: dict[str, Any]) -> contextlib.AbstractContextManager[O
 def print_warnings(texts: list[str]) -> None:
     for text in texts:
         note(f"warning: {text}")
+
+
+def print_published(wanted: Published, url: str) -> None:
+    note(f"port {wanted.port} is at {url}")

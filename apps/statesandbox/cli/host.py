@@ -10,7 +10,7 @@ import click
 import statesandbox as ss
 
 from .base import FAILED, TOKEN_VARIABLE, Command, json_option, runtime_options
-from .claim import claim_options, claim_progress, print_warnings, sandbox_flags
+from .claim import claim_options, claim_progress, print_published, print_warnings, sandbox_flags
 from .display import as_text, note, print_json, print_table, printable
 
 
@@ -90,6 +90,8 @@ def mcp(overwrite_host: bool, **flags: Any) -> int:
             with claim_progress(flags) as advance:
                 sandbox = await owner.sandbox(on_progress=advance, **claim_options(flags))
             print_warnings(sandbox.warnings)
+            for wanted in flags["publish"]:
+                print_published(wanted, (await sandbox.expose(*wanted)).url)
             await server(sandbox, overwrite_host=overwrite_host).run_stdio_async()
 
     asyncio.run(serve())

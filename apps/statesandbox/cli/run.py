@@ -12,7 +12,7 @@ import statesandbox as ss
 
 from .attach import STDERR, STDIN, STDOUT, attach, in_foreground
 from .base import CANNOT_START, NOT_FOUND, TIMED_OUT, Command, connect, duration
-from .claim import claim_options, claim_progress, print_warnings, sandbox_flags
+from .claim import claim_options, claim_progress, print_published, print_warnings, sandbox_flags
 from .display import note
 
 _ENDINGS = {
@@ -35,6 +35,8 @@ def _execute(
 ) -> int:
     with connect() as runtime, _claim(runtime, flags) as sandbox:
         print_warnings(sandbox.warnings)
+        for wanted in flags["publish"]:
+            print_published(wanted, sandbox.expose(*wanted).url)
         try:
             result = attach(sandbox, command, terminal=terminal, timeout=timeout)
         except BrokenPipeError:
@@ -60,6 +62,8 @@ def _execute(
         statesandbox run -d . --memory 512M --timeout 5m make test
         statesandbox run --image debian:12 --user nobody id
         statesandbox run -w tools -a example.com curl -O https://example.com/data.csv
+        statesandbox run --publish 8000:8000 python3 -m http.server 8000
+        statesandbox run -a example.com --secret TOKEN=example.com ./deploy.sh
     """,
 )
 @sandbox_flags

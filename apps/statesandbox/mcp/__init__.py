@@ -2,7 +2,7 @@
 
 `tools` holds the tools. `facts` finds out what the sandbox allows, `instructions` tells the model,
 and `advice` says what to do about a failure. `text`, `terminal`, `cells` and `images` make output
-fit a conversation, and `progress` reports on long calls.
+fit a conversation, `editing` works on parts of files, and `progress` reports on long calls.
 """
 
 # ruff: noqa: E402 (the check for the extra comes before its imports)

@@ -38,6 +38,8 @@ class Facts:
     overwrite_host: bool
     warnings: list[str]
     hosts: list[str]
+    # Each secret's hosts, by its variable.
+    secrets: dict[str, list[str]]
     image: ImageFacts | None
     # "~" if it is not known.
     home: str
@@ -67,6 +69,7 @@ def gather(sandbox: aio.Sandbox, overwrite_host: bool) -> Facts:
         overwrite_host=overwrite_host,
         warnings=sandbox.warnings,
         hosts=[*options["allow"], *(f"host.internal:{port}" for port in options["host_ports"])],
+        secrets={name: secret["hosts"] for name, secret in options["secrets"].items()},
         mounts={mount["target"]: mount["writable"] for mount in options["mounts"]},
         missing_programs=set() if seen is None else set(_PROGRAMS) - set(seen),
         **{

@@ -20,6 +20,7 @@ def compose(facts: Facts) -> str:
         "their state between calls. Only the user can change what it allows.",
         *(f"Warning: {warning}" for warning in facts.warnings),
         _network(facts),
+        _secrets(facts),
         _files(facts),
         _mounts(facts),
         _image(facts.image, facts) if facts.image else _packages(facts),
@@ -56,6 +57,16 @@ def _network(facts: Facts) -> str:
     return "Network: none, apart from localhost. Nothing can be downloaded."
 
 
+def _secrets(facts: Facts) -> str:
+    names = [f"${name} (for {_listed(hosts)})" for name, hosts in facts.secrets.items()]
+    if not names:
+        return ""
+    return (
+        f"Secrets: {_listed(names)}. Each holds a placeholder, which becomes the real value in the "
+        "headers of HTTPS requests to its hosts, and nowhere else. Use it as you would the value."
+    )
+
+
 def _listed(items: Sequence[str]) -> str:
     more = f" and {len(items) - _MAX_LISTED} more" if len(items) > _MAX_LISTED else ""
     return ", ".join(items[:_MAX_LISTED]) + more
@@ -73,8 +84,8 @@ def _files(facts: Facts) -> str:
         else f"You can also write to {facts.home} and /tmp."
     )
     return (
-        f"The workspace is {quoted(facts.workdir)}, {kind}. Relative paths in read_file, "
-        f"write_file and list_files start there, even after `cd`. {elsewhere}"
+        f"The workspace is {quoted(facts.workdir)}, {kind}. Relative paths in the file tools "
+        f"start there, even after `cd`. {elsewhere}"
     )
 
 

@@ -17,7 +17,7 @@ from pydantic import Field
 import statesandbox as ss
 from statesandbox import aio
 
-from . import advice, cells, images, instructions, progress
+from . import advice, cells, editing, images, instructions, progress
 from .facts import Facts
 from .text import MAX_OUTPUT, MAX_TEXT, block, clip, quoted, shown
 
@@ -28,6 +28,7 @@ Seconds = Annotated[
 ]
 Path = Annotated[str, Field(description="Absolute, or from the workspace, even after `cd`.")]
 Offset = Annotated[int, Field(ge=0, lt=1 << 53, description="In bytes.")]
+Count = Annotated[int, Field(ge=1, lt=1 << 53)]
 Tool = Callable[..., Awaitable[Any]]
 
 
@@ -41,6 +42,10 @@ class _Tools:
         self._opening = asyncio.Lock()
         # Each decoder may take a gigabyte.
         self._decoding = asyncio.Lock()
+        # Two edits of one file at once would lose one of them.
+        self._editing = asyncio.Lock()
+        self._exposing = asyncio.Lock()
+        self._urls: dict[int, str] = {}
         # The tenant's other checkpoints may hold files that this client was never given.
         self._checkpoints: dict[str, ss.Checkpoint] = {}
 
@@ -123,6 +128,38 @@ class _Tools:
         blank = f"only white space, {clip(json.dumps(text), 200)}" if text else nothing
         return [block(f"[{note}: {blank}]")]
 
+    async def read_lines(
+        self, path: Path, first_line: Count = 1, count: Count = 200
+    ) -> list[ContentBlock]:
+        """Read a range of a text file's lines, each after its number and a tab."""
+        where = self._absolute(path)
+        lines, more = await editing.numbered(self._sandbox.files, path, first_line, count)
+        if not lines:
+            return [block(f"[{where} has no line {first_line}]")]
+        note = f"{where} continues at line {first_line + len(lines)}" if more else where
+        return [block("\n".join(lines)), block(f"[{note}]")]
+
+    async def edit_file(
+        self,
+        path: Path,
+        old_text: Annotated[str, Field(min_length=1)],
+        new_text: str,
+        replace_all: bool = False,
+    ) -> TextContent:
+        """Replace a piece of a text file, and leave the rest as it is.
+
+        `old_text` must match exactly, and in only one place unless `replace_all` is set.
+        """
+        where = self._absolute(path)
+        async with self._editing:
+            data = await self._sandbox.files.read(path, size=editing.LARGEST_EDITED + 1)
+            if len(data) > editing.LARGEST_EDITED:
+                limit = editing.LARGEST_EDITED >> 20
+                raise ToolError(f"{where} is over {limit} MiB: use `sed` in run_command")
+            data, count = editing.replaced(data, old_text, new_text, replace_all)
+            await self._sandbox.files.write(path, data)
+        return block(f"Replaced {count} place{'s' * (count > 1)} in {where}")
+
     async def write_file(self, path: Path, content: str) -> TextContent:
         """Create or replace a text file, and the directories above it."""
         await self._sandbox.files.write(path, content)
@@ -158,9 +195,7 @@ class _Tools:
         """Return the files to a checkpoint. This ends every process, and interpreters' state."""
         if not self._facts.can_restore:
             raise ToolError(instructions.NO_RESTORE)
-        if checkpoint_id not in self._checkpoints:
-            unknown = repr(checkpoint_id[:100])
-            raise ToolError(f"no checkpoint {unknown} was taken here: see list_checkpoints")
+        self._check_own(checkpoint_id)
         with progress.reporting(context):
             replaced = await self._sandbox.restore(
                 checkpoint_id, overwrite_host=self._facts.overwrite_host
@@ -169,6 +204,35 @@ class _Tools:
             return block(f"Restored {checkpoint_id}")
         self._checkpoints[replaced.id] = replaced
         return block(f"Restored {checkpoint_id}; the files that were there are in {replaced.id}")
+
+    async def show_patch(self, context: Context, checkpoint_id: str | None = None) -> TextContent:
+        """Show the workspace's changes since a checkpoint, as `git diff` would.
+
+        The default is the first one taken here, so take one before you change anything. What
+        .gitignore matches is left out.
+        """
+        if not self._checkpoints:
+            raise ToolError("there is nothing to compare with: call checkpoint before a change")
+        since = checkpoint_id or next(iter(self._checkpoints))
+        self._check_own(since)
+        with progress.reporting(context):
+            patch = await self._sandbox.patch(since)
+        return block(clip(patch) or f"[no changes since {since}]")
+
+    async def expose_port(self, port: Annotated[int, Field(ge=1, le=65535)]) -> TextContent:
+        """Let the user open a server that listens on this port, and get the URL to give them.
+
+        The URL works only on the user's own machine. Inside, use localhost and the port itself.
+        """
+        async with self._exposing:
+            if port not in self._urls:
+                self._urls[port] = (await self._sandbox.expose(port)).url
+        return block(self._urls[port])
+
+    def _check_own(self, checkpoint_id: str) -> None:
+        if checkpoint_id not in self._checkpoints:
+            unknown = repr(checkpoint_id[:100])
+            raise ToolError(f"no checkpoint {unknown} was taken here: see list_checkpoints")
 
     async def _run_script(self, script: str, **options: Any) -> tuple[ss.Result, list[str]]:
         """In the lasting shell, or else by itself, with a note: bash may come and go."""
@@ -220,11 +284,15 @@ def add_tools(app: MCPServer[Any], sandbox: aio.Sandbox, facts: Facts) -> None:
         (tools.run_command, None),
         (tools.run_code, None),
         (tools.read_file, reads),
+        (tools.read_lines, reads),
         (tools.write_file, replaces),
+        (tools.edit_file, replaces),
         (tools.list_files, reads),
         (tools.checkpoint, adds),
         (tools.list_checkpoints, reads),
         (tools.restore, replaces),
+        (tools.show_patch, reads),
+        (tools.expose_port, ToolAnnotations(destructive_hint=False, open_world_hint=True)),
     ]
     for tool, hints in table:
         app.add_tool(

@@ -35,7 +35,7 @@ def _without_callbacks(options: dict[str, Any]) -> dict[str, Any]:
 
 
 class RemoteFiles(_Remote):
-    """As `Sandbox.files`, less the calls that take a host path."""
+    """As `Sandbox.files`, less `watch` and the calls that take a host path."""
 
     def write(
         self, path: str, data: str | bytes, mode: int | None = None, *, user: _User = None
@@ -115,6 +115,21 @@ class RemoteSandbox(_Remote):
 
     def shell(self, *, user: _User = None) -> RemoteShell:
         return RemoteShell(self._link, self.id, user)
+
+    def interrupt(self, language: str = "python") -> None:
+        self._call("interrupt", language)
+
+    def update(self, **options: Any) -> None:
+        self._call("update", **options)
+
+    def pause(self) -> None:
+        self._call("pause")
+
+    def resume(self) -> None:
+        self._call("resume")
+
+    def usage(self) -> ss.Usage:
+        return cast(ss.Usage, self._call("usage"))
 
     def checkpoint(
         self, label: str | None = None, exclude: Sequence[str] = (), *, include: Sequence[str] = ()

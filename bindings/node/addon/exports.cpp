@@ -118,6 +118,7 @@ constexpr Export kExports[] = {
   {"version", [](const Call& c) { return Value::of(c.env, sbx_version()); }},
   {"sandboxId", [](const Call& c) { return Value::of(c.env, sbx_sandbox_id(c.sandbox())); }},
   {"sandboxWarm", [](const Call& c) { return Value::of(c.env, sbx_sandbox_warm(c.sandbox())); }},
+  {"sandboxPaused", [](const Call& c) { return Value::of(c.env, sbx_sandbox_paused(c.sandbox())); }},
   {"processId", [](const Call& c) { return Value::of(c.env, sbx_process_id(c.process())); }},
 
   {"runtimeCall", [](const Call& c) {

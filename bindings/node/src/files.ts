@@ -1,8 +1,18 @@
 import * as arg from "./arguments.js";
-import { decode, parse } from "./json.js";
+import { SandboxClosed } from "./errors.js";
+import { type Caller, decode, parse } from "./json.js";
 import { type EventRecord, type FileRecord, native, type SandboxHandle } from "./native.js";
 import { perform } from "./operations.js";
-import type { Entry, LongCallOptions, Path, Size, UserOptions } from "./types.js";
+import { unlessClosed } from "./process.js";
+import type {
+  Change,
+  Entry,
+  LongCallOptions,
+  Path,
+  Size,
+  UserOptions,
+  WaitOptions,
+} from "./types.js";
 
 const Action = {
   read: 1,
@@ -24,13 +34,50 @@ export interface ReadOptions extends UserOptions {
   size?: Size | null;
 }
 
+/** The changes at a path. `for await` gives them until it is closed. */
+export class Watch implements AsyncIterable<Change>, AsyncDisposable {
+  readonly #call: Caller;
+  readonly #id: string;
+  #closed = false;
+
+  /** @internal */
+  constructor(call: Caller, id: string) {
+    this.#call = call;
+    this.#id = id;
+  }
+
+  /** The next change. */
+  read(options: WaitOptions = {}): Promise<Change> {
+    return this.#call("watch.read", options, { id: this.#id });
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<Change, void> {
+    try {
+      for (;;) yield await this.read();
+    } catch (error) {
+      if (!(error instanceof SandboxClosed && this.#closed)) throw error;
+    }
+  }
+
+  close(): Promise<void> {
+    this.#closed = true;
+    return unlessClosed(this.#call("watch.close", {}, { id: this.#id }));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}
+
 /** The sandbox's files, as its user or `user` sees them. Relative paths start at the workspace. */
 export class Files {
   readonly #handle: SandboxHandle;
+  readonly #call: Caller;
 
   /** @internal */
-  constructor(handle: SandboxHandle) {
+  constructor(handle: SandboxHandle, call: Caller) {
     this.#handle = handle;
+    this.#call = call;
   }
 
   #request(
@@ -104,6 +151,12 @@ export class Files {
   async rename(from: Path, to: Path, options: UserOptions = {}): Promise<void> {
     arg.known(options, ["user", "signal"]);
     await this.#request("rename", from, options, { other: arg.text("the new path", to) });
+  }
+
+  /** Follows the changes to a file, or in a directory, from now on. */
+  async watch(path: Path, options: UserOptions & { recursive?: boolean } = {}): Promise<Watch> {
+    const { id } = await this.#call<{ id: string }>("files.watch", options, { path });
+    return new Watch(this.#call, id);
   }
 
   /** Copies a file or a tree in, merging with what is there. Links stay links. */

@@ -19,7 +19,7 @@ export {
   Unauthenticated,
   Unsupported,
 } from "./errors.js";
-export type { Files, ReadOptions } from "./files.js";
+export type { Files, ReadOptions, Watch } from "./files.js";
 export { Process } from "./process.js";
 export { Client, doctor, Runtime } from "./runtime.js";
 export { type CloseReason, Forward, Sandbox, type SandboxInfo } from "./sandbox.js";

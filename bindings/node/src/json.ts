@@ -5,10 +5,10 @@ import { checkpointId, imageName, isRecord, refuse, table, user } from "./argume
 import { InvalidArgument } from "./errors.js";
 import type { EventRecord, Tag } from "./native.js";
 import { perform } from "./operations.js";
-import type { LongCallOptions } from "./types.js";
+import { type LongCallOptions, Secret } from "./types.js";
 
 /** Tables whose keys are the user's own words. */
-const NAMED_TABLES = new Set(["env", "hosts", "metadata", "mirrors", "pools"]);
+const NAMED_TABLES = new Set(["env", "hosts", "metadata", "mirrors", "pools", "secrets"]);
 /** The times that may also be given in milliseconds. */
 const MILLISECONDS = /^(timeout|wait|idleTimeout|maxLifetime|maxAge|ttl)Ms$/;
 
@@ -30,6 +30,7 @@ function encodeValue(name: string, value: unknown, ownKeys: boolean): unknown {
     checkCount(name, value.length);
     return Array.from(value, (item) => encodeValue(name, item, ownKeys));
   }
+  if (value instanceof Secret) throw new InvalidArgument(`${name}: a Secret belongs in secrets`);
   // JSON would turn NaN into null, which means "no limit", and a Map into an empty table.
   if (!isRecord(value)) return refuse(name, "a finite number, text, a list or an object", value);
   if (!ownKeys) return encodeOptions(value);
@@ -43,12 +44,27 @@ function encodeValue(name: string, value: unknown, ownKeys: boolean): unknown {
   );
 }
 
+/** Its error, unlike the others, does not show what was given. */
+function encodeSecrets(secrets: unknown): unknown {
+  try {
+    if (secrets === null) return null;
+    const plain = Object.entries(table("secrets", secrets)).map(([name, secret]) => [
+      name,
+      { ...table(name, secret) },
+    ]);
+    return encodeValue("secrets", Object.fromEntries(plain), true);
+  } catch {
+    throw new InvalidArgument("secrets must be an object such as { NAME: { value, hosts } }");
+  }
+}
+
 function encodeOption(name: string, value: unknown, options: object): [string, unknown] {
   const time = MILLISECONDS.exec(name)?.[1];
   if (time) {
     if (value !== null && typeof value !== "number") refuse(name, "a number or null", value);
     return encodeOption(time, value === null ? null : value / 1000, options);
   }
+  if (name === "secrets") return [name, encodeSecrets(value)];
   if (name === "checkpoint" && isRecord(value)) value = checkpointId(value);
   if (name === "image" && isRecord(value)) value = imageName(value);
   if (name === "user" && typeof value === "number") value = user(value);

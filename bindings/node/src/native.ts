@@ -102,6 +102,7 @@ interface Addon {
   sandboxId(sandbox: SandboxHandle): string;
   sandboxWarm(sandbox: SandboxHandle): number;
   sandboxWarning(sandbox: SandboxHandle, index: number): string | undefined;
+  sandboxPaused(sandbox: SandboxHandle): number;
   closeReason(sandbox: SandboxHandle): string | undefined;
   sandboxCall(sandbox: SandboxHandle, method: string, json: string): Tag;
   closeSandbox(sandbox: SandboxHandle): Tag;

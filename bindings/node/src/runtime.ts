@@ -49,8 +49,10 @@ export class Client {
     return claim((json) => native.claim(this.handle, json), options);
   }
 
-  /** The running sandboxes. */
-  async sandboxes(options: t.CallOptions = {}): Promise<(Sandbox & SandboxInfo)[]> {
+  /** The open sandboxes, or those whose metadata has all of these entries. */
+  async sandboxes(
+    options: t.CallOptions & Pick<t.LiveOptions, "metadata"> = {},
+  ): Promise<(Sandbox & SandboxInfo)[]> {
     const listed = await this.call<SandboxInfo[]>("sandboxes", options);
     return findEach(listed.map(toInfo), (id) => this.get(id));
   }

@@ -15,6 +15,15 @@ import { Interpreter, Shell } from "./sessions.js";
 import type * as t from "./types.js";
 
 const CODE_OPTIONS = [...STEP_OPTIONS, "language"];
+const LIVE_OPTIONS = [
+  "allow",
+  "secrets",
+  "metadata",
+  "idleTimeout",
+  "idleTimeoutMs",
+  "maxLifetime",
+  "maxLifetimeMs",
+];
 
 export type CloseReason = t.OneOf<"requested" | "idle" | "lifetime" | "revoked" | "crashed">;
 
@@ -25,6 +34,7 @@ export interface SandboxInfo {
   tenant: string;
   metadata: Record<string, string>;
   created: number;
+  paused: boolean;
   warnings: string[];
   /** With the pool's defaults filled in. A limit is null where there is none. */
   options: {
@@ -36,6 +46,9 @@ export interface SandboxInfo {
     mounts: { target: string; writable: boolean }[];
     allow: string[];
     hostPorts: number[];
+    secrets: Record<string, { hosts: string[]; header: string | null }>;
+    idleTimeout: number | null;
+    maxLifetime: number | null;
     memory: number | null;
     cpus: number | null;
     processes: number | null;
@@ -83,6 +96,16 @@ export class Sandbox implements AsyncDisposable {
   readonly #handle: SandboxHandle;
   readonly #call: Caller;
 
+  // An assignment would seem to work, and leave the network open.
+  static {
+    for (const name of LIVE_OPTIONS) {
+      const set = () => {
+        throw new TypeError(`cannot assign to ${name}: call update({ ${name} })`);
+      };
+      Object.defineProperty(this.prototype, name, { set });
+    }
+  }
+
   /** @internal */
   constructor(handle: SandboxHandle) {
     if (!types.isExternal(handle)) throw new InvalidArgument("use `await Sandbox.create(options)`");
@@ -93,7 +116,7 @@ export class Sandbox implements AsyncDisposable {
     const warnings: string[] = [];
     for (let text; (text = native.sandboxWarning(handle, warnings.length));) warnings.push(text);
     this.warnings = warnings;
-    this.files = new Files(handle);
+    this.files = new Files(handle, this.#call);
   }
 
   /** Claims a sandbox from this thread's default runtime, which opens on first use. */
@@ -102,7 +125,8 @@ export class Sandbox implements AsyncDisposable {
     return claim((json) => native.claim(runtime, json), options);
   }
 
-  get state(): "running" | "closed" {
+  get state(): "running" | "paused" | "closed" {
+    if (native.sandboxPaused(this.#handle)) return "paused";
     return this.closeReason === null ? "running" : "closed";
   }
 
@@ -162,7 +186,37 @@ export class Sandbox implements AsyncDisposable {
     return runToEnd(() => native.runCode(this.#handle, language, record), options, toCell);
   }
 
-  async expose(port: number, options: t.CallOptions = {}): Promise<Forward> {
+  /** Interrupts the cell that `runCode` is running, and keeps the interpreter's state. */
+  async interrupt(options: t.CallOptions & Pick<t.CodeOptions, "language"> = {}): Promise<void> {
+    await this.#call("interrupt", options);
+  }
+
+  /**
+   * Replaces the options that it is given: all, or none. When it resolves, a name that is no longer
+   * allowed has no connection left.
+   */
+  async update(options: t.LiveOptions & t.CallOptions): Promise<void> {
+    await this.#call("update", options);
+  }
+
+  /** Stops every process, and the clock of every timeout. Commands reject with `Busy` meanwhile. */
+  async pause(options: t.CallOptions = {}): Promise<void> {
+    await this.#call("pause", options);
+  }
+
+  async resume(options: t.CallOptions = {}): Promise<void> {
+    await this.#call("resume", options);
+  }
+
+  usage(options: t.CallOptions = {}): Promise<t.Usage> {
+    return this.#call("usage", options);
+  }
+
+  /** Leads `hostPort` on the host's loopback, or any that is free, to `port` inside. */
+  async expose(
+    port: number,
+    options: t.CallOptions & { hostPort?: number | null } = {},
+  ): Promise<Forward> {
     return new Forward(this.#call, await this.#call("expose", options, { port }));
   }
 

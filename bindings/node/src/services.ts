@@ -12,7 +12,9 @@ export async function findEach<T extends object, Info extends { id: string }>(
   const found: (T & Info)[] = [];
   for (const info of listed) {
     try {
-      found.push(Object.assign(await find(info.id), info));
+      // Not assigned, since a sandbox refuses that for its options.
+      const fields = Object.getOwnPropertyDescriptors(info);
+      found.push(Object.defineProperties(await find(info.id), fields) as T & Info);
     } catch (error) {
       if (!(error instanceof NotFound || error instanceof SandboxClosed)) throw error;
     }

@@ -94,6 +94,51 @@ export class Mount {
   }
 }
 
+/**
+ * A value that a sandbox can have sent to `hosts`, in the headers of HTTPS, and cannot read. A plain
+ * object with the same fields does as well, but shows its value when it is logged.
+ */
+export class Secret {
+  readonly hosts: readonly string[];
+  /** Every request to them gets the value as this header. */
+  readonly header?: string | null;
+
+  constructor(
+    readonly value: string,
+    options: { hosts: readonly string[]; header?: string | null },
+  ) {
+    this.hosts = options.hosts;
+    this.header = options.header;
+    const shown = () => ({ hosts: this.hosts, header: this.header });
+    for (const name of [Symbol.for("nodejs.util.inspect.custom"), "toJSON"]) {
+      Object.defineProperty(this, name, { value: shown });
+    }
+  }
+}
+
+/** What a claim may set, and an update replace. */
+export interface LiveOptions {
+  allow?: readonly string[];
+  /** By the name of the variable that holds each one's placeholder. */
+  secrets?: Readonly<Record<string, Secret>> | null;
+  metadata?: Readonly<Record<string, string>>;
+  idleTimeout?: number | null;
+  idleTimeoutMs?: number | null;
+  /** It counts from the claim. */
+  maxLifetime?: number | null;
+  maxLifetimeMs?: number | null;
+}
+
+/** What a sandbox holds now, and what it has used since its claim. In bytes and seconds. */
+export interface Usage {
+  memory: number;
+  cpuTime: number;
+  disk: number;
+  processes: number;
+  bytesSent: number;
+  bytesReceived: number;
+}
+
 /** What a claim may set, and a pool may give as defaults. */
 interface Environment {
   /** The root to run in. Its `env`, `workdir` and `user` apply unless these options set them. */
@@ -113,10 +158,9 @@ interface Environment {
   tools?: readonly (string | { name: string; path: Path })[];
 }
 
-export interface SandboxOptions extends Environment, LongCallOptions {
+export interface SandboxOptions extends Environment, LiveOptions, LongCallOptions {
   pool?: string;
   poolLabels?: readonly string[];
-  metadata?: Readonly<Record<string, string>>;
   workspace?: string | null;
   directory?: Path | null;
   /** When to fetch `image` from its registry; "missing" by default. */
@@ -127,10 +171,6 @@ export interface SandboxOptions extends Environment, LongCallOptions {
   /** How long to queue at a pool's limit. */
   wait?: number | null;
   waitMs?: number | null;
-  idleTimeout?: number | null;
-  idleTimeoutMs?: number | null;
-  maxLifetime?: number | null;
-  maxLifetimeMs?: number | null;
 }
 
 export interface ForkOptions extends SandboxOptions {

@@ -12,7 +12,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from . import _native
-from ._blocking import Client, Files, Forward, Interpreter, Process, Runtime, Sandbox, Shell
+from ._blocking import Client, Files, Forward, Interpreter, Process, Runtime, Sandbox, Shell, Watch
 from ._errors import (
     Busy,
     CommandFailed,
@@ -42,6 +42,8 @@ from ._values import (
     Progress,
     Record,
     Result,
+    Secret,
+    Usage,
 )
 
 __version__ = _native.version()
@@ -76,9 +78,12 @@ __all__ = [
     "SandboxClosed",
     "SandboxError",
     "SandboxWarning",
+    "Secret",
     "Shell",
     "Unauthenticated",
     "Unsupported",
+    "Usage",
+    "Watch",
     "doctor",
 ]
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _commands, _files, _native, _runtime, _sandbox, _services
 from ._plans import Blocking, Plan, block_on
-from ._values import Chunk, Config, OnProgress, Path
+from ._values import Change, Chunk, Config, OnProgress, Path
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -41,8 +41,18 @@ class Interpreter(_commands.InterpreterBase, _Scoped):
     """A Python or JavaScript interpreter whose variables last from cell to cell."""
 
 
-class Files(_files.FilesBase, Blocking):
+class Watch(_files.WatchBase, _Scoped):
+    """The changes at a path. Iterating gives them until it is closed, as leaving a `with` does."""
+
+    def __iter__(self) -> Iterator[Change]:
+        while (change := block_on(self._next())) is not None:
+            yield change
+
+
+class Files(_files.FilesBase[Watch], Blocking):
     """A sandbox's files. Relative paths start at the workspace, and `~` is the home."""
+
+    _watch_type = Watch
 
 
 class Forward(_sandbox.ForwardBase, _Scoped):

@@ -3,15 +3,55 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
+from typing import Generic, TypeVar
 
 from . import _json, _native
-from ._decorators import operation
+from ._decorators import opener, operation
+from ._errors import SandboxClosed
 from ._native import Event
-from ._plans import Plan, finish
-from ._values import Data, Entry, Path, User
+from ._plans import Plan, call, finish
+from ._values import Change, Data, Entry, Path, User
 
 
-class FilesBase:
+WatchT = TypeVar("WatchT", bound="WatchBase")
+
+
+class WatchBase:
+    def __init__(self, sandbox: _native.Sandbox, id: str) -> None:
+        self._sandbox = sandbox
+        self._id = id
+        self._closed = False
+
+    @operation
+    def read(self, timeout: float | None = None) -> Plan[Change]:
+        """The next change. Raises TimeoutError if none comes in time; 0 polls."""
+        arguments = {"id": self._id, "timeout": timeout}
+        return Change(**(yield from call(self._sandbox, "watch.read", arguments)))
+
+    def _next(self) -> Plan[Change | None]:
+        """None once it is closed, which may be while this waits."""
+        try:
+            return Change(**(yield from call(self._sandbox, "watch.read", {"id": self._id})))
+        except SandboxClosed:
+            if self._closed:
+                return None
+            raise
+
+    def _leave(self) -> Plan[None]:
+        self._closed = True
+        with contextlib.suppress(SandboxClosed):
+            yield from call(self._sandbox, "watch.close", {"id": self._id})
+
+    @operation
+    def close(self) -> Plan[None]:
+        """Also ends a loop over it. May be repeated."""
+        return self._leave()
+
+
+class FilesBase(Generic[WatchT]):
+    _watch_type: type[WatchT]
+
     def __init__(self, sandbox: _native.Sandbox) -> None:
         self._sandbox = sandbox
 
@@ -89,3 +129,15 @@ class FilesBase:
     def download(self, path: Path, host_path: Path, *, user: User = None) -> Plan[None]:
         """Copies a file or a tree out. Trees merge, and links stay links."""
         yield from self._request(_native.FILE_DOWNLOAD, user, path, host_path)
+
+    @opener
+    def watch(self, path: Path, recursive: bool = False, *, user: User = None) -> Plan[WatchT]:
+        """Follows the changes to a file, or in a directory, from now on."""
+
+        def close_unwanted(event: Event) -> _native.Op:
+            return self._sandbox.call("watch.close", event.json or "{}")
+
+        arguments = _json.sandbox_options({"path": path, "recursive": recursive, "user": user})
+        op = self._sandbox.call("files.watch", _json.dump(arguments))
+        opened = _json.load((yield from finish(op, salvage=close_unwanted)).json)
+        return self._watch_type(self._sandbox, opened["id"])

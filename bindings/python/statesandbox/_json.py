@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ._errors import InvalidArgument
-from ._values import checkpoint_id, image_name
+from ._values import Secret, checkpoint_id, image_name
 
 _DEEPEST = 32
 _MOST_VALUES = 500_000
@@ -66,6 +66,8 @@ def _plain(value: object, name: str, depth: int, allowance: _Allowance) -> objec
         raise InvalidArgument(f"{name}: nested deeper than {_DEEPEST} levels")
     if isinstance(value, tuple) and hasattr(value, "_asdict"):
         value = value._asdict()
+    if isinstance(value, Secret) and name.startswith("secrets"):
+        value = vars(value)
     if isinstance(value, Mapping):
         allowance.take(len(value))
         _check_keys(value, name)

@@ -6,6 +6,7 @@ import _thread
 import atexit
 import contextlib
 import os
+from collections.abc import Mapping
 from typing import Any, Generic
 
 from . import _json, _native
@@ -70,10 +71,10 @@ class ClientBase(Generic[SandboxT]):
         return self._sandbox_type._of((yield from claim(self._handle, options, on_progress)))
 
     @operation
-    def sandboxes(self) -> Plan[list[SandboxT]]:
-        """The running sandboxes."""
+    def sandboxes(self, metadata: Mapping[str, Any] | None = None) -> Plan[list[SandboxT]]:
+        """The open sandboxes, or those whose metadata has all of these entries."""
         found = []
-        for listing in (yield from call(self._handle, "sandboxes")):
+        for listing in (yield from call(self._handle, "sandboxes", {"metadata": metadata})):
             # It may have closed since it was listed.
             with contextlib.suppress(NotFound, SandboxClosed):
                 found.append(self._sandbox_type._of(self._handle.get(listing["id"]), listing))

@@ -20,7 +20,7 @@ from ._commands import (
     run_to_end,
 )
 from ._decorators import opener, operation
-from ._errors import NotFound, SandboxWarning
+from ._errors import NotFound, SandboxClosed, SandboxWarning, Unauthenticated
 from ._files import FilesBase
 from ._native import Command
 from ._plans import Plan, block_on, call, call_for_data, finish, progress_listener
@@ -37,6 +37,7 @@ from ._values import (
     Path,
     Result,
     Size,
+    Usage,
     User,
     checkpoint_id,
 )
@@ -47,12 +48,24 @@ if TYPE_CHECKING:
 SandboxT = TypeVar("SandboxT", bound="SandboxBase[Any, Any, Any, Any, Any, Any]")
 ShellT = TypeVar("ShellT", bound="ShellBase[Any]")
 InterpreterT = TypeVar("InterpreterT", bound=InterpreterBase)
-FilesT = TypeVar("FilesT", bound=FilesBase)
+FilesT = TypeVar("FilesT", bound="FilesBase[Any]")
 ForwardT = TypeVar("ForwardT", bound="ForwardBase")
+
+_LIVE_OPTIONS = ("allow", "secrets", "idle_timeout", "max_lifetime", "metadata")
+_OPTIONS = frozenset(
+    "env workdir user memory cpus processes disk mounts tools host_ports image directory "
+    "workspace".split()
+).union(_LIVE_OPTIONS)
 
 
 def _claim_json(options: dict[str, Any]) -> str:
     return _json.dump(_json.sandbox_options(options)) if options else "{}"
+
+
+def _why_not_assigned(name: str) -> str:
+    if name in _LIVE_OPTIONS:
+        return f"cannot assign to {name}: call update({name}=...)"
+    return f"{name} is fixed at the claim; update() changes only {', '.join(_LIVE_OPTIONS)}"
 
 
 def _warnings_of(handle: _native.Sandbox) -> list[str]:
@@ -141,6 +154,16 @@ class SandboxBase(
     def _adopt(self, handle: _native.Sandbox) -> None:
         self._handle = self._sandbox = handle
 
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name, value):
+            # It would seem to work, and leave the network open. A subclass may use the others.
+            if name in (
+                _OPTIONS if type(self).__module__.startswith(__package__) else _LIVE_OPTIONS
+            ):
+                raise AttributeError(_why_not_assigned(name))
+            super().__setattr__(name, value)
+
     def __repr__(self) -> str:
         about = f"{self.id} {self.state}" if "_handle" in vars(self) else "unclaimed"
         return f"<{type(self).__name__} {about}>"
@@ -161,7 +184,9 @@ class SandboxBase(
 
     @property
     def state(self) -> str:
-        """Either "running" or "closed"."""
+        """One of "running", "paused" and "closed"."""
+        if self._handle.paused():
+            return "paused"
         return "running" if self._handle.close_reason() is None else "closed"
 
     @property
@@ -174,6 +199,12 @@ class SandboxBase(
             self._listing = block_on(call(self._handle, "info"))
         return self._listing[key]
 
+    def _latest(self, key: str) -> Any:
+        """What an update can change, through any handle. Or else what was last known of it."""
+        with contextlib.suppress(SandboxClosed, Unauthenticated):
+            self._listing = block_on(call(self._handle, "info"))
+        return self._about(key)
+
     @property
     def pool(self) -> str:
         return str(self._about("pool"))
@@ -184,12 +215,12 @@ class SandboxBase(
 
     @property
     def metadata(self) -> dict[str, Any]:
-        return dict(self._about("metadata") or {})
+        return dict(self._latest("metadata") or {})
 
     @property
     def options(self) -> dict[str, Any]:
         """Its image, user, workdir, mounts, network and limits, with the defaults filled in."""
-        return dict(self._about("options"))
+        return dict(self._latest("options"))
 
     @property
     def created(self) -> float:
@@ -279,15 +310,41 @@ class SandboxBase(
             start, code, input, timeout, max_output, on_stdout, on_stderr, merge_stderr, check
         )
 
+    @operation
+    def interrupt(self, language: str = "python") -> Plan[None]:
+        """Interrupts the cell that `run_code` is running, and keeps the interpreter's state."""
+        yield from call(self._handle, "interrupt", {"language": language})
+
+    @operation
+    def update(self, /, **options: Any) -> Plan[None]:
+        """Replaces any of allow, secrets, idle_timeout, max_lifetime and metadata: all, or none.
+
+        When it returns, a name that is no longer allowed has no connection left.
+        """
+        yield from call(self._handle, "update", options)
+
+    @operation
+    def pause(self) -> Plan[None]:
+        """Stops every process, and the clock of every timeout. Commands raise Busy meanwhile."""
+        yield from call(self._handle, "pause")
+
+    @operation
+    def resume(self) -> Plan[None]:
+        yield from call(self._handle, "resume")
+
+    @operation
+    def usage(self) -> Plan[Usage]:
+        return Usage((yield from call(self._handle, "usage")))
+
     @opener
-    def expose(self, port: int) -> Plan[ForwardT]:
-        """Leads a port on the host's loopback to `port` inside."""
+    def expose(self, port: int, host_port: int | None = None) -> Plan[ForwardT]:
+        """Leads `host_port` on the host's loopback, or any that is free, to `port` inside."""
 
         def close_unwanted(event: _native.Event) -> _native.Op:
             unwanted = {"port": _json.load(event.json)["port"]}
             return self._handle.call("unexpose", _json.dump(unwanted))
 
-        op = self._handle.call("expose", _json.dump({"port": port}))
+        op = self._handle.call("expose", _json.dump({"port": port, "host_port": host_port}))
         forward = _json.load((yield from finish(op, salvage=close_unwanted)).json)
         return self._forward_type(self._handle, forward["port"], forward["url"])
 

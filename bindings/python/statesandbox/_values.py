@@ -31,6 +31,21 @@ class Mount(NamedTuple):
     writable: bool = False
 
 
+class Secret:
+    """A value that a sandbox can have sent to `hosts`, in the headers of HTTPS, and cannot read.
+
+    With `header`, every request to them gets it as that header.
+    """
+
+    def __init__(self, value: str, hosts: Sequence[str], header: str | None = None) -> None:
+        self.value = value
+        self.hosts = hosts
+        self.header = header
+
+    def __repr__(self) -> str:
+        return f"Secret(..., hosts={self.hosts!r}, header={self.header!r})"
+
+
 class Chunk(NamedTuple):
     """A piece of a process's output. `skipped` counts the bytes dropped just before it."""
 
@@ -115,6 +130,17 @@ class Image(Record):
 
 def image_name(image: object) -> object:
     return image.name if isinstance(image, Image) else image
+
+
+class Usage(Record):
+    """What a sandbox holds now, and what it has used since its claim. In bytes and seconds."""
+
+    memory: int
+    cpu_time: float
+    disk: int
+    processes: int
+    bytes_sent: int
+    bytes_received: int
 
 
 class Decision(Record):

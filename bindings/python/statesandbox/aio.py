@@ -17,12 +17,22 @@ from . import _commands, _files, _native, _runtime, _sandbox, _services
 from ._errors import InvalidArgument, SandboxClosed
 from ._loop import Awaiting, await_plan
 from ._plans import Plan
-from ._values import Chunk, Config, OnProgress, Path
+from ._values import Change, Chunk, Config, OnProgress, Path
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-__all__ = ["Client", "Files", "Forward", "Interpreter", "Process", "Runtime", "Sandbox", "Shell"]
+__all__ = [
+    "Client",
+    "Files",
+    "Forward",
+    "Interpreter",
+    "Process",
+    "Runtime",
+    "Sandbox",
+    "Shell",
+    "Watch",
+]
 
 
 class _Scoped(Awaiting):
@@ -53,8 +63,18 @@ class Interpreter(_commands.InterpreterBase, _Scoped):
     """A Python or JavaScript interpreter whose variables last from cell to cell."""
 
 
-class Files(_files.FilesBase, Awaiting):
+class Watch(_files.WatchBase, _Scoped):
+    """The changes at a path. `async for` gives them until it is closed."""
+
+    async def __aiter__(self) -> AsyncIterator[Change]:
+        while (change := await await_plan(self._next())) is not None:
+            yield change
+
+
+class Files(_files.FilesBase[Watch], Awaiting):
     """A sandbox's files. Relative paths start at the workspace, and `~` is the home."""
+
+    _watch_type = Watch
 
 
 class Forward(_sandbox.ForwardBase, _Scoped):

@@ -111,7 +111,7 @@ Status diff_checkpoints(const Call& call, Fields& arguments) {
           return store.diff(a, b, job, around.image);
         };
         return describe_changes(
-            SBX_TRY(read_with_image<std::vector<store::Change>>(running, store, a, job, compare)));
+            SBX_TRY(read_with_image<std::vector<Change>>(running, store, a, job, compare)));
       });
 }
 

@@ -25,10 +25,9 @@ Status run_command(const Call& call, exec::Command command) {
     call.reply.fail(fits.error());
     return {};
   }
-  call.sandbox->submit(call.reply, Turn::Shared,
-                       [call, command = std::move(command)](const Hold&) mutable {
-                         exec::run(call.sandbox->runner(), std::move(command), call.reply);
-                       });
+  call.sandbox->submit_command(call.reply, [call, command = std::move(command)]() mutable {
+    exec::run(call.sandbox->runner(), std::move(command), call.reply);
+  });
   return {};
 }
 
@@ -55,9 +54,10 @@ Status spawn_command(const Call& call, exec::Command command) {
     Gate::command_ended(*ticket, nullptr, &fits.error());
     return fits;
   }
-  call.sandbox->submit(call.reply, Turn::Shared,
-                       [call, command = std::move(command), ticket = std::move(ticket)](
-                           const Hold&) mutable { start_job(call, command, std::move(ticket)); });
+  call.sandbox->submit_command(
+      call.reply, [call, command = std::move(command), ticket = std::move(ticket)]() mutable {
+        start_job(call, command, std::move(ticket));
+      });
   return {};
 }
 

@@ -72,7 +72,7 @@ Result<loop::Event> perform(const Call& call, const FileRequest& request) {
   files::Files files(call.runtime.loop(), call.runtime.launcher(), sandbox.daemon(), call.reply,
                      request.user);
   const std::string& path = request.path;
-  const std::uint64_t most = sandbox.options().settings.limits.disk.value_or(UINT64_MAX);
+  const std::uint64_t most = sandbox.options()->settings.limits.disk.value_or(UINT64_MAX);
   switch (request.action) {
     case Read:
       return loop::Event{.data = SBX_TRY(files.read(path, request.offset, request.size))};

@@ -19,6 +19,20 @@ Status list_sandboxes(const Call& call, Fields& arguments);
 Status describe_sandbox(const Call& call, Fields& arguments);
 Status fork_sandbox(const Call& call, Fields& arguments);
 
+// changes.cpp
+Status update_sandbox(const Call& call, Fields& arguments);
+Status pause_sandbox(const Call& call, Fields& arguments);
+Status resume_sandbox(const Call& call, Fields& arguments);
+Status report_usage(const Call& call, Fields& arguments);
+
+// sessions.cpp
+Status interrupt_cell(const Call& call, Fields& arguments);
+
+// watches.cpp
+Status watch_files(const Call& call, Fields& arguments);
+Status read_watch(const Call& call, Fields& arguments);
+Status close_watch(const Call& call, Fields& arguments);
+
 // processes.cpp
 Status list_processes(const Call& call, Fields& arguments);
 

@@ -13,9 +13,9 @@ Result<std::uint16_t> read_port(Fields& arguments) {
   return static_cast<std::uint16_t>(port);
 }
 
-Status open_forward(const Call& call, std::uint16_t port) {
+Status open_forward(const Call& call, std::uint16_t port, std::uint16_t wanted) {
   net::Network* network = SBX_TRY(call.sandbox->network());
-  const std::uint16_t host_port = SBX_TRY(network->expose(port));
+  const std::uint16_t host_port = SBX_TRY(network->expose(port, wanted));
   if (call.reply.cancelled()) {
     SBX_TRY(network->unexpose(host_port));
     return loop::cancelled_error();
@@ -39,9 +39,12 @@ Status close_forward(const Call& call, std::uint16_t host_port) {
 }  // namespace
 
 Status expose_port(const Call& call, Fields& arguments) {
+  std::int64_t host_port = 0;
+  arguments.integer("host_port", host_port, 1, 65535);
   const std::uint16_t port = SBX_TRY(read_port(arguments));
-  call.sandbox->submit(call.reply, Turn::Now, call.runtime.workers(),
-                       [call, port] { return open_forward(call, port); });
+  call.sandbox->submit(call.reply, Turn::Now, call.runtime.workers(), [call, port, host_port] {
+    return open_forward(call, port, static_cast<std::uint16_t>(host_port));
+  });
   return {};
 }
 

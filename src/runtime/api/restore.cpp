@@ -16,10 +16,10 @@ namespace sbx::runtime {
 namespace {
 
 // Gives the present time to the files of the root that a restore has brought back.
-Status touch_in_root(Sandbox& sandbox, const std::vector<store::Change>& undone) {
+Status touch_in_root(Sandbox& sandbox, const std::vector<Change>& undone) {
   const Fd root = SBX_TRY(sandbox.services().launcher->open_mount(sandbox.daemon()->pidfd(), "/"));
   return sandbox.as_owner([&]() -> Status {
-    for (const store::Change& change : undone) {
+    for (const Change& change : undone) {
       const auto file =
           open_resolving(root.get(), change.path, O_PATH, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
       if (!file || !S_ISREG(SBX_TRY(stat_of(file->get())).st_mode)) continue;
@@ -34,8 +34,8 @@ Status touch_in_root(Sandbox& sandbox, const std::vector<store::Change>& undone)
 Status write_back(const Call& call, store::Store& store, const std::string& id,
                   store::RestoreOptions options, const volumes::SharedLayer& root) {
   Sandbox& sandbox = *call.sandbox;
-  const auto undone = root && options.touch ? SBX_TRY(changes_since(call, store, id))
-                                            : std::vector<store::Change>();
+  const auto undone =
+      root && options.touch ? SBX_TRY(changes_since(call, store, id)) : std::vector<Change>();
   // The other trees first, since they can still be refused for want of space.
   if (root) std::erase(options.only, store::kRoot);
   if (!root || !options.only.empty()) {
@@ -117,7 +117,7 @@ Result<Json> restore_all(const Call& call, store::Store& store, const std::strin
   Sandbox& sandbox = *call.sandbox;
   const auto room = sandbox.volumes().directories().workspace.borrowed
                         ? std::nullopt
-                        : sandbox.options().settings.limits.disk;
+                        : sandbox.options()->settings.limits.disk;
   const store::Outline outline = SBX_TRY(outline_to_restore(call, store, id, room));
   volumes::SharedLayer root;
   if (!outline.image.id.empty())
@@ -134,6 +134,7 @@ Result<Json> restore_all(const Call& call, store::Store& store, const std::strin
   if (restored && !emptied) restored = empty_temporary_directories(sandbox, outline.has_cache);
   const Status rewritten = sandbox.volumes().write_unsaved_files();
   if (restored) restored = rewritten;
+  if (restored) restored = sandbox.renew_trust();
   if (restored) {
     sandbox.stored_files().origin = id;
     const auto files = files_of(sandbox);
@@ -205,7 +206,7 @@ Result<Json> restore_paths(const Call& call, store::Store& store, const std::str
   if (paths.contains(store::kHome))
     volumes::add_startup_files(sandbox.volumes().directories().home.path,
                                sandbox.services().identity);
-  return backup.answer(restored);
+  return backup.answer(restored && root ? sandbox.renew_trust() : restored);
 }
 
 }  // namespace

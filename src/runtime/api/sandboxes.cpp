@@ -13,8 +13,16 @@
 namespace sbx::runtime {
 namespace {
 
-Json describe_options(const Sandbox& sandbox) {
-  const config::ClaimOptions& options = sandbox.options();
+Json describe_secrets(const net::Secrets& secrets) {
+  Json described = Json::object();
+  for (const auto& [name, secret] : secrets.by_name()) {
+    described[name] = {{"hosts", secret.hosts},
+                       {"header", secret.header.empty() ? Json() : Json(secret.header)}};
+  }
+  return described;
+}
+
+Json describe_options(const Sandbox& sandbox, const config::ClaimOptions& options) {
   const auto or_null = [](const auto& limit) { return limit ? Json(*limit) : Json(); };
   const auto given = [&](const char* key) {
     return options.given.contains(key) && options.given[key].is_array() ? options.given[key]
@@ -35,6 +43,9 @@ Json describe_options(const Sandbox& sandbox) {
           {"mounts", targets},
           {"allow", given("allow")},
           {"host_ports", given("host_ports")},
+          {"secrets", describe_secrets(options.access.secrets)},
+          {"idle_timeout", or_null(options.idle_timeout)},
+          {"max_lifetime", or_null(options.max_lifetime)},
           {"memory", or_null(limits.memory)},
           {"cpus", or_null(limits.cpus)},
           {"processes", or_null(limits.processes)},
@@ -42,14 +53,24 @@ Json describe_options(const Sandbox& sandbox) {
 }
 
 Json describe(const Sandbox& sandbox) {
+  const auto options = sandbox.options();
   return {{"id", sandbox.id()},
           {"warm", sandbox.warm()},
-          {"pool", sandbox.options().pool},
+          {"pool", options->pool},
           {"tenant", sandbox.owner()->tenant().name()},
-          {"metadata", sandbox.options().metadata},
+          {"metadata", options->metadata},
+          {"paused", sandbox.paused()},
           {"created", sandbox.created()},
           {"warnings", sandbox.volumes().warnings()},
-          {"options", describe_options(sandbox)}};
+          {"options", describe_options(sandbox, *options)}};
+}
+
+bool includes(const Json& table, const Json& part) {
+  for (const auto& item : part.items()) {
+    const auto found = table.find(item.key());
+    if (found == table.end() || *found != item.value()) return false;
+  }
+  return true;
 }
 
 Result<std::shared_ptr<instance::PoolTemplate>> choose_pool(const Call& call,
@@ -85,17 +106,20 @@ Result<std::shared_ptr<instance::Claim>> read_claim(
                                                                  .began = monotonic_now(),
                                                                  .files = std::move(of_fork)});
   config::ClaimOptions& read = claim->options;
-  read.given = std::move(options);
-  Fields first(read.given);
+  Fields first(options);
   read.read_pool(first);
   claim->pool = SBX_TRY(choose_pool(call, read));
   if (const auto& allow = claim->pool->config.allow;
-      !allow.empty() && (read.given.is_null() ||
-                         (read.given.is_object() && read.given.value("allow", Json()).is_null())))
-    read.given["allow"] = allow;
-  Fields fields(read.given);
-  read.read(fields, claim->pool->config);
-  SBX_TRY(fields.finish());
+      !allow.empty() &&
+      (options.is_null() || (options.is_object() && options.value("allow", Json()).is_null())))
+    options["allow"] = allow;
+  SBX_TRY(read.read_given(std::move(options), claim->pool->config));
+  if (claim->files) {
+    const net::Secrets inherited = claim->files->parent->options()->access.secrets;
+    if (!read.given.contains("secrets")) read.access.secrets = inherited;
+    read.access.secrets.keep_placeholders(inherited);
+  }
+  SBX_TRY(read.check_secrets());
   claim->plan = config::plan_claim(read, claim->pool->config.settings, claim->files != nullptr);
   return claim;
 }
@@ -114,7 +138,9 @@ Status start_claim(const Call& call, const std::shared_ptr<instance::Claim>& cla
 Json options_of_fork(const Sandbox& parent, Fields& arguments) {
   using enum config::ClaimOption::Fork;
   arguments.explain_with(config::where_key_belongs);
-  Json options = parent.options().given.is_null() ? Json::object() : parent.options().given;
+  Json options = parent.options()->given;
+  if (options.is_null()) options = Json::object();
+  options.erase("secrets");  // which are not kept there
   for (const config::ClaimOption& option : config::claim_options()) {
     if (option.fork != Inherits) options.erase(option.key);
     const Json* given = arguments.raw(option.key);
@@ -124,7 +150,7 @@ Json options_of_fork(const Sandbox& parent, Fields& arguments) {
       arguments.fail(option.key, "cannot be given to a fork");
   }
   if (const image::Image* image = parent.volumes().image()) options["image"] = image->name;
-  if (!options.contains("pool_labels")) options.emplace("pool", parent.options().pool);
+  if (!options.contains("pool_labels")) options.emplace("pool", parent.options()->pool);
   return options;
 }
 
@@ -183,10 +209,14 @@ Status close_sandbox(const Call& call) {
 }
 
 Status list_sandboxes(const Call& call, Fields& arguments) {
+  const Json* given = arguments.raw("metadata");
+  const Json wanted = given == nullptr || given->is_null() ? Json::object() : *given;
+  if (!wanted.is_object()) arguments.fail("metadata", "expected a table");
   SBX_TRY(arguments.finish());
   Json list = Json::array();
   for (const auto& sandbox : call.runtime.sandboxes()) {
-    if (call.caller->sees(*sandbox->owner())) list.push_back(describe(*sandbox));
+    if (call.caller->sees(*sandbox->owner()) && includes(sandbox->options()->metadata, wanted))
+      list.push_back(describe(*sandbox));
   }
   call.answer(list);
   return {};

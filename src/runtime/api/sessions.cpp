@@ -1,6 +1,7 @@
 #include "runtime/api/sessions.hpp"
 
 #include "runtime/api/commands.hpp"
+#include "runtime/api/methods.hpp"
 #include "runtime/gate.hpp"
 #include "runtime/runtime.hpp"
 
@@ -33,15 +34,19 @@ Status adopt_user(exec::Command& command, const std::string& user) {
   return {};
 }
 
-// Runs `work` on the loop, if the session is still there.
-void with_session(const Call& call, const std::shared_ptr<void>& session, Turn turn,
-                  std::function<void(Session&)> work) {
-  call.sandbox->submit(
-      call.reply, turn,
-      [reply = call.reply, handle = handle_of(session), work = std::move(work)](const Hold&) {
-        const auto found = handle.session.lock();
-        found && !found->closed() ? work(*found) : reply.fail(session_closed(handle.kind));
-      });
+// A task for the loop, which runs `work` if the session is still there.
+loop::Task with_session(const Call& call, const std::shared_ptr<void>& session,
+                        std::function<void(Session&)> work) {
+  return [reply = call.reply, handle = handle_of(session), work = std::move(work)] {
+    const auto found = handle.session.lock();
+    found && !found->closed() ? work(*found) : reply.fail(session_closed(handle.kind));
+  };
+}
+
+Result<Kind> parse_language(std::string_view language) {
+  const Kind kind = SBX_TRY(session::parse_kind(language));
+  if (kind == Kind::Shell) return invalid(R"("shell" is not a language for cells: open a shell)");
+  return kind;
 }
 
 void deliver_session(const Call& call, const SessionHandle& handle) {
@@ -66,7 +71,7 @@ void deliver_session(const Call& call, const SessionHandle& handle) {
 Status open_session(const Call& call, std::string_view kind, const std::string& user) {
   const Kind wanted = SBX_TRY(session::parse_kind(kind));
   const std::string owner = SBX_TRY(call.sandbox->runner().setting.user_for(user));
-  call.sandbox->submit(call.reply, Turn::Shared, [call, wanted, owner](const Hold&) {
+  call.sandbox->submit_command(call.reply, [call, wanted, owner] {
     deliver_session(call, {wanted, call.sandbox->sessions().open(wanted, owner), owner});
   });
   return {};
@@ -75,10 +80,10 @@ Status open_session(const Call& call, std::string_view kind, const std::string& 
 Status run_step(const Call& call, const std::shared_ptr<void>& session, exec::Command command) {
   SBX_TRY(adopt_user(command, handle_of(session).user));
   SBX_TRY(admit_run(call, command, handle_of(session).kind == Kind::Shell));
-  with_session(call, session, Turn::Shared,
-               [reply = call.reply, command = std::move(command)](Session& found) mutable {
-                 found.run(std::move(command), reply);
-               });
+  auto step = [reply = call.reply, command = std::move(command)](Session& found) mutable {
+    found.run(std::move(command), reply);
+  };
+  call.sandbox->submit_command(call.reply, with_session(call, session, std::move(step)));
   return {};
 }
 
@@ -89,18 +94,31 @@ Status spawn_from_shell(const Call& call, const std::shared_ptr<void>& session,
                      ? handle_of(session).user
                      : SBX_TRY(call.sandbox->runner().setting.user_for(command.user));
   Ticket ticket = SBX_TRY(call.runtime.gate().admit_command(call, command, true));
-  with_session(call, session, Turn::Shared,
-               [call, command = std::move(command),
+  auto spawn = [call, command = std::move(command),
                 ticket = std::move(ticket)](const Session& shell) mutable {
-                 start_job(call, shell.place(std::move(command)), std::move(ticket));
-               });
+    start_job(call, shell.place(std::move(command)), std::move(ticket));
+  };
+  call.sandbox->submit_command(call.reply, with_session(call, session, std::move(spawn)));
   return {};
 }
 
 Status interrupt_session(const Call& call, const std::shared_ptr<void>& session) {
-  with_session(call, session, Turn::Now, [reply = call.reply](Session& found) {
+  const auto interrupt = with_session(call, session, [reply = call.reply](Session& found) {
     found.interrupt();
     reply.done();
+  });
+  call.sandbox->submit(call.reply, Turn::Now, [interrupt](const Hold&) { interrupt(); });
+  return {};
+}
+
+Status interrupt_cell(const Call& call, Fields& arguments) {
+  std::string language = "python";
+  arguments.text("language", language);
+  SBX_TRY(arguments.finish());
+  const Kind kind = SBX_TRY(parse_language(language));
+  call.sandbox->submit(call.reply, Turn::Now, [call, kind](const Hold&) {
+    call.sandbox->sessions().interrupt_usual(kind);
+    call.answer(nullptr);
   });
   return {};
 }
@@ -116,14 +134,12 @@ Status close_session(const Call& call, const std::shared_ptr<void>& session) {
 }
 
 Status run_code(const Call& call, std::string_view language, exec::Command command) {
-  const Kind kind = SBX_TRY(session::parse_kind(language));
-  if (kind == Kind::Shell) return invalid(R"("shell" is not a language for cells: open a shell)");
+  const Kind kind = SBX_TRY(parse_language(language));
   SBX_TRY(adopt_user(command, call.sandbox->runner().setting.user));
   SBX_TRY(admit_run(call, command, false));
-  call.sandbox->submit(call.reply, Turn::Shared,
-                       [call, kind, command = std::move(command)](const Hold&) mutable {
-                         call.sandbox->sessions().usual(kind)->run(std::move(command), call.reply);
-                       });
+  call.sandbox->submit_command(call.reply, [call, kind, command = std::move(command)]() mutable {
+    call.sandbox->sessions().usual(kind)->run(std::move(command), call.reply);
+  });
   return {};
 }
 

@@ -33,9 +33,9 @@ Result<store::Checkpoint> save_frozen(const Call& call, store::Store& store,
   return saved;
 }
 
-Result<std::vector<store::Change>> changes_since(const Call& call, store::Store& store,
-                                                 const std::string& id) {
-  std::vector<store::Change> changes;
+Result<std::vector<Change>> changes_since(const Call& call, store::Store& store,
+                                          const std::string& id) {
+  std::vector<Change> changes;
   SBX_TRY(read_frozen(*call.sandbox, [&](const store::Files& files) -> Status {
     changes = SBX_TRY(store.diff(id, files, job_for(call, "diff")));
     return {};
@@ -83,7 +83,7 @@ Status patch_sandbox(const Call& call, Fields& arguments) {
   SBX_TRY(call.runtime.gate().admit(call, control::Scope::Files));
   SBX_TRY(admit_to_host_directory(call));
   const std::string id = required_text(arguments, "checkpoint");
-  store::PatchOptions options{call.sandbox->options().settings.workdir};
+  store::PatchOptions options{call.sandbox->options()->settings.workdir};
   arguments.texts("exclude", options.exclude);
   return long_call_for_data(
       call, arguments,

@@ -14,7 +14,7 @@ Result<std::vector<std::string>> read_include(const Sandbox& sandbox, Fields& ar
 // Within instance::while_frozen, which gave `files`.
 Result<store::Checkpoint> save_frozen(const Call& call, store::Store& store,
                                       const store::Files& files, store::SaveOptions options);
-Result<std::vector<store::Change>> changes_since(const Call& call, store::Store& store,
-                                                 const std::string& id);
+Result<std::vector<Change>> changes_since(const Call& call, store::Store& store,
+                                          const std::string& id);
 
 }  // namespace sbx::runtime

@@ -112,13 +112,15 @@ Json describe_checkpoint(const store::Checkpoint& checkpoint) {
           {"bytes_added", checkpoint.bytes_added}};
 }
 
-Json describe_changes(const std::vector<store::Change>& changes) {
+Json describe_change(const Change& change) {
   static constexpr std::array kKinds{"added", "modified", "deleted"};
+  return {{"path", json_from_bytes(change.path)},
+          {"kind", kKinds.at(static_cast<std::size_t>(change.kind))}};
+}
+
+Json describe_changes(const std::vector<Change>& changes) {
   Json list = Json::array();
-  for (const store::Change& change : changes) {
-    list.push_back({{"path", json_from_bytes(change.path)},
-                    {"kind", kKinds.at(static_cast<std::size_t>(change.kind))}});
-  }
+  for (const Change& change : changes) list.push_back(describe_change(change));
   return list;
 }
 

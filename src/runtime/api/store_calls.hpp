@@ -34,6 +34,7 @@ Status write_host_file(std::string path, const std::function<Status(int fd)>& wr
 
 Json describe_image(const image::Image& image);
 Json describe_checkpoint(const store::Checkpoint& checkpoint);
-Json describe_changes(const std::vector<store::Change>& changes);
+Json describe_change(const Change& change);
+Json describe_changes(const std::vector<Change>& changes);
 
 }  // namespace sbx::runtime

@@ -1,0 +1,226 @@
+#include "net/secret_exchange.hpp"
+
+#include <span>
+
+#include "base/text.hpp"
+
+namespace sbx::net {
+namespace {
+
+constexpr std::size_t kLongestRewritten = 4 * Screen::kMostHeld;
+constexpr std::size_t kLongestReplyHead = 4 * Screen::kMostHeld;
+// A shorter value could be in a reply by chance.
+constexpr std::size_t kShortestDisguised = 8;
+
+// False, with `text` as it was, if it would grow too long.
+bool replace_each(std::string& text, std::string_view old, std::string_view with) {
+  std::string result;
+  std::size_t start = 0;
+  for (std::size_t at = 0; (at = text.find(old, start)) != std::string::npos;) {
+    result.append(text, start, at - start).append(with);
+    if (result.size() > kLongestRewritten) return false;
+    start = at + old.size();
+  }
+  if (start != 0) text = result.append(text, start);
+  return true;
+}
+
+// Without their ends, and without the empty ones.
+std::vector<std::string_view> lines_of(std::string_view head) {
+  std::vector<std::string_view> lines = split(head, '\n');
+  for (std::string_view& line : lines) {
+    if (line.ends_with('\r')) line.remove_suffix(1);
+  }
+  std::erase(lines, "");
+  return lines;
+}
+
+// A proxy before the server drops the headers that `Connection` names, and would then take a body
+// for a request.
+bool drops_framing(const HttpField& field) {
+  if (field.name != "connection") return false;
+  const std::string named = to_lower(field.value);
+  return named.find("content-length") != std::string::npos ||
+         named.find("transfer-encoding") != std::string::npos ||
+         named.find("host") != std::string::npos;
+}
+
+Objection too_long() { return {"the HTTP head is too long"}; }
+
+}  // namespace
+
+SecretExchange::SecretExchange(const Secrets& secrets, std::string name, std::uint16_t port,
+                               Used used)
+    : secrets_(secrets),
+      name_(std::move(name)),
+      port_(port),
+      used_(std::move(used)),
+      requests_({.host = [this](const std::string& host, std::uint16_t at) -> Verdict {
+                   if (host == name_ && (at == 0 || at == port_)) return std::nullopt;
+                   return Objection{"the HTTP request's host is not the TLS server name", host};
+                 },
+                 .head = [this](std::string& head) { return rewrite(head); },
+                 .malformed = "a host with a secret takes only well-formed HTTP/1"}) {}
+
+Verdict SecretExchange::from_client(std::string_view bytes, std::string& to_server) {
+  Verdict objection = waiting_.empty() ? pass_requests(bytes, to_server) : Verdict();
+  waiting_ += bytes;
+  return objection;
+}
+
+Verdict SecretExchange::pass_requests(std::string_view& bytes, std::string& to_server) {
+  if (reply_ == Reply::Switched) to_server += std::exchange(bytes, {});
+  while (!bytes.empty() && (requests_.in_body() || (at_rest() && !last_))) {
+    if (Verdict objection = requests_.take_some(bytes, to_server)) return objection;
+  }
+  return std::nullopt;
+}
+
+// `head` is well formed.
+Verdict SecretExchange::rewrite(std::string& head) {
+  const std::vector<std::string_view> lines = lines_of(head);
+  const std::vector<std::string_view> request = split(lines.front(), ' ');
+  const std::string method = to_lower(request[0]);
+  if (method == "trace" || method == "track")
+    return Objection{"TRACE would have the server repeat its secrets"};
+  // A server may pass a whole "http://" URL on, as a proxy does, in the clear.
+  if (!request[1].starts_with('/') && request[1] != "*")
+    return Objection{"a host with a secret takes a path, and not a whole URL"};
+
+  offered_.clear();
+  disguises_.clear();
+  std::set<std::string> used;
+  std::set<std::string> replaced;
+  std::string added;
+  for (const auto& [name, secret] : secrets_.by_name()) {
+    if (!secret.scope.permits(name_, port_)) continue;
+    offered_[name] = &secret;
+    if (secret.value.size() >= kShortestDisguised) disguises_[secret.value] = secret.placeholder;
+    if (secret.header.empty()) continue;
+    used.insert(name);
+    replaced.insert(to_lower(secret.header));
+    added += secret.header + ": " + secret.value + "\r\n";
+  }
+
+  std::string result = std::string(lines.front()) + "\r\n";
+  for (const std::string_view line : std::span(lines).subspan(1)) {
+    const HttpField field = parse_http_field(line).value_or(HttpField());
+    if (drops_framing(field)) return Objection{"the Connection header names one that is needed"};
+    if (replaced.contains(field.name)) continue;
+    std::string value(line.substr(field.name.size() + 1));
+    const bool fits = field.name == "host" || swap_in(value, field.name == "authorization", used);
+    result.append(line.substr(0, field.name.size() + 1)).append(value).append("\r\n");
+    if (!fits || result.size() > kLongestRewritten) return too_long();
+  }
+  result += added + "\r\n";
+  if (result.size() > kLongestRewritten) return too_long();
+
+  // Many servers leave such a body unread, and take it for the start of the next request.
+  last_ = requests_.in_body() && method != "post" && method != "put" && method != "patch";
+  is_head_ = request[0] == "HEAD";
+  reply_ = Reply::Head;
+  head = std::move(result);
+  for (const std::string& name : used) used_(name);
+  return std::nullopt;
+}
+
+bool SecretExchange::swap_in(std::string& value, bool is_authorization,
+                             std::set<std::string>& used) {
+  constexpr std::string_view kBasic = "basic ";
+  const std::string_view text = trim(value);
+  if (is_authorization && to_lower(text.substr(0, kBasic.size())) == kBasic) {
+    const std::string encoded(trim(text.substr(kBasic.size())));
+    const std::string before = from_base64(encoded).value_or("");
+    std::string credentials = before;
+    if (!swap_plain(credentials, used)) return false;
+    if (credentials != before) {
+      const std::string swapped = to_base64(credentials);
+      disguises_[swapped] = encoded;
+      value = " Basic " + swapped;
+      return true;
+    }
+  }
+  return swap_plain(value, used);
+}
+
+bool SecretExchange::swap_plain(std::string& text, std::set<std::string>& used) const {
+  for (const auto& [name, secret] : offered_) {
+    if (text.find(secret->placeholder) == std::string::npos) continue;
+    if (!replace_each(text, secret->placeholder, secret->value)) return false;
+    used.insert(name);
+  }
+  return true;
+}
+
+Verdict SecretExchange::from_server(std::string_view bytes, std::string& to_client,
+                                    std::string& to_server) {
+  while (!bytes.empty()) {
+    if (reply_ == Reply::Head) {
+      if (Verdict objection = take_reply_head(bytes, to_client)) return objection;
+    } else if (reply_ == Reply::Body) {
+      const std::string_view before = bytes;
+      const bool sound = reply_body_.take_some(bytes).has_value();
+      to_client += before.substr(0, before.size() - bytes.size());
+      if (!sound) reply_ = Reply::UntilClose;
+      if (sound && reply_body_.ended()) reply_ = Reply::None;
+    } else if (reply_ == Reply::None) {
+      // Nobody asked for it, so the server does not see the requests as they were sent.
+      last_ = last_ || bytes.find_first_not_of("\r\n") != std::string_view::npos;
+      break;
+    } else {
+      to_client += std::exchange(bytes, {});
+    }
+  }
+  std::string_view rest = waiting_;
+  Verdict objection = pass_requests(rest, to_server);
+  waiting_.erase(0, waiting_.size() - rest.size());
+  return objection;
+}
+
+Verdict SecretExchange::take_reply_head(std::string_view& bytes, std::string& to_client) {
+  const std::size_t size = std::min(bytes.find('\n'), bytes.size() - 1) + 1;
+  reply_head_ += bytes.substr(0, size);
+  bytes.remove_prefix(size);
+  if (reply_head_.size() > kLongestReplyHead) return Objection{"the reply's head is too long"};
+  if (reply_head_ == "\r\n" || reply_head_ == "\n") reply_head_.clear();
+  if (!reply_head_.ends_with("\n\r\n") && !reply_head_.ends_with("\n\n")) return std::nullopt;
+
+  std::string head = std::exchange(reply_head_, {});
+  follow_reply(head);
+  // In this order a text comes before any that is the start of it.
+  for (auto each = disguises_.rbegin(); each != disguises_.rend(); ++each) {
+    if (!replace_each(head, each->first, each->second))
+      return Objection{"the reply's head is too long"};
+  }
+  to_client += head;
+  return std::nullopt;
+}
+
+// Whatever it cannot follow goes to the client until the server closes, and no request follows.
+void SecretExchange::follow_reply(std::string& head) {
+  const bool is_http = head.starts_with("HTTP/1.") && head.size() > 12;
+  const int status = is_http ? parse_integer<int>(head.substr(9, 3)).value_or(0) : 0;
+  if (status == 101) reply_ = Reply::Switched;
+  if (status / 100 == 1) return;
+
+  std::optional<HttpBody> body;
+  bool is_encoded = false;
+  for (const std::string_view line : lines_of(head)) {
+    const HttpField field = parse_http_field(line).value_or(HttpField());
+    if (field.name == "transfer-encoding") {
+      is_encoded = true;
+      body.reset();
+      if (to_lower(field.value).ends_with("chunked")) body = HttpBody::chunked();
+    } else if (field.name == "content-length" && !is_encoded) {
+      if (const auto length = parse_integer<std::uint64_t>(field.value)) body = HttpBody(*length);
+    }
+  }
+  if (is_head_ || status == 204 || status == 304) body = HttpBody();
+  reply_body_ = body.value_or(HttpBody());
+  reply_ = !body || status == 0 ? Reply::UntilClose : body->ended() ? Reply::None : Reply::Body;
+  // A server that answers early may never read the rest of the body as one.
+  last_ = last_ || requests_.in_body();
+  if (last_) head.insert(head.find('\n') + 1, "Connection: close\r\n");
+}
+
+}  // namespace sbx::net

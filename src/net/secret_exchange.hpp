@@ -1,0 +1,60 @@
+// The HTTP of one decrypted connection. It puts secrets into the heads of requests, and takes them
+// out of the heads of replies. Bodies pass as they are. Everything here is pure.
+//
+// The server gets a request only once it has answered the last. So a client cannot have a head,
+// with its secrets, arrive where the server takes it for the data of a WebSocket.
+#pragma once
+
+#include "net/http_framing.hpp"
+#include "net/secrets.hpp"
+
+namespace sbx::net {
+
+class SecretExchange {
+ public:
+  // Gets a secret's name, once for each request that carries it.
+  using Used = std::function<void(const std::string& secret)>;
+  // `secrets` must outlive it, and may change between calls.
+  SecretExchange(const Secrets& secrets, std::string name, std::uint16_t port, Used used);
+  SecretExchange(const SecretExchange&) = delete;
+  SecretExchange& operator=(const SecretExchange&) = delete;
+
+  // Both append to what they are given. After an objection nothing more may be passed.
+  Verdict from_client(std::string_view bytes, std::string& to_server);
+  Verdict from_server(std::string_view bytes, std::string& to_client, std::string& to_server);
+
+  // How many of the client's bytes wait for the server's answer to an earlier request.
+  [[nodiscard]] std::size_t waiting() const { return waiting_.size(); }
+  // Whether the client has had all of every reply that it is owed.
+  [[nodiscard]] bool at_rest() const { return reply_ == Reply::None; }
+  // Whether it has carried the last request that it safely can, and the reply.
+  [[nodiscard]] bool spent() const { return last_ && at_rest() && !requests_.in_body(); }
+
+ private:
+  enum class Reply : std::uint8_t { None, Head, Body, UntilClose, Switched };
+
+  Verdict pass_requests(std::string_view& bytes, std::string& to_server);
+  Verdict rewrite(std::string& head);
+  bool swap_in(std::string& value, bool is_authorization, std::set<std::string>& used);
+  bool swap_plain(std::string& text, std::set<std::string>& used) const;
+  Verdict take_reply_head(std::string_view& bytes, std::string& to_client);
+  void follow_reply(std::string& head);
+
+  const Secrets& secrets_;
+  std::string name_;
+  std::uint16_t port_;
+  Used used_;
+  HttpRequests requests_;
+  std::string waiting_;
+  bool last_ = false;
+
+  // Of the request that is under way.
+  std::map<std::string, const Secret*> offered_;  // only while it is rewritten
+  std::map<std::string, std::string> disguises_;  // by what the server may have been sent
+  bool is_head_ = false;
+  Reply reply_ = Reply::None;
+  std::string reply_head_;
+  HttpBody reply_body_;
+};
+
+}  // namespace sbx::net
