@@ -345,10 +345,10 @@ def test_a_token_acts_as_its_tenant_until_it_is_revoked(cli):
 def test_a_secret_comes_from_the_variable_and_stays_outside(cli):
     flags = ["run", "-a", "a.test", "-a", "b.test", "--secret", "TOKEN=a.test,b.test"]
     assert cli(*flags, "echo $TOKEN", env={"TOKEN": "hunter2"}).stdout.startswith("sbx_secret_")
-    assert "is not set here" in cli(*flags, "true", status=125).stderr
+    assert "is not set here" in cli(*flags, "true", status=2).stderr
     refused = cli("run", "--secret", "TOKEN=a.test", "true", env={"TOKEN": "hunter2"}, status=125)
     assert '"a.test:443" is not allowed' in refused.stderr
-    assert "NAME=HOST" in cli("run", "--secret", "hunter2", "true", status=125).stderr
+    assert "NAME=HOST" in cli("run", "--secret", "hunter2", "true", status=2).stderr
 
 
 def test_a_published_port_leads_inside(cli, start):
@@ -362,4 +362,4 @@ def test_a_published_port_leads_inside(cli, start):
     with socket.create_connection(("127.0.0.1", port), timeout=30) as client:
         client.sendall(b"GET / HTTP/1.0\r\n\r\n")
         assert client.recv(12) == b"HTTP/1.0 200"
-    assert "[HOST_PORT:]PORT" in cli("run", "--publish", "0.0.0.0:1:2", "true", status=125).stderr
+    assert "[HOST_PORT:]PORT" in cli("run", "--publish", "0.0.0.0:1:2", "true", status=2).stderr
