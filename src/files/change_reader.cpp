@@ -22,17 +22,20 @@ Error changes_lost() {
           "the files"};
 }
 
-Error inotify_error(const char* setting) {
-  return {
-      Code::Busy,
-      std::string("this user of the host may watch no more: close a watch, or raise ") + setting};
+Error too_many_directories(const std::string& top) {
+  return {Code::Busy, quote(top) + " has more directories than one watch takes, which is " +
+                          std::to_string(ChangeReader::kMostDirectories) + ": watch a part of it"};
 }
 
 }  // namespace
 
-Result<ChangeReader> ChangeReader::open(Files& files, const std::string& path, bool recursive) {
+Result<ChangeReader> ChangeReader::open(Files& files, const std::string& path, bool recursive,
+                                        WatchAllowance allowance, std::string tenant) {
   using enum wire::OpenFile::Purpose;
   ChangeReader self;
+  self.instance_ = SBX_TRY(allowance.take_instance(tenant));
+  self.allowance_ = std::move(allowance);
+  self.tenant_ = std::move(tenant);
   auto directory = files.open({List, path});
   if (!directory && directory.error().number == ENOTDIR) {
     // Through its directory, since an editor saves a file by replacing it.
@@ -44,8 +47,7 @@ Result<ChangeReader> ChangeReader::open(Files& files, const std::string& path, b
   self.top_ = SBX_TRY(Files::real_path(top.get()));
   self.recursive_ = recursive && self.only_.empty();
   auto events = own([] { return ::inotify_init1(IN_NONBLOCK | IN_CLOEXEC); }, "inotify");
-  if (!events && events.error().number == EMFILE)
-    return inotify_error("fs.inotify.max_user_instances");
+  if (!events && events.error().number == EMFILE) return no_more_watches("max_user_instances");
   self.events_ = SBX_TRY(std::move(events));
   SBX_TRY(self.watch(files, top.get(), self.top_));
   if (self.recursive_) SBX_TRY(self.watch_beneath(files, top.get(), self.top_, 0));
@@ -53,14 +55,14 @@ Result<ChangeReader> ChangeReader::open(Files& files, const std::string& path, b
 }
 
 Status ChangeReader::watch(Files& files, int directory, const std::string& path) {
-  if (paths_.size() >= kMostDirectories || path_bytes_ > kMostPathBytes) {
-    return Error{Code::Busy, quote(top_) + " has more directories than one watch takes, which is " +
-                                 std::to_string(kMostDirectories) + ": watch a part of it"};
-  }
+  if (paths_.size() >= kMostDirectories || path_bytes_ > kMostPathBytes)
+    return too_many_directories(top_);
+  if (directories_.size() <= paths_.size())
+    directories_.push_back(SBX_TRY(allowance_.take_directory(tenant_)));
   int number = -1;
   SBX_TRY(files.as_owner([&]() -> Status {
     number = ::inotify_add_watch(events_.get(), path_of_fd(directory).c_str(), kWatchedEvents);
-    if (number < 0 && errno == ENOSPC) return inotify_error("fs.inotify.max_user_watches");
+    if (number < 0 && errno == ENOSPC) return no_more_watches("max_user_watches");
     return check(number, "watch", path);
   }));
   // A directory that has moved, or was replaced, before its events were read.
@@ -82,13 +84,20 @@ Status ChangeReader::watch(Files& files, int directory, const std::string& path)
 // While events are being read, what it finds is new.
 Status ChangeReader::watch_beneath(Files& files, int directory, const std::string& path,
                                    int depth) {
-  const auto entries = SBX_TRY(files.entries_of(directory, path));
+  std::vector<FileInfo> entries = SBX_TRY(files.entries_of(directory, path));
+  std::vector<std::string> subdirectories;
   for (const FileInfo& entry : entries) {
-    const std::string child = joined(path, entry.name);
-    if (changes_ != nullptr && found_.insert(child).second)
-      SBX_TRY(report(child, Change::Kind::Added));
-    if (S_ISDIR(entry.mode)) SBX_TRY(watch_subdirectory(files, child, depth + 1));
+    std::string child = joined(path, entry.name);
+    if (changes_ != nullptr)
+      SBX_TRY(found_.insert(child).second ? report(child, Change::Kind::Added) : count_work(child));
+    if (!S_ISDIR(entry.mode)) continue;
+    if (++directories_met_ > kMostDirectories)
+      return changes_ != nullptr ? changes_lost() : too_many_directories(top_);
+    subdirectories.push_back(entry.name);
   }
+  entries = std::vector<FileInfo>();
+  for (const std::string& name : subdirectories)
+    SBX_TRY(watch_subdirectory(files, joined(path, name), depth + 1));
   return {};
 }
 
@@ -127,7 +136,7 @@ Status ChangeReader::read(Files& files, std::vector<Change>& changes) {
   const ssize_t size = ::read(events_.get(), buffer.data(), buffer.size());
   if (size < 0) return errno == EAGAIN ? Status() : system_error("read", "changes");
   changes_ = &changes;
-  reported_bytes_ = 0;
+  bytes_met_ = directories_met_ = 0;
   for (std::size_t at = 0; at < static_cast<std::size_t>(size);) {
     inotify_event event{};
     std::memcpy(&event, buffer.data() + at, sizeof event);
@@ -137,6 +146,7 @@ Status ChangeReader::read(Files& files, std::vector<Change>& changes) {
   }
   // With no event left, nothing that was found can be told of twice.
   if (!wait_readable(events_.get(), 0) || found_.size() > kMostDirectories) found_.clear();
+  directories_.resize(paths_.size());
   return {};
 }
 
@@ -162,9 +172,14 @@ Status ChangeReader::follow(Files& files, const inotify_event& event, const std:
   return recursive_ && is(IN_ISDIR) ? watch_subdirectory(files, path, 0) : Status();
 }
 
+// A sandbox can have one reading walk the same tree again and again.
+Status ChangeReader::count_work(const std::string& path) {
+  bytes_met_ += path.size() + sizeof(Change);
+  return bytes_met_ > kMostPathBytes ? changes_lost() : Status();
+}
+
 Status ChangeReader::report(std::string path, Change::Kind kind) {
-  reported_bytes_ += path.size() + sizeof(Change);
-  if (reported_bytes_ > kMostPathBytes) return changes_lost();
+  SBX_TRY(count_work(path));
   Change change{std::move(path), kind};
   if (changes_->empty() || changes_->back() != change) changes_->push_back(std::move(change));
   return {};

@@ -15,13 +15,18 @@ void CallQueue::submit(const loop::Reply& reply, Turn turn, std::function<void(H
   take_turns();
 }
 
-Hold CallQueue::hold() {
+Hold CallQueue::hold() { return counted_in(&CallQueue::holds_); }
+
+Hold CallQueue::keep() { return counted_in(&CallQueue::keeps_); }
+
+Hold CallQueue::counted_in(std::size_t CallQueue::* count) {
   loop_->assert_current();
-  ++holds_;
-  return {this, [self = shared_from_this()](void*) mutable {
+  ++(this->*count);
+  return {this, [self = shared_from_this(), count](void*) mutable {
             const auto loop = self->loop_;
-            loop->post([queue = std::move(self)] {
-              if (--queue->holds_ == 0) queue->exclusive_ = false;
+            loop->post([queue = std::move(self), count] {
+              --(*queue.*count);
+              if (queue->holds_ == 0) queue->exclusive_ = false;
               queue->take_turns();
             });
           }};
@@ -57,7 +62,7 @@ void CallQueue::take_turns() {
       next.work(hold());
     }
   }
-  if (holds_ == 0 && drained_) std::exchange(drained_, nullptr)();
+  if (holds_ == 0 && keeps_ == 0 && drained_) std::exchange(drained_, nullptr)();
 }
 
 }  // namespace sbx::instance

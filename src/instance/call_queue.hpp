@@ -28,6 +28,8 @@ class CallQueue : public std::enable_shared_from_this<CallQueue> {
   void submit(const loop::Reply& reply, Turn turn, std::function<void(Hold)> work);
   // A shared turn that does not wait.
   Hold hold();
+  // Takes no turn, and so delays no call. It only keeps the sandbox's directories.
+  Hold keep();
   // Fails the calls that wait, and all later ones, with `why`. `drained` runs once no Hold is left.
   void close(Error why, loop::Task drained);
 
@@ -37,12 +39,14 @@ class CallQueue : public std::enable_shared_from_this<CallQueue> {
     Turn turn;
     std::function<void(Hold)> work;
   };
+  Hold counted_in(std::size_t CallQueue::* count);
   void drop_cancelled();
   void take_turns();
 
   std::shared_ptr<loop::Loop> loop_;
   std::list<Waiting> waiting_;
   std::size_t holds_ = 0;
+  std::size_t keeps_ = 0;
   bool exclusive_ = false;
   std::optional<Error> closed_;
   loop::Task drained_;

@@ -21,15 +21,17 @@ Status Sandbox::open_network() { return set_access(options()->access); }
 Status Sandbox::set_access(const net::Access& access) {
   if (access.empty() && !network_.get()) return {};
   net::Network* opened = SBX_TRY(network());
-  if (!access.secrets.empty() && trust_.empty())
+  if (!access.secrets.empty() && !has_authority_) {
     trust_ = SBX_TRY(install_authority(*this, SBX_TRY(opened->certificate())));
+    has_authority_ = true;
+  }
   const Status set = opened->set_access(access);
   return set ? set : set.error().within("open the sandbox's network");
 }
 
 Status Sandbox::renew_trust() {
   const std::lock_guard lock(updating_);
-  if (trust_.empty() || volumes_.image() == nullptr) return {};
+  if (!has_authority_ || volumes_.image() == nullptr) return {};
   exec::Environment renewed =
       SBX_TRY(install_authority(*this, SBX_TRY(SBX_TRY(network())->certificate())));
   trust_.swap(renewed);
@@ -71,8 +73,16 @@ Status Sandbox::set_paused(bool paused) {
   services_.loop->call([&] {
     paused_ = paused;
     runner_->clock()->set_stopped(paused);
+    for (loop::Task& task : std::exchange(after_pause_, {})) take_running_turn(std::move(task));
   });
   return {};
+}
+
+void Sandbox::take_running_turn(loop::Task task) {
+  const loop::Reply nobody(std::make_shared<loop::Operation>(services_.loop));
+  submit(nobody, Turn::Shared, [this, task = std::move(task)](const Hold&) {
+    paused_ ? after_pause_.push_back(task) : task();
+  });
 }
 
 }  // namespace sbx::instance

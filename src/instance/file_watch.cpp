@@ -57,7 +57,7 @@ void FileWatch::fetch() {
     return reader->read(files, *fetched);
   };
   const auto done = [self = shared_from_this(), fetched, &loop = *services.loop,
-                     held = sandbox_.hold()](const Status& status) {
+                     held = sandbox_.keep()](const Status& status) {
     self->fetching_ = false;
     if (self->ended_) return;
     std::ranges::move(*fetched, std::back_inserter(self->changes_));

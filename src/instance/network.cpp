@@ -17,7 +17,8 @@ struct SandboxNetwork::Namespaces {
       auto linked = services.launcher->link_network(
           pidfd, {range.resolver().number(), static_cast<std::uint8_t>(range.prefix),
                   range.guest().number()});
-      unlinkable = !linked && linked.error().number == EOPNOTSUPP;
+      unlinkable = !linked && linked.error().number == EOPNOTSUPP &&
+                   linked.error().step == "make a veth pair";
       if (!unlinkable) relay = SBX_TRY(std::move(linked));
     }
     return relay ? relay.get() : pidfd;

@@ -101,7 +101,7 @@ void Sandbox::submit(const loop::Reply& reply, Turn turn, std::function<void(Hol
 void Sandbox::submit(const loop::Reply& reply, Turn turn, loop::Workers& workers,
                      std::function<Status()> work) {
   submit(reply, turn, [this, reply, &workers, work = std::move(work)](Hold held) mutable {
-    work_on(reply, workers, held ? std::move(held) : hold(), std::move(work));
+    work_on(reply, workers, held ? std::move(held) : keep(), std::move(work));
   });
 }
 
@@ -206,10 +206,7 @@ StoredFiles& Sandbox::stored_files() {
 session::Sessions& Sandbox::sessions() {
   services_.loop->assert_current();
   if (sessions_) return *sessions_;
-  const auto take_turn = [this](loop::Task task) {
-    const loop::Reply nobody(std::make_shared<loop::Operation>(services_.loop));
-    submit(nobody, Turn::Shared, [task = std::move(task)](const Hold&) { task(); });
-  };
+  const auto take_turn = [this](loop::Task task) { take_running_turn(std::move(task)); };
   sessions_ = std::make_shared<session::Sessions>(runner_, pool_->config.interpreters,
                                                   pool_->config.preload, take_turn);
   return *sessions_;

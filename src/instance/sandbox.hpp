@@ -54,17 +54,19 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   // The same as the first, for work that starts a command or a step. Busy while it is paused.
   void submit_command(const loop::Reply& reply, std::function<void()> work);
   Hold hold() { return calls_->hold(); }
+  Hold keep() { return calls_->keep(); }
 
   // ---- Changes while it runs (changes.cpp). On a worker.
   // Gives it its claim's network and secrets.
   Status open_network();
-  // Whole or not at all: see ClaimOptions::updated. With `secrets` it needs a turn.
+  // Whole or not at all: see ClaimOptions::updated. With its first secret it needs a turn.
   Status update(const config::ClaimOptions& changes);
   // In an exclusive turn.
   Status set_paused(bool paused);
   // In an exclusive turn, after a restore has put back files of its image's root.
   Status renew_trust();
-  // These two from any thread.
+  // These three from any thread.
+  [[nodiscard]] bool has_authority() const { return has_authority_; }
   [[nodiscard]] bool paused() const { return paused_; }
   [[nodiscard]] std::shared_ptr<const config::ClaimOptions> options() const;
   // On the loop: gives later commands the variables that its options call for.
@@ -134,6 +136,8 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   // changes.cpp
   Status set_access(const net::Access& access);
   void set_options(config::ClaimOptions options);
+  // Runs `task`, which starts a process, in a shared turn that is not in a pause.
+  void take_running_turn(loop::Task task);
 
   void start_timers();
   void note_activity(const loop::Reply& reply);
@@ -154,7 +158,9 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   std::shared_ptr<const config::ClaimOptions> options_;  // replaced only on the loop
   std::mutex updating_;
   exec::Environment trust_;  // from its first secret on; changed only under `updating_`
+  std::atomic<bool> has_authority_ = false;
   std::atomic<bool> paused_ = false;
+  std::vector<loop::Task> after_pause_;
   bool warm_ = false;
   double created_ = 0;
   double opened_at_ = 0;  // monotonic

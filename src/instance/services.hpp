@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "config/config.hpp"
+#include "files/watch_allowance.hpp"
 #include "instance/filters.hpp"
 #include "limits/watcher.hpp"
 #include "link/launcher.hpp"
@@ -61,6 +62,7 @@ struct Services {
   std::unique_ptr<volumes::SharedEtc> etc;
   std::unique_ptr<net::Service> network;
   Filters filters;
+  files::WatchAllowance watch_allowance;
   // Apart, so that neither a long checkpoint nor a burst of claims can hold up a small read.
   loop::Workers workers{"sbx-work", 3, 5};
   loop::Workers long_workers{"sbx-long", 3, 5};

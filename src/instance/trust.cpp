@@ -75,7 +75,7 @@ Result<exec::Environment> mount_authority(Sandbox& sandbox, const std::string& c
 // Whole or not at all, and not at all if it is so already.
 Status replace_file(files::Files& files, const std::string& path, const std::string& text) {
   if (const auto now = files.read(path, 0, text.size() + 1); now && *now == text) return {};
-  const std::string draft = path + ".sbx-new";
+  const std::string draft = path + ".sbx-" + SBX_TRY(random_hex(8));
   Status written = files.write(draft, text, 0644);
   if (written) written = files.rename(draft, path);
   if (!written) files.discard(draft);

@@ -149,6 +149,14 @@ Status Limiter::survey(const std::function<bool(const Shares&)>& punish) {
   return parts_.as_owner([&] { return disk_.survey(*parts_.daemon, punish); });
 }
 
+Status Limiter::survey_and_punish() {
+  return survey([this](const Shares& suspects) {
+    bool killed = false;
+    parts_.loop.call([&] { killed = kill_largest(suspects, "disk_full"); });
+    return killed;
+  });
+}
+
 Status Limiter::set_frozen(bool frozen) {
   if (parts_.cgroup) return parts_.cgroup.set_frozen(frozen);
   SBX_TRY(parts_.daemon->call_blocking(wire::Freeze{frozen}));
@@ -156,7 +164,8 @@ Status Limiter::set_frozen(bool frozen) {
 }
 
 Result<Usage> Limiter::usage() {
-  SBX_TRY(survey());
+  // It puts off the watcher's next survey, so it has to do that one's work.
+  if (disk_.may_be_stale()) SBX_TRY(survey_and_punish());
   ProcessSampler sampler = SBX_TRY(ProcessSampler::open(*parts_.daemon));
   SBX_TRY(sampler.refresh());
   Usage used{.cpu_time = parts_.cgroup

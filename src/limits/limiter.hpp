@@ -85,6 +85,7 @@ class Limiter : public std::enable_shared_from_this<Limiter> {
   // Only on a surveyor: it posts to a worker, which nothing under `as_owner` may do.
   void make_room();
   Status survey(const std::function<bool(const Shares&)>& punish = {});
+  Status survey_and_punish();
 
   // looks.cpp: on the watcher's thread, which serves every sandbox, and so waits for none.
   void schedule(const Respite& respite);

@@ -228,11 +228,7 @@ std::optional<double> Limiter::survey_if_due() {
   parts_.watcher.post_survey([self = shared_from_this()] {
     loop::contain([&] {
       self->make_room();
-      const Status seen = self->survey([&](const Shares& suspects) {
-        bool killed = false;
-        self->parts_.loop.call([&] { killed = self->kill_largest(suspects, "disk_full"); });
-        return killed;
-      });
+      const Status seen = self->survey_and_punish();
       if (seen || !self->busy_) {
         self->unsurveyed_since_ = 0;
       } else {

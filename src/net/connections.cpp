@@ -61,7 +61,8 @@ class Connections::Connection {
     };
     return !is_allowed(route_.name) || other_names_.size() > kMostOtherNames ||
            !std::ranges::all_of(other_names_, is_allowed) ||
-           decrypted_ != context_.access.secrets.any_for(route_.name, route_.port);
+           decrypted_ != context_.access.secrets.any_for(route_.name, route_.port) ||
+           (tls_relay_ && tls_relay_->exchange().has_carried_a_withdrawn_secret());
   }
 
   [[nodiscard]] Traffic traffic() const {

@@ -35,6 +35,11 @@ bool is_http_token(std::string_view text) {
   });
 }
 
+bool is_framing_header(std::string_view name) {
+  return name == "host" || name == "content-length" || name == "transfer-encoding" ||
+         name == "connection" || name == "upgrade" || name == "expect";
+}
+
 std::optional<HttpField> parse_http_field(std::string_view line) {
   const std::size_t colon = line.find(':');
   if (colon == std::string_view::npos || !is_http_token(line.substr(0, colon))) return std::nullopt;

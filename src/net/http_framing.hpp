@@ -9,6 +9,8 @@
 namespace sbx::net {
 
 bool is_http_token(std::string_view text);
+// Whether it says where a request goes, or where it ends. `name` is in lower case.
+bool is_framing_header(std::string_view name);
 
 struct HttpField {
   std::string name;  // in lower case

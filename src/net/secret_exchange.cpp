@@ -1,5 +1,7 @@
 #include "net/secret_exchange.hpp"
 
+#include <algorithm>
+#include <cstring>
 #include <span>
 
 #include "base/text.hpp"
@@ -16,7 +18,10 @@ constexpr std::size_t kShortestDisguised = 8;
 bool replace_each(std::string& text, std::string_view old, std::string_view with) {
   std::string result;
   std::size_t start = 0;
-  for (std::size_t at = 0; (at = text.find(old, start)) != std::string::npos;) {
+  // Unlike `find`, memmem takes linear time whatever it is given.
+  while (const void* found =
+             ::memmem(text.data() + start, text.size() - start, old.data(), old.size())) {
+    const auto at = static_cast<std::size_t>(static_cast<const char*>(found) - text.data());
     result.append(text, start, at - start).append(with);
     if (result.size() > kLongestRewritten) return false;
     start = at + old.size();
@@ -68,6 +73,18 @@ Verdict SecretExchange::from_client(std::string_view bytes, std::string& to_serv
   return objection;
 }
 
+// After a body that could not be followed, only the client's next request shows that it has ended.
+bool SecretExchange::spent() const {
+  return reply_ == Reply::Lost ? !waiting_.empty() : last_ && at_rest() && !requests_.in_body();
+}
+
+bool SecretExchange::has_carried_a_withdrawn_secret() const {
+  return std::ranges::any_of(carried_, [this](const std::string& name) {
+    const auto now = secrets_.by_name().find(name);
+    return now == secrets_.by_name().end() || !now->second.scope.permits(name_, port_);
+  });
+}
+
 Verdict SecretExchange::pass_requests(std::string_view& bytes, std::string& to_server) {
   if (reply_ == Reply::Switched) to_server += std::exchange(bytes, {});
   while (!bytes.empty() && (requests_.in_body() || (at_rest() && !last_))) {
@@ -87,28 +104,40 @@ Verdict SecretExchange::rewrite(std::string& head) {
   if (!request[1].starts_with('/') && request[1] != "*")
     return Objection{"a host with a secret takes a path, and not a whole URL"};
 
-  offered_.clear();
-  disguises_.clear();
+  Offered offered;
   std::set<std::string> used;
   std::set<std::string> replaced;
   std::string added;
   for (const auto& [name, secret] : secrets_.by_name()) {
     if (!secret.scope.permits(name_, port_)) continue;
-    offered_[name] = &secret;
-    if (secret.value.size() >= kShortestDisguised) disguises_[secret.value] = secret.placeholder;
-    if (secret.header.empty()) continue;
+    // A server trims a value, and may repeat only the token of "Bearer TOKEN".
+    const std::string_view whole = trim(secret.value);
+    for (const std::string_view text : {whole, whole.substr(whole.rfind(' ') + 1)}) {
+      if (text.size() >= kShortestDisguised) disguises_[std::string(text)] = secret.placeholder;
+    }
+    if (secret.header.empty()) {
+      offered[name] = &secret;
+      continue;
+    }
     used.insert(name);
     replaced.insert(to_lower(secret.header));
     added += secret.header + ": " + secret.value + "\r\n";
   }
 
   std::string result = std::string(lines.front()) + "\r\n";
+  bool authorized = false;
   for (const std::string_view line : std::span(lines).subspan(1)) {
     const HttpField field = parse_http_field(line).value_or(HttpField());
     if (drops_framing(field)) return Objection{"the Connection header names one that is needed"};
+    if (field.name == "upgrade" && to_lower(field.value).find("h2") != std::string::npos)
+      return Objection{"a host with a secret takes no HTTP/2"};
     if (replaced.contains(field.name)) continue;
+    const bool is_authorization = field.name == "authorization";
+    if (is_authorization && std::exchange(authorized, true))
+      return Objection{"the HTTP request has two Authorization headers"};
     std::string value(line.substr(field.name.size() + 1));
-    const bool fits = field.name == "host" || swap_in(value, field.name == "authorization", used);
+    const bool fits =
+        is_framing_header(field.name) || swap_in(offered, value, is_authorization, used);
     result.append(line.substr(0, field.name.size() + 1)).append(value).append("\r\n");
     if (!fits || result.size() > kLongestRewritten) return too_long();
   }
@@ -116,35 +145,37 @@ Verdict SecretExchange::rewrite(std::string& head) {
   if (result.size() > kLongestRewritten) return too_long();
 
   // Many servers leave such a body unread, and take it for the start of the next request.
-  last_ = requests_.in_body() && method != "post" && method != "put" && method != "patch";
+  had_body_ = requests_.in_body();
+  last_ = had_body_ && request[0] != "POST" && request[0] != "PUT" && request[0] != "PATCH";
   is_head_ = request[0] == "HEAD";
   reply_ = Reply::Head;
   head = std::move(result);
   for (const std::string& name : used) used_(name);
+  carried_.merge(used);
   return std::nullopt;
 }
 
-bool SecretExchange::swap_in(std::string& value, bool is_authorization,
+bool SecretExchange::swap_in(const Offered& offered, std::string& value, bool is_authorization,
                              std::set<std::string>& used) {
   constexpr std::string_view kBasic = "basic ";
   const std::string_view text = trim(value);
   if (is_authorization && to_lower(text.substr(0, kBasic.size())) == kBasic) {
-    const std::string encoded(trim(text.substr(kBasic.size())));
-    const std::string before = from_base64(encoded).value_or("");
+    const std::string before = from_base64(trim(text.substr(kBasic.size()))).value_or("");
     std::string credentials = before;
-    if (!swap_plain(credentials, used)) return false;
+    if (!swap_plain(offered, credentials, used)) return false;
     if (credentials != before) {
       const std::string swapped = to_base64(credentials);
-      disguises_[swapped] = encoded;
+      disguises_[swapped] = to_base64(before);
       value = " Basic " + swapped;
       return true;
     }
   }
-  return swap_plain(value, used);
+  return swap_plain(offered, value, used);
 }
 
-bool SecretExchange::swap_plain(std::string& text, std::set<std::string>& used) const {
-  for (const auto& [name, secret] : offered_) {
+bool SecretExchange::swap_plain(const Offered& offered, std::string& text,
+                                std::set<std::string>& used) {
+  for (const auto& [name, secret] : offered) {
     if (text.find(secret->placeholder) == std::string::npos) continue;
     if (!replace_each(text, secret->placeholder, secret->value)) return false;
     used.insert(name);
@@ -161,7 +192,7 @@ Verdict SecretExchange::from_server(std::string_view bytes, std::string& to_clie
       const std::string_view before = bytes;
       const bool sound = reply_body_.take_some(bytes).has_value();
       to_client += before.substr(0, before.size() - bytes.size());
-      if (!sound) reply_ = Reply::UntilClose;
+      if (!sound) reply_ = Reply::Lost;
       if (sound && reply_body_.ended()) reply_ = Reply::None;
     } else if (reply_ == Reply::None) {
       // Nobody asked for it, so the server does not see the requests as they were sent.
@@ -192,7 +223,10 @@ Verdict SecretExchange::take_reply_head(std::string_view& bytes, std::string& to
     if (!replace_each(head, each->first, each->second))
       return Objection{"the reply's head is too long"};
   }
+  // One reading can hold thousands of interim replies, and each can grow.
+  if (to_client.size() > kLongestReplyHead) return Objection{"the reply's heads are too long"};
   to_client += head;
+  if (reply_ != Reply::Head) disguises_.clear();
   return std::nullopt;
 }
 
@@ -218,8 +252,9 @@ void SecretExchange::follow_reply(std::string& head) {
   if (is_head_ || status == 204 || status == 304) body = HttpBody();
   reply_body_ = body.value_or(HttpBody());
   reply_ = !body || status == 0 ? Reply::UntilClose : body->ended() ? Reply::None : Reply::Body;
-  // A server that answers early may never read the rest of the body as one.
-  last_ = last_ || requests_.in_body();
+  // A server that answers early, or turns a request away, may never read its body as one.
+  last_ =
+      last_ || requests_.in_body() || (had_body_ && status >= 300) || reply_ == Reply::UntilClose;
   if (last_) head.insert(head.find('\n') + 1, "Connection: close\r\n");
 }
 

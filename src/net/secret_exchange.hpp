@@ -28,15 +28,18 @@ class SecretExchange {
   // Whether the client has had all of every reply that it is owed.
   [[nodiscard]] bool at_rest() const { return reply_ == Reply::None; }
   // Whether it has carried the last request that it safely can, and the reply.
-  [[nodiscard]] bool spent() const { return last_ && at_rest() && !requests_.in_body(); }
+  [[nodiscard]] bool spent() const;
+  [[nodiscard]] bool has_carried_a_withdrawn_secret() const;
 
  private:
-  enum class Reply : std::uint8_t { None, Head, Body, UntilClose, Switched };
+  enum class Reply : std::uint8_t { None, Head, Body, UntilClose, Lost, Switched };
+  using Offered = std::map<std::string, const Secret*>;
 
   Verdict pass_requests(std::string_view& bytes, std::string& to_server);
   Verdict rewrite(std::string& head);
-  bool swap_in(std::string& value, bool is_authorization, std::set<std::string>& used);
-  bool swap_plain(std::string& text, std::set<std::string>& used) const;
+  bool swap_in(const Offered& offered, std::string& value, bool is_authorization,
+               std::set<std::string>& used);
+  static bool swap_plain(const Offered& offered, std::string& text, std::set<std::string>& used);
   Verdict take_reply_head(std::string_view& bytes, std::string& to_client);
   void follow_reply(std::string& head);
 
@@ -47,11 +50,12 @@ class SecretExchange {
   HttpRequests requests_;
   std::string waiting_;
   bool last_ = false;
+  std::set<std::string> carried_;  // the secrets' names
 
   // Of the request that is under way.
-  std::map<std::string, const Secret*> offered_;  // only while it is rewritten
   std::map<std::string, std::string> disguises_;  // by what the server may have been sent
   bool is_head_ = false;
+  bool had_body_ = false;
   Reply reply_ = Reply::None;
   std::string reply_head_;
   HttpBody reply_body_;

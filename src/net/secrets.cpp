@@ -1,7 +1,6 @@
 #include "net/secrets.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "base/fields.hpp"
 #include "base/text.hpp"
@@ -12,9 +11,6 @@ namespace {
 
 constexpr std::size_t kLongestName = 256;
 constexpr std::size_t kMostHosts = 64;
-// They say where a request goes, or where it ends.
-constexpr std::array<std::string_view, 6> kFramingHeaders{
-    "host", "content-length", "transfer-encoding", "connection", "upgrade", "expect"};
 
 bool is_variable_name(std::string_view name) {
   const auto fits = [](char letter) {
@@ -102,7 +98,7 @@ void Secrets::read_one(const std::string& name, Fields& fields) {
     const std::string header = to_lower(secret.header);
     if (!is_http_token(header) || header.size() > kLongestName)
       fields.fail("header", R"(expected only a header's name, such as "Authorization")");
-    if (std::ranges::count(kFramingHeaders, header) != 0)
+    if (is_framing_header(header))
       fields.fail("header", quote(secret.header) + " cannot carry a secret");
     for (const auto& [other_name, other] : by_name_) {
       if (to_lower(other.header) == header && other.scope.overlaps(secret.scope))

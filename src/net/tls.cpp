@@ -32,6 +32,8 @@ int choose_protocol(SSL* /*unused*/, const unsigned char** chosen, unsigned char
 }
 
 Result<OpenSsl<SSL_CTX>> make_context(const SSL_METHOD* method) {
+  // Or a host that exits with a runtime open would tear OpenSSL down under the network's thread.
+  OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
   OpenSsl<SSL_CTX> context(SSL_CTX_new(method));
   if (!context || SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION) != 1)
     return tls_error("set up TLS");

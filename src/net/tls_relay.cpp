@@ -53,6 +53,10 @@ void TlsRelay::on_ready(const TlsStream& stream) {
   server_->flush();
   client_->flush();
   if (pass_endings()) return finish(Verdict());
+  if (exchange_.at_rest()) {
+    server_->backlog.shrink_to_fit();
+    client_->backlog.shrink_to_fit();
+  }
   client_watch_.want(client_->awaited(reads_client()));
   server_watch_.want(server_->awaited(client_->backlog.empty() && !server_is_done()));
 }

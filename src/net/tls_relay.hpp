@@ -30,6 +30,7 @@ class TlsRelay {
   void start();
   // Tells the client why it is refused, if that cannot land inside a server's reply.
   void say_farewell(std::string_view reason);
+  [[nodiscard]] const SecretExchange& exchange() const { return exchange_; }
   [[nodiscard]] std::uint64_t bytes_to_server() const { return server_ ? server_->written() : 0; }
   [[nodiscard]] std::uint64_t bytes_to_client() const { return client_ ? client_->written() : 0; }
 

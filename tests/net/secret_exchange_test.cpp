@@ -1,8 +1,8 @@
 #include "net/secret_exchange.hpp"
 
 #include "base/text.hpp"
-#include "three_secrets.hpp"
 #include "support/support.hpp"
+#include "three_secrets.hpp"
 
 namespace sbx::test {
 namespace {
@@ -56,6 +56,22 @@ TEST_CASE_FIXTURE(Exchange, "Basic authentication is swapped, and a reply's head
          "HTTP/1.1 302 $\r\nLocation: /?$\r\nSeen: " + fake + "\r\nContent-Length: 3\r\n\r\nk3y");
 }
 
+TEST_CASE_FIXTURE(Exchange,
+                  "a secret with a header goes in no other, and none goes in the framing") {
+  const std::string head = "GET / HTTP/1.1\r\nHost: good.test\r\nExpect: $\r\nA: " +
+                           secrets.by_name().at("KEY").placeholder + "\r\n";
+  client(head + "\r\n", head + "X-Key: k3y\r\n\r\n");
+}
+
+TEST_CASE_FIXTURE(Exchange, "interim replies cannot be made to grow without bound") {
+  client(kAsked, kSent);
+  std::string replies;
+  while (replies.size() < 200'000) replies += spelt("HTTP/1.1 103 @@@@@@@@\r\n\r\n");
+  std::string to_client;
+  CHECK(exchange.from_server(replies, to_client, to_server));
+  CHECK(to_client.size() < 300'000);
+}
+
 TEST_CASE("a request waits for the whole of the reply before it") {
   for (const std::string reply :
        {"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok", "HTTP/1.1 204 Nothing\n\n",
@@ -104,6 +120,15 @@ TEST_CASE("no request follows one that the server may have read otherwise") {
     each.server("HTTP/1.1 401 No\r\n" + empty, "HTTP/1.1 401 No\r\nConnection: close\r\n" + empty);
     each.client("POST", "POST");
   }
+  SUBCASE("a body that the server turned away") {
+    each.client(head("POST") + "POST", head("POST", "X-Key: k3y\r\n") + "POST");
+    each.server("HTTP/1.1 404 No\r\n" + empty, "HTTP/1.1 404 No\r\nConnection: close\r\n" + empty);
+  }
+  SUBCASE("a reply whose chunks only the client can follow") {
+    each.client(kAsked, kSent);
+    each.server("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2 \nok\n0\n\n");
+    CHECK_FALSE(each.exchange.spent());
+  }
   SUBCASE("a reply to no request") {
     each.client(kAsked, kSent);
     each.server("HTTP/1.1 200 OK\r\n" + empty + "HTTP/1.1 200 @\r\n",
@@ -122,6 +147,8 @@ TEST_CASE("a request that could take a secret elsewhere is refused whole") {
            "GET https://other.test/ HTTP/1.1\r\n" + host, "TRACE / HTTP/1.1\r\n" + host,
            "CONNECT good.test:443 HTTP/1.1\r\n" + host, "PRI * HTTP/2.0\r\n",
            "GET / HTTP/1.1\r\n" + host + "Connection: Content-Length\r\n",
+           "GET / HTTP/1.1\r\n" + host + "Upgrade: h2c\r\n",
+           "GET / HTTP/1.1\r\n" + host + "Authorization: a\r\nAuthorization: b\r\n",
            "GET / HTTP/1.1\r\n" + host + " folded\r\n",
            "GET / HTTP/1.1\r\n" + host + "A: " + std::string(70000, 'a') + "\r\n"}) {
     INFO(head.substr(0, 80));

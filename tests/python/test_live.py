@@ -188,6 +188,47 @@ def test_a_paused_sandbox_can_be_emptied_restored_and_closed(sb):
     assert sb.state == "closed"
 
 
+def test_a_restore_in_a_pause_starts_no_waiting_step(rt, eventually):
+    sb = rt.sandbox()
+    empty, shell = sb.checkpoint(), sb.shell()
+    with concurrent.futures.ThreadPoolExecutor() as threads:
+        threads.submit(shell.run, "touch begun; sleep 100")
+        eventually(lambda: sb.files.exists("begun"))
+        second = threads.submit(shell.run, "touch second")
+        eventually(lambda: len(rt.audit.events(action="session.run")) == 2)
+        sb.pause()
+        sb.restore(empty)
+        time.sleep(0.5)
+        assert not sb.files.exists("second")
+        sb.resume()
+        assert second.result().ok
+
+
+def test_asking_for_usage_without_end_holds_up_no_other_call(sb):
+    sb.run("seq 3000 | xargs touch", check=True)
+    stopped = []
+
+    def poll():
+        while not stopped:
+            sb.usage()
+
+    with concurrent.futures.ThreadPoolExecutor(4) as threads:
+        pollers = [threads.submit(poll) for _ in range(3)]
+        try:
+            threads.submit(lambda: (sb.pause(), sb.resume(), sb.checkpoint())).result(60)
+        finally:
+            stopped.append(True)
+        for poller in pollers:
+            poller.result()
+
+
+def test_a_fork_does_not_get_back_the_network_that_an_update_cut(make_runtime):
+    sb = make_runtime({**PINNED, "pools": {"default": {"allow": [NAME]}}}).sandbox()
+    assert sb.fork().options["allow"] == [NAME]
+    sb.update(allow=None)
+    assert sb.fork().options["allow"] == []
+
+
 def test_usage_tells_what_is_held_and_what_was_spent(rt):
     with tcp_server(lambda client: (client.sendall(b"x" * 5000), client.makefile().read())) as port:
         sb = rt.sandbox(allow=[f"{NAME}:{port}"])

@@ -177,6 +177,13 @@ def test_a_header_that_the_server_repeats_comes_back_as_the_placeholder(sb, orig
 
 
 @as_user_too
+def test_the_token_of_a_bearer_header_comes_back_as_the_placeholder(rt, origin):
+    bearer = ss.Secret(f"Bearer {origin.guard.token} ", [origin.host], "Authorization")
+    sb = rt.sandbox(allow=[origin.host], secrets={"TOKEN": bearer})
+    head = sb.run(f"curl -sSi -H 'To: /' {origin.url}/redirect", check=True).stdout
+    assert "Location: /?sbx_secret_" in head
+
+
 def test_large_bodies_pass_whole_to_a_slow_reader(sb, origin):
     code = """    import hashlib, time
         data = os.urandom(30 << 20)
@@ -260,8 +267,12 @@ def test_a_rotation_reaches_an_open_connection_and_a_removal_ends_it(sb, origin)
     assert ask() == "401 b'who?'\n"
     sb.update(secrets={"TOKEN": ss.Secret(origin.guard.token, [origin.host])})
     assert ask() == "200 b'hello'\n"
-    sb.update(secrets={})
+    kept = ss.Secret("another", [origin.host])
+    sb.update(secrets={"TOKEN": ss.Secret(origin.guard.token, [origin.host]), "KEPT": kept})
+    assert ask() == "200 b'hello'\n"
+    sb.update(secrets={"KEPT": kept})
     assert re.match("ConnectionReset|BrokenPipe|SSL|RemoteDisconnected", ask())
+    sb.update(secrets={})
     assert sb.run(f"echo ${{TOKEN-none}}; curl -sSk {origin.url}/hello").stdout == "none\nwho?"
 
 

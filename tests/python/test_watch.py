@@ -101,6 +101,34 @@ def test_it_says_when_it_can_follow_no_longer(sb):
         so_far(flooded)
 
 
+def test_a_tree_cannot_be_made_to_be_walked_again_and_again(sb):
+    changes = sb.files.watch(".", recursive=True)
+    code = """if True:
+        import os
+        for _ in range(150): os.mkdir("x"); os.rename("x", "d")
+        for i in range(400): os.mkdir(f"d/{i}")
+    """
+    sb.run(["python3", "-c", code], check=True)
+    with pytest.raises(ss.Busy, match="some are lost"):
+        so_far(changes)
+
+
+def test_a_tenant_leaves_watches_for_the_others(rt):
+    with open("/proc/sys/fs/inotify/max_user_instances") as setting:
+        share = -(-(int(setting.read()) // 2) // 2)
+    if share > 256:
+        pytest.skip("this machine has more inotify instances than the test may take")
+    rt.tenants.create("greedy")
+    client = rt.client(rt.tokens.issue("greedy"))
+    sandboxes = [client.sandbox() for _ in range(share // 16 + 1)]
+    watches = [sandboxes[i // 16].files.watch(".") for i in range(share)]
+    with pytest.raises(ss.Busy, match="max_user_instances"):
+        sandboxes[-1].files.watch(".")
+    rt.sandbox().files.watch(".")
+    watches[0].close()
+    sandboxes[-1].files.watch(".")
+
+
 def test_bad_paths_and_too_many_watches_are_refused(sb):
     with pytest.raises(FileNotFoundError):
         sb.files.watch("missing")

@@ -159,7 +159,7 @@ class SandboxBase(
         def __setattr__(self, name, value):
             # It would seem to work, and leave the network open. A subclass may use the others.
             if name in (
-                _OPTIONS if type(self).__module__.startswith(__package__) else _LIVE_OPTIONS
+                _OPTIONS if type(self).__module__.split(".")[0] == __package__ else _LIVE_OPTIONS
             ):
                 raise AttributeError(_why_not_assigned(name))
             super().__setattr__(name, value)
@@ -319,7 +319,8 @@ class SandboxBase(
     def update(self, /, **options: Any) -> Plan[None]:
         """Replaces any of allow, secrets, idle_timeout, max_lifetime and metadata: all, or none.
 
-        When it returns, a name that is no longer allowed has no connection left.
+        When it returns, a name that is no longer allowed has no connection left. A shell or an
+        interpreter that is running does not get the variables of a new secret.
         """
         yield from call(self._handle, "update", options)
 

@@ -32,11 +32,14 @@ Status update_sandbox(const Call& call, Fields& arguments) {
       given[option.key] = *value;
   }
   SBX_TRY(arguments.finish());
+  // A fork would take null for its pool's list.
+  if (given.contains("allow") && given["allow"].is_null()) given["allow"] = Json::array();
   config::ClaimOptions changes;
   SBX_TRY(changes.read_given(std::move(given), call.sandbox->pool().config));
   SBX_TRY(call.runtime.gate().admit_update(call, changes));
-  // Only secrets touch files. Cutting the network must not wait for a checkpoint.
-  const Turn turn = changes.access.secrets.empty() ? Turn::Now : Turn::Shared;
+  // Only a first secret touches files. Taking something away must not wait for a checkpoint.
+  const bool first = !changes.access.secrets.empty() && !call.sandbox->has_authority();
+  const Turn turn = first ? Turn::Shared : Turn::Now;
   call.sandbox->submit(call.reply, turn, call.runtime.workers(), [call, changes]() -> Status {
     SBX_TRY(call.sandbox->update(changes));
     call.answer(nullptr);
@@ -59,7 +62,7 @@ Status report_usage(const Call& call, Fields& arguments) {
   call.runtime.loop().post([call] {
     if (call.sandbox->close_reason() != nullptr)
       return call.reply.fail(call.sandbox->closed_error());
-    call.sandbox->work_on(call.reply, call.runtime.long_workers(), call.sandbox->hold(),
+    call.sandbox->work_on(call.reply, call.runtime.long_workers(), call.sandbox->keep(),
                           [call]() -> Status {
                             const limits::Usage used = SBX_TRY(call.sandbox->limiter().usage());
                             const net::Traffic traffic = SBX_TRY(call.sandbox->traffic());

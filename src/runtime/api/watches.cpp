@@ -32,8 +32,10 @@ Status watch_files(const Call& call, Fields& arguments) {
   const auto open = [call, path, recursive, user]() -> Status {
     files::Files files(call.runtime.loop(), call.runtime.launcher(), call.sandbox->daemon(),
                        call.reply, user);
-    const auto reader = std::make_shared<files::ChangeReader>(
-        SBX_TRY(files::ChangeReader::open(files, path, recursive)));
+    const control::Principal& owner = *call.sandbox->owner();
+    const auto reader = std::make_shared<files::ChangeReader>(SBX_TRY(
+        files::ChangeReader::open(files, path, recursive, call.runtime.services().watch_allowance,
+                                  owner.is_operator() ? "" : owner.tenant().name())));
     call.runtime.loop().call([&] { deliver_watch(call, user, reader); });
     return {};
   };
