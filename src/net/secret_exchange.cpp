@@ -239,6 +239,7 @@ void SecretExchange::follow_reply(std::string& head) {
 
   std::optional<HttpBody> body;
   bool is_encoded = false;
+  bool has_length = false;
   for (const std::string_view line : lines_of(head)) {
     const HttpField field = parse_http_field(line).value_or(HttpField());
     if (field.name == "transfer-encoding") {
@@ -246,15 +247,16 @@ void SecretExchange::follow_reply(std::string& head) {
       body.reset();
       if (to_lower(field.value).ends_with("chunked")) body = HttpBody::chunked();
     } else if (field.name == "content-length" && !is_encoded) {
+      has_length = true;
       if (const auto length = parse_integer<std::uint64_t>(field.value)) body = HttpBody(*length);
     }
   }
   if (is_head_ || status == 204 || status == 304) body = HttpBody();
   reply_body_ = body.value_or(HttpBody());
   reply_ = !body || status == 0 ? Reply::UntilClose : body->ended() ? Reply::None : Reply::Body;
+  if (!body && has_length && !is_encoded) reply_ = Reply::Lost;
   // A server that answers early, or turns a request away, may never read its body as one.
-  last_ =
-      last_ || requests_.in_body() || (had_body_ && status >= 300) || reply_ == Reply::UntilClose;
+  last_ = last_ || requests_.in_body() || (had_body_ && status >= 300);
   if (last_) head.insert(head.find('\n') + 1, "Connection: close\r\n");
 }
 
