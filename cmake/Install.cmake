@@ -1,5 +1,5 @@
-# What `cmake --install` puts down: the libraries, the headers, the CMake package and pkg-config's
-# file. The wheel holds only the Python extension.
+# What `cmake --install` puts down: the libraries, the headers, the CMake package, pkg-config's file,
+# and the helper with its AppArmor profile. The wheel's own are in bindings/python.
 if(SKBUILD)
   return()
 endif()
@@ -15,6 +15,7 @@ install(EXPORT sandbox NAMESPACE sandbox:: FILE sandbox-targets.cmake DESTINATIO
 install(FILES $<TARGET_FILE:sandbox_static> DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/sandbox DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/libsandbox)
+install(PROGRAMS $<TARGET_FILE:sbx_helper> DESTINATION ${CMAKE_INSTALL_LIBEXECDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/packaging/apparmor
         DESTINATION ${CMAKE_INSTALL_DATADIR}/libsandbox)
 

@@ -110,6 +110,12 @@ install_pythons() {
   done
 }
 
+# RHEL 9's, which is the oldest that is supported, where tests/python/test_other_hosts.py looks for it.
+install_old_sqlite() {
+  install_conda "$PWD/build/sqlite" sqlite=3.34.0 ||
+    say "SQLite 3.34 is not tested: micromamba could not install it."
+}
+
 # Where tests/python/image_fixtures.py looks for them. Without them those tests skip, or fail if
 # SBX_REQUIRE_TESTS is set.
 make_test_images() {

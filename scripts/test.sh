@@ -17,6 +17,7 @@ test_python() {
   build test
   if have_node; then build_node test; fi
   install_pythons
+  install_old_sqlite
   make_test_images
   pytest tests --ignore=tests/packages
 }
@@ -96,7 +97,7 @@ test_parity() {
 # parity_all [ARGUMENT...]: not a stage, since it takes arguments of its own.
 parity_all() {
   if [[ " $* " == *" --image "* ]]; then
-    setup run test parity runc
+    setup run test parity
     scripts/images.sh build/parity/image python3 libglib2.0-tests stress-ng netbase procps tzdata \
       "$(first_available 'libpython3.11-testsuite|libpython3-testsuite')"
   else

@@ -19,9 +19,15 @@ target_link_options(statesandbox_native PRIVATE LINKER:--exclude-libs,ALL)
 
 add_custom_target(statesandbox_python ALL
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/statesandbox
-          ${PROJECT_SOURCE_DIR}/apps/statesandbox ${package})
+          ${PROJECT_SOURCE_DIR}/apps/statesandbox ${package}
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/packaging ${package}/host
+  COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:sbx_helper> ${package}/host)
 add_dependencies(statesandbox_python statesandbox_native)
 
 if(SKBUILD)
   install(TARGETS statesandbox_native LIBRARY DESTINATION statesandbox COMPONENT python)
+  # For `statesandbox host install`.
+  install(PROGRAMS $<TARGET_FILE:sbx_helper> DESTINATION statesandbox/host COMPONENT python)
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/packaging/apparmor DESTINATION statesandbox/host
+          COMPONENT python)
 endif()

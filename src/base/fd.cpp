@@ -54,14 +54,34 @@ Result<FdPair> make_socket_pair(int type) {
   return FdPair{Fd(ends[0]), Fd(ends[1])};
 }
 
-Result<Fd> make_memory_file(const char* name, std::string_view data) {
-  Fd file = SBX_TRY(
-      own([&] { return ::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING); }, "memfd_create"));
+namespace {
+
+// Since Linux 6.3, `use` says whether it may be run. Earlier kernels refuse to be told.
+Result<Fd> make_sealed_file(const char* name, std::string_view data, unsigned use,
+                            const char* step) {
+  const auto make = [&] {
+    const int made = ::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING | use);
+    return made < 0 && errno == EINVAL ? ::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING)
+                                       : made;
+  };
+  Fd file = SBX_TRY(own(make, step, name));
   SBX_TRY(write_all(file.get(), data));
   const int seals = F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL;
   SBX_TRY(check(::fcntl(file.get(), F_ADD_SEALS, seals), "seal", name));
   SBX_TRY(check(::lseek(file.get(), 0, SEEK_SET), "seek", name));
   return file;
+}
+
+}  // namespace
+
+Result<Fd> make_memory_file(const char* name, std::string_view data) {
+  constexpr unsigned kNoExecSeal = 8;
+  return make_sealed_file(name, data, kNoExecSeal, "memfd_create");
+}
+
+Result<Fd> make_memory_program(const char* name, std::string_view data) {
+  constexpr unsigned kExec = 16;
+  return make_sealed_file(name, data, kExec, "exec");
 }
 
 Status set_nonblocking(int fd) {

@@ -71,6 +71,8 @@ Result<FdPair> make_pipe();
 Result<FdPair> make_socket_pair(int type);
 // A sealed file in memory that holds `data`, positioned at its start.
 Result<Fd> make_memory_file(const char* name, std::string_view data);
+// The same, for a program.
+Result<Fd> make_memory_program(const char* name, std::string_view data);
 Status set_nonblocking(int fd);
 Result<struct stat> stat_of(int fd);
 // Whether it is readable, or has ended, within the time. Signals do not cut the wait short.

@@ -35,4 +35,13 @@ Status write_whole_file(int dir, const std::string& name, mode_t mode,
   return replace_entry(dir, name, link_as);
 }
 
+Status move_without_replacing(const std::string& from, const std::string& to) {
+  if (::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE) == 0) return {};
+  if (errno != EINVAL) return system_error("move into", to);
+  struct stat there{};
+  if (::lstat(to.c_str(), &there) == 0) return system_error("move into", to, EEXIST);
+  if (::rename(from.c_str(), to.c_str()) == 0) return {};
+  return system_error("move into", to, errno == ENOTEMPTY ? EEXIST : errno);
+}
+
 }  // namespace sbx

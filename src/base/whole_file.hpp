@@ -20,4 +20,8 @@ Status replace_entry(int dir, const std::string& name,
 Status write_whole_file(int dir, const std::string& name, mode_t mode,
                         const std::function<Status(int fd)>& write);
 
+// A rename that fails with EEXIST if `to` is there. Where the file system cannot promise that, as
+// ZFS before 2.2 cannot, a file or an empty directory that appears at that instant is replaced.
+Status move_without_replacing(const std::string& from, const std::string& to);
+
 }  // namespace sbx

@@ -10,9 +10,11 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "base/clock.hpp"
+#include "base/text.hpp"
 #include "helper/id_maps.hpp"
 #include "isolation/lockdown.hpp"
 #include "isolation/mount_calls.hpp"
@@ -40,6 +42,22 @@ void end_child(const Child& child) {
   ::waitpid(child.pid, nullptr, 0);
 }
 
+// One of the namespaces of a new user namespace, over which the launcher has every capability.
+Result<Fd> make_namespace(unsigned long flags, const char* kind,
+                          const std::function<Status(pid_t)>& prepare) {
+  const Child child = SBX_TRY(clone_user_namespace(flags, [] {
+    // It only has to outlast the open below, and must not outlast a launcher that is killed.
+    close_others({});
+    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+    ::sleep(30);  // NOLINT(concurrency-mt-unsafe): the helper has one thread
+  }));
+  const Status prepared = prepare(child.pid);
+  const std::string path = "/proc/" + std::to_string(child.pid) + "/ns/" + kind;
+  auto space = prepared ? open_at(AT_FDCWD, path, O_RDONLY) : prepared.error();
+  end_child(child);
+  return space;
+}
+
 // The last packet is the one that is not full.
 Status send_trees(int gate, const std::vector<Fd>& trees) {
   std::vector<int> batch;
@@ -51,9 +69,11 @@ Status send_trees(int gate, const std::vector<Fd>& trees) {
   return wire::send(gate, 0, wire::Done<0>{}, batch);
 }
 
-Result<Fd> enter_new_network() {
-  SBX_TRY(check(::unshare(CLONE_NEWNET), "create network namespace"));
-  return open_at(AT_FDCWD, "/proc/self/ns/net", O_RDONLY);
+// When the machine runs out of memory, sandboxes go before the host, whose own score can change.
+std::string score_above_hosts() {
+  const auto text = read_file(AT_FDCWD, "/proc/" + std::to_string(::getppid()) + "/oom_score_adj");
+  const int hosts = text ? parse_integer<int>(trim(*text)).value_or(0) : 0;
+  return std::to_string(std::clamp(hosts + 500, 500, 1000));
 }
 
 // Runs `step` in another namespace. A launcher that cannot come back must not serve again.
@@ -123,8 +143,7 @@ Result<Child> Namespaces::spawn(const isolation::Recipe& recipe,
         recipe.image ? id_ranges(ids_) : id_range(isolation::kAgentId, ids_.root);
     const std::string pid = std::to_string(child.pid);
     SBX_TRY(write_id_maps(child.pid, ids, ids));
-    // When the machine runs out of memory, sandboxes go before the host.
-    (void)write_file(AT_FDCWD, "/proc/" + pid + "/oom_score_adj", "500");
+    (void)write_file(AT_FDCWD, "/proc/" + pid + "/oom_score_adj", score_above_hosts());
     if (await_sources) SBX_TRY(await_sources());
     return send_trees(gate.first.get(), SBX_TRY(clone_root(recipe)));
   }();
@@ -134,25 +153,18 @@ Result<Child> Namespaces::spawn(const isolation::Recipe& recipe,
 }
 
 Result<int> Namespaces::mapping_for(uid_t owner, gid_t group, bool has_image) {
+  if (owner == 0 && ids_.root == 0) return -1;
   if (const auto known = mappings_.find({owner, group, has_image}); known != mappings_.end()) {
     return known->second.get();
   }
-  const Child child = SBX_TRY(clone_user_namespace(0, [] {
-    // It only has to outlast the open below, and must not outlast a launcher that is killed.
-    close_others({});
-    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    ::sleep(30);  // NOLINT(concurrency-mt-unsafe): the helper has one thread
-  }));
-  const std::string pid = std::to_string(child.pid);
   // An image's other users keep their own ids there.
   const auto ranges = [&](unsigned id) {
     const bool others = has_image && ids_.has_others() && id - ids_.first >= IdMap::kCount - 1;
     return id_range(id, ids_.root) +
            (others ? id_range(ids_.first, ids_.first, IdMap::kCount - 1) : "");
   };
-  const Status mapped = write_id_maps(child.pid, ranges(owner), ranges(group));
-  auto space = mapped ? open_at(AT_FDCWD, "/proc/" + pid + "/ns/user", O_RDONLY) : mapped.error();
-  end_child(child);
+  auto space = make_namespace(
+      0, "user", [&](pid_t holder) { return write_id_maps(holder, ranges(owner), ranges(group)); });
   if (mappings_.size() >= 64) mappings_.clear();
   return (mappings_[{owner, group, has_image}] = SBX_TRY(std::move(space))).get();
 }
@@ -274,13 +286,16 @@ Result<Fd> Namespaces::open_mount(int daemon, const std::string& path) const {
 // Without root there is no way back into the host's network, so the launcher rests in one of its
 // own. It needs none.
 Result<int> Namespaces::own_network() {
-  if (!own_network_) own_network_ = SBX_TRY(enter_new_network());
+  if (own_network_) return own_network_.get();
+  SBX_TRY(check(::unshare(CLONE_NEWNET), "create network namespace"));
+  own_network_ = SBX_TRY(open_at(AT_FDCWD, "/proc/self/ns/net", O_RDONLY));
   return own_network_.get();
 }
 
 Result<Fd> Namespaces::link_network(int daemon, const wire::LinkNetwork& request) {
   const wire::MakeSocket netlink{AF_NETLINK, SOCK_RAW, NETLINK_ROUTE};
-  Fd space = SBX_TRY(visiting(daemon, SBX_TRY(own_network()), CLONE_NEWNET, enter_new_network));
+  // In a user namespace of its own, since root in a container may lack CAP_NET_ADMIN.
+  Fd space = SBX_TRY(make_namespace(CLONE_NEWNET, "net", [](pid_t) { return Status(); }));
   const Fd sandbox = SBX_TRY(make_socket(daemon, netlink));
   const Fd relay = SBX_TRY(make_socket(space.get(), netlink));
   SBX_TRY(isolation::link_networks(sandbox.get(), relay.get(), space.get(),

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
 
 #include "base/text.hpp"
 #include "base/tree.hpp"
+#include "base/whole_file.hpp"
 #include "image/hasher.hpp"
 #include "image/unpack.hpp"
 
@@ -16,8 +16,8 @@ namespace {
 
 // What is there already is the same, and may be in use.
 Status move_unless_there(const std::string& from, const std::string& to) {
-  const int moved = ::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE);
-  return moved < 0 && errno == EEXIST ? Status() : check(moved, "move into", to);
+  const Status moved = move_without_replacing(from, to);
+  return moved || moved.error().number == EEXIST ? Status() : moved;
 }
 
 // An overlay's root is its top layer's, so each layer's starts as a copy of the one below.

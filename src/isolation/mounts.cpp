@@ -2,6 +2,7 @@
 
 #include <linux/openat2.h>
 #include <sched.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -82,9 +83,22 @@ Status populate(int root, const std::vector<Entry>& entries, const std::vector<M
 // Each file costs kernel memory beyond its size, so their number has a bound as well.
 std::string inodes_for(std::uint64_t size) { return std::to_string(size / 8192 + 64); }
 
+constexpr unsigned kPlain = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+
+// In a user namespace it must treat access times as the one that is there does.
+Result<Fd> new_proc() {
+  struct statvfs present{};
+  SBX_TRY(check(::statvfs("/proc", &present), "mount", "proc"));
+  const auto has = [&](unsigned long flag) { return (present.f_flag & flag) != 0; };
+  unsigned attributes = kPlain | MOUNT_ATTR_NOEXEC;
+  if (!has(ST_RELATIME))
+    attributes |= has(ST_NOATIME) ? MOUNT_ATTR_NOATIME : MOUNT_ATTR_STRICTATIME;
+  if (has(ST_NODIRATIME)) attributes |= MOUNT_ATTR_NODIRATIME;
+  return new_file_system("proc", attributes, {});
+}
+
 Status mount_kernel_file_systems(int root, const Recipe& recipe) {
-  constexpr unsigned kPlain = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
-  const Fd proc = SBX_TRY(new_file_system("proc", kPlain | MOUNT_ATTR_NOEXEC, {}));
+  const Fd proc = SBX_TRY(new_proc());
   SBX_TRY(move_onto(proc.get(), root, "proc", "/proc"));
   // Terminals come out of one pool for the whole machine.
   const Fd terminals =
@@ -161,17 +175,22 @@ Status replace_root(const Changes& changes, std::span<const Fd> trees) {
 }
 
 Status map_owner(int tree, const Mount& mount, const struct stat& status, const IdMapper& mapper) {
+  const int users = SBX_TRY(mapper(status.st_uid, status.st_gid));
+  if (users < 0) return {};
   mount_attr attributes{};
   attributes.attr_set = MOUNT_ATTR_IDMAP;
-  attributes.userns_fd = static_cast<unsigned>(SBX_TRY(mapper(status.st_uid, status.st_gid)));
+  attributes.userns_fd = static_cast<unsigned>(users);
   if (set_attributes(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, attributes) == 0) return {};
   // One submount that cannot be mapped must not stop the directory itself. Where even that fails,
   // a read-only mount shows what any user could read, which is less and never more.
   if (set_attributes(tree, "", AT_EMPTY_PATH, attributes) == 0 || !mount.writable) return {};
   Error error = system_error("id-map", mount.source);
   error.message +=
-      "; as root, a writable mount needs a file system with id-mapped mounts (ext4, "
-      "XFS, Btrfs), so move it to one, or run as an ordinary user";
+      error.number == EPERM
+          ? "; root may not map its owner, uid " + std::to_string(status.st_uid) +
+                ", in a user namespace or on a mount that is mapped already, so run as that user"
+          : "; as root, a writable mount needs a file system with id-mapped mounts (ext4, XFS, "
+            "Btrfs), so move it to one (in a container, a volume), or run as an ordinary user";
   return error;
 }
 
@@ -281,7 +300,9 @@ Status enter_bare_namespace() {
   attributes.propagation = MS_PRIVATE;
   SBX_TRY(check(set_attributes(AT_FDCWD, "/", AT_RECURSIVE, attributes), "mount", "/"));
   // The kernel lets a user namespace mount a new /proc only where it can already see a whole one.
-  const Fd proc = SBX_TRY(copy_tree(AT_FDCWD, "/proc", "/proc"));
+  // The machine's root can make one even where parts of the host's are covered.
+  auto fresh = new_proc();
+  const Fd proc = fresh ? fresh.take() : SBX_TRY(copy_tree(AT_FDCWD, "/proc", "/proc"));
   const Fd root = SBX_TRY(begin_root());
   SBX_TRY(place_mount(proc.get(), root.get(), "/proc"));
   return pivot_into(root.get());

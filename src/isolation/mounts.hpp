@@ -8,8 +8,8 @@
 
 namespace sbx::isolation {
 
-// Gives a user namespace that maps this owner to the sandbox user. Empty without root, where the
-// caller is the sandbox user already.
+// Gives a user namespace that maps this owner to the sandbox user, or -1 if none is needed. Empty
+// without root, where the caller is the sandbox user already.
 using IdMapper = std::function<Result<int>(uid_t, gid_t)>;
 
 // A detached copy of the mount's source, with its flags set. Not for a Layered one.

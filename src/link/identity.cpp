@@ -66,28 +66,42 @@ Identity ordinary_user() {
   return own;
 }
 
+// An id that root does not use itself; 0 if its user namespace has no other.
+uid_t spare_id(const std::vector<IdRange>& users) {
+  if (has_ids(users, kSandboxUid, 1)) return kSandboxUid;
+  // In a container with few ids, the highest below nobody's.
+  uid_t chosen = 0;
+  for (const IdRange& range : users) {
+    const std::uint64_t last = range.inside + range.count - 1;
+    if (range.inside <= 65533)
+      chosen = std::max(chosen, static_cast<uid_t>(std::min<std::uint64_t>(last, 65533)));
+  }
+  return chosen;
+}
+
+// The map shows only the namespace above, but the kernel's settings belong to the machine's root.
+bool is_root_outside(const std::vector<IdRange>& users) {
+  struct stat settings{};
+  return std::ranges::any_of(
+             users, [](const IdRange& range) { return range.inside == 0 && range.outside == 0; }) ||
+         ::stat("/proc/sys/kernel", &settings) != 0 || settings.st_uid == 0;
+}
+
 }  // namespace
 
 Result<Identity> choose_identity() {
   if (::geteuid() != 0) return ordinary_user();
   const auto users = SBX_TRY(own_ranges("uid_map"));
-  if (has_ids(users, kSandboxUid, 1)) {
-    const bool others = has_ids(users, kFirstImageId, kOtherIds) &&
-                        has_ids(SBX_TRY(own_ranges("gid_map")), kFirstImageId, kOtherIds);
-    const uid_t first = others ? kFirstImageId : 0;
-    return Identity{true, kSandboxUid, kSandboxUid, first, first, has_ids(users, 0, UINT32_MAX)};
-  }
-  // In a container with few ids, the highest below nobody's.
-  uid_t chosen = 0;
-  bool root_outside = false;
-  for (const IdRange& range : users) {
-    root_outside |= range.inside == 0 && range.outside == 0;
-    const std::uint64_t last = range.inside + range.count - 1;
-    if (range.inside <= 65533)
-      chosen = std::max(chosen, static_cast<uid_t>(std::min<std::uint64_t>(last, 65533)));
-  }
-  if (chosen != 0) return Identity{true, chosen, chosen};
-  if (!root_outside) return Identity{false, 0, ::getegid()};
+  const uid_t spare = spare_id(users);
+  const bool others = spare == kSandboxUid && has_ids(users, kFirstImageId, kOtherIds) &&
+                      has_ids(SBX_TRY(own_ranges("gid_map")), kFirstImageId, kOtherIds);
+  const uid_t first = others ? kFirstImageId : 0;
+  // To the machine this root is an ordinary user, who may not id-map its file systems. So, as for
+  // any other, sandboxes are that user, or they could write to none of its directories.
+  if (!is_root_outside(users))
+    return spare == 0 ? Identity{false, 0, ::getegid()}
+                      : Identity{true, 0, 0, first, first, false, spare};
+  if (spare != 0) return Identity{true, spare, spare, first, first, has_ids(users, 0, UINT32_MAX)};
   return Error{
       Code::Unsupported,
       "this user namespace maps only root, and a sandbox never runs as root: map more ids, "

@@ -8,13 +8,15 @@
 namespace sbx::link {
 
 struct Identity {
-  bool privileged = false;  // the host is root, and they are another user
+  bool privileged = false;  // the host is root, and maps their ids itself
   uid_t uid = 0;            // of `agent`, and of root in an image
   gid_t gid = 0;
   // Where the 65,535 ids for an image's other users start, or 0 if there are none to be had.
   uid_t first_uid = 0;
   gid_t first_gid = 0;
   bool machine_root = false;  // the host is root in the first user namespace
+  // If not 0: who owns the files of workspaces that the first release made on such a host.
+  uid_t former_uid = 0;
 };
 
 // Blocks.

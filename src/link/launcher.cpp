@@ -1,6 +1,8 @@
 #include "link/launcher.hpp"
 
+#include <linux/capability.h>
 #include <netinet/in.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include <array>
@@ -109,7 +111,7 @@ Result<wire::Hello::Reply> Launcher::connect(const std::vector<std::string>& wra
       SBX_TRY(own([&] { return ::syscall(SYS_pidfd_open, ::getpid(), 0); }, "pidfd_open"));
   const bool embedded = options_.helper_path.empty();
   const Fd image =
-      embedded ? SBX_TRY(make_memory_file("statesandbox-helper", embedded::helper())) : Fd();
+      embedded ? SBX_TRY(make_memory_program("statesandbox-helper", embedded::helper())) : Fd();
   std::vector<std::string> argv = wrapper;
   argv.push_back(embedded ? path_of_fd(5) : options_.helper_path);
   argv.emplace_back(options_.identity.privileged ? "root" : "user");
@@ -184,7 +186,13 @@ template <class Request>
 Result<std::vector<Fd>> Launcher::call(const Request& request, int fd) {
   const std::lock_guard lock(mutex_);
   SBX_TRY(ensure_running());
-  return SBX_TRY(exchange(request, std::span(&fd, fd < 0 ? 0 : 1))).fds;
+  auto answer = exchange(request, std::span(&fd, fd < 0 ? 0 : 1));
+  if (answer) return std::move(answer->fds);
+  Error error = answer.error();
+  if ((error.number == EPERM || error.number == EACCES) && options_.identity.privileged &&
+      ::prctl(PR_CAPBSET_READ, CAP_SYS_PTRACE, 0, 0, 0) == 0)
+    error.message += "; root needs CAP_SYS_PTRACE: in Docker or Podman, add `--cap-add SYS_PTRACE`";
+  return error;
 }
 
 Result<Started> Launcher::create(const isolation::Recipe& recipe, const std::string& name,

@@ -52,6 +52,7 @@ class Launcher {
 
   // What the first launcher found this host able to do. A later one that can do less is refused.
   [[nodiscard]] const wire::Hello::Reply& abilities() const { return abilities_; }
+  [[nodiscard]] const Identity& identity() const { return options_.identity; }
   [[nodiscard]] const ImageAbilities& images() const { return images_; }
 
   // `name` is for its cgroup. `make_sources` runs while the launcher starts the daemon, and holds

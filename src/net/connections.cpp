@@ -89,7 +89,9 @@ class Connections::Connection {
     const ssize_t size = ::recv(client_.get(), buffer, kLeastQuantum, 0);
     if (size < 0 && errno == EAGAIN) return;
     if (size <= 0) return close();
-    const auto objection = screen_->inspect({buffer, static_cast<std::size_t>(size)}, opening_);
+    const std::string_view bytes(buffer, static_cast<std::size_t>(size));
+    if (route_.port == kHttpPort && context_.settings.upstream_proxy) as_sent_ += bytes;
+    const auto objection = screen_->inspect(bytes, opening_);
     if (objection) return refuse(*objection);
     if (opening_.empty()) return;
     watch_.reset();
@@ -98,11 +100,12 @@ class Connections::Connection {
   }
 
   void dial() {
-    dial_ = std::make_unique<Dial>(context_, route_, [this](Result<Dialled> dialled) {
-      dial_.reset();
-      if (!dialled) return fail(dialled.error());
-      decrypted_ ? decrypt(dialled.take()) : relay(dialled.take());
-    });
+    dial_ =
+        std::make_unique<Dial>(context_, route_, owner_.share_, [this](Result<Dialled> dialled) {
+          dial_.reset();
+          if (!dialled) return fail(dialled.error());
+          decrypted_ ? decrypt(dialled.take()) : relay(dialled.take());
+        });
     dial_->start();
   }
 
@@ -126,6 +129,12 @@ class Connections::Connection {
   }
 
   void relay(Dialled dialled) {
+    const std::string as_sent = std::exchange(as_sent_, {});
+    if (dialled.is_proxy) {
+      screen_ = make_proxy_screen(route_.name, context_.settings.upstream_proxy->credentials);
+      opening_.clear();
+      if (const Verdict objection = screen_->inspect(as_sent, opening_)) return refuse(*objection);
+    }
     relay_.emplace(
         context_.loop, context_.buffers,
         Relay::Options{
@@ -188,6 +197,7 @@ class Connections::Connection {
   loop::Timer deadline_;
   std::unique_ptr<Screen> screen_;
   std::string opening_;  // what the screen has passed, while there is no server to take it
+  std::string as_sent_;  // all that it was given meanwhile, in case another has to start over
   std::unique_ptr<Dial> dial_;
   std::optional<Relay> relay_;
   bool decrypted_ = false;

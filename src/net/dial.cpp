@@ -11,8 +11,10 @@ namespace sbx::net {
 namespace {
 
 constexpr double kPatience = 30;
-// For an address that has others behind it, and for a look-up that only advises.
+// For a look-up that only advises.
 constexpr double kShortPatience = 2;
+// How long an address is tried alone, as in RFC 8305.
+constexpr double kHeadStart = 0.25;
 constexpr std::size_t kMostAttempts = 6;
 constexpr std::size_t kMostProxyAnswer = 16384;
 
@@ -85,51 +87,62 @@ void Dial::dial(const std::vector<Address>& addresses, std::uint16_t port) {
   });
   if (other != candidates_.end()) std::rotate(candidates_.begin() + 1, other, other + 1);
   candidates_.resize(std::min(candidates_.size(), kMostAttempts));
+  deadline_.start(context_.loop, kPatience,
+                  [this] { finish(system_error("connect", {}, ETIMEDOUT)); });
   try_next();
 }
 
+// Earlier attempts go on beside it, so a slow address is not given up for a dead one.
 void Dial::try_next() {
+  head_start_.stop();
   if (candidates_.empty()) {
+    if (!attempts_.empty()) return;
     return finish(first_failure_.value_or(Error{Code::NotFound, "the name has no address"}));
   }
-  deadline_.stop();
+  Share::Lease lease = attempts_.empty() ? Share::Lease() : share_.take(1);
+  if (!attempts_.empty() && !lease)
+    return head_start_.start(context_.loop, kHeadStart, [this] { try_next(); });
+  const auto attempt = attempts_.insert(attempts_.end(), {std::move(lease)});
   const auto make = [family = candidates_.front().family()](const SocketMaker& maker) {
     return maker(family, SOCK_STREAM, 0, std::nullopt);
   };
-  if (route_.kind != Route::Kind::Exposed) return connect(make(host_socket));
-  context_.inside.request(lifetime_, make, [this](Result<Fd> made) { connect(std::move(made)); });
+  if (route_.kind != Route::Kind::Exposed) return connect(attempt, make(host_socket));
+  context_.inside.request(lifetime_, make,
+                          [this, attempt](Result<Fd> made) { connect(attempt, std::move(made)); });
 }
 
-void Dial::connect(Result<Fd> socket) {
+void Dial::connect(Attempts::iterator attempt, Result<Fd> socket) {
   const sockaddr_storage address = candidates_.front().with_port(port_);
   candidates_.pop_front();
-  if (!socket) return attempt_failed(socket.error());
-  socket_ = socket.take();
-  tune_stream(socket_.get());
-  if (::connect(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0 &&
+  if (!socket) return attempt_failed(attempt, socket.error());
+  attempt->socket = socket.take();
+  const int fd = attempt->socket.get();
+  tune_stream(fd);
+  if (::connect(fd, reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0 &&
       errno != EINPROGRESS) {
-    return attempt_failed(system_error("connect"));
+    return attempt_failed(attempt, system_error("connect"));
   }
-  auto watch = loop::Watch::open(
-      context_.loop, socket_.get(), loop::Watch::kWrite,
-      [this](int ready) { (ready & loop::Watch::kWrite) != 0 ? on_connected() : hear_proxy(); });
+  auto watch = loop::Watch::open(context_.loop, fd, loop::Watch::kWrite,
+                                 [this, attempt](int) { on_connected(attempt); });
   if (!watch) return finish(watch.error());
-  watch_ = watch.take();
+  attempt->watch = watch.take();
   // A local server is slow to accept only when it is busy, and its other address is no better.
-  const bool hurry = !candidates_.empty() && route_.kind == Route::Kind::Allowed;
-  deadline_.start(context_.loop, hurry ? kShortPatience : kPatience,
-                  [this] { attempt_failed(system_error("connect", {}, ETIMEDOUT)); });
+  if (route_.kind == Route::Kind::Allowed)
+    head_start_.start(context_.loop, kHeadStart, [this] { try_next(); });
 }
 
-void Dial::on_connected() {
+void Dial::on_connected(Attempts::iterator attempt) {
   // A server may answer and reset before this runs. Its bytes are still to be had, so the error
   // is left for the relay to find after them.
   char first = 0;
-  if (::recv(socket_.get(), &first, 1, MSG_PEEK) < 0 && errno != EAGAIN) {
-    return attempt_failed(system_error("connect"));
+  if (::recv(attempt->socket.get(), &first, 1, MSG_PEEK) < 0 && errno != EAGAIN) {
+    return attempt_failed(attempt, system_error("connect"));
   }
-  if (through_proxy_) return ask_proxy();
-  finish(Dialled{std::move(socket_)});
+  socket_ = std::move(attempt->socket);
+  attempts_.clear();
+  head_start_.stop();
+  if (through_proxy_ && !tunnel_refused_) return ask_proxy();
+  finish(Dialled{std::move(socket_), {}, tunnel_refused_});
 }
 
 void Dial::ask_proxy() {
@@ -141,9 +154,12 @@ void Dial::ask_proxy() {
   request += "\r\n";
   // A new socket takes this much whole.
   if (::send(socket_.get(), request.data(), request.size(), MSG_NOSIGNAL) != std::ssize(request)) {
-    return attempt_failed({Code::System, "the request could not be sent"});
+    return finish(Error{Code::System, "the request could not be sent"});
   }
-  watch_.want(loop::Watch::kRead);
+  auto watch = loop::Watch::open(context_.loop, socket_.get(), loop::Watch::kRead,
+                                 [this](int) { hear_proxy(); });
+  if (!watch) return finish(watch.error());
+  watch_ = watch.take();
   deadline_.start(context_.loop, kPatience, [this] { finish(Error{Code::Timeout, "no answer"}); });
 }
 
@@ -152,29 +168,37 @@ void Dial::hear_proxy() {
   std::array<char, 4096> buffer{};
   const ssize_t size = ::recv(socket_.get(), buffer.data(), buffer.size(), 0);
   if (size < 0 && errno == EAGAIN) return;
-  if (size <= 0 || proxy_answer_.size() > kMostProxyAnswer) {
+  if (size <= 0 || (heard_ += static_cast<std::size_t>(size)) > kMostProxyAnswer) {
     return finish(Error{Code::System, "no answer to CONNECT"});
   }
   proxy_answer_.append(buffer.data(), static_cast<std::size_t>(size));
-  const std::size_t end = proxy_answer_.find("\r\n\r\n");
-  if (end == std::string::npos) return;
-  const bool http = proxy_answer_.starts_with("HTTP/1.") && end >= 12;
-  const int status = http ? parse_integer<int>(proxy_answer_.substr(9, 3)).value_or(0) : 0;
-  if (status / 100 != 2) {
-    return finish(Error{Code::System, "CONNECT got status " + std::to_string(status)});
+  int status = 100;
+  while (status / 100 == 1) {
+    const std::size_t end = proxy_answer_.find("\r\n\r\n");
+    if (end == std::string::npos) return;
+    const bool http = proxy_answer_.starts_with("HTTP/1.") && end >= 12;
+    status = http ? parse_integer<int>(proxy_answer_.substr(9, 3)).value_or(0) : 0;
+    proxy_answer_.erase(0, end + 4);
   }
-  finish(Dialled{std::move(socket_), proxy_answer_.substr(end + 4)});
-}
-
-void Dial::attempt_failed(const Error& error) {
-  if (!first_failure_) first_failure_ = error;
+  if (status / 100 == 2) return finish(Dialled{std::move(socket_), std::move(proxy_answer_)});
+  if (route_.port != kHttpPort || (status != 403 && status != 405))
+    return finish(Error{Code::System, "CONNECT got status " + std::to_string(status)});
+  tunnel_refused_ = true;
   watch_.reset();
   socket_.reset();
+  find_proxy();
+}
+
+void Dial::attempt_failed(Attempts::iterator attempt, const Error& error) {
+  if (!first_failure_) first_failure_ = error;
+  attempts_.erase(attempt);
   try_next();
 }
 
 void Dial::finish(Result<Dialled> result) {
   watch_.reset();
+  attempts_.clear();
+  head_start_.stop();
   deadline_.stop();
   if (!result && through_proxy_ && result.error().code != Code::Forbidden) {
     result = result.error().within("upstream proxy");

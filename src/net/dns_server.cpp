@@ -1,5 +1,7 @@
 #include "net/dns_server.hpp"
 
+#include <netinet/in.h>
+
 #include <algorithm>
 #include <array>
 
@@ -22,6 +24,9 @@ Result<FirstSockets> FirstSockets::make(const SocketMakers& makers, const Range&
   FirstSockets first_sockets;
   first_sockets.resolver =
       SBX_TRY(makers.beside(AF_INET, SOCK_DGRAM, 0, range.resolver().with_port(53)));
+  auto listener = make_listener(makers.beside, range.resolver(), 53);
+  if (listener || listener.error().number != EADDRINUSE)
+    first_sockets.stream_resolver = SBX_TRY(std::move(listener));
   first_sockets.tap = SBX_TRY(make_reset_tap(makers.inside, range));
   for (const std::uint16_t port : access.host_ports) {
     first_sockets.host_ports[port] =
@@ -31,7 +36,12 @@ Result<FirstSockets> FirstSockets::make(const SocketMakers& makers, const Range&
 }
 
 DnsServer::DnsServer(Context& context, Connections& connections)
-    : context_(context), connections_(connections), share_(context.budget, kMostListeners) {}
+    : context_(context),
+      connections_(connections),
+      share_(context.budget, kMostListeners),
+      streams_(context, [this](std::string_view packet, DnsStreams::Send send) {
+        serve(packet, std::move(send));
+      }) {}
 
 DnsServer::~DnsServer() {
   loop::contain([this] { report_closed_ports(); });
@@ -47,6 +57,9 @@ Status DnsServer::start(FirstSockets first_sockets) {
   auto resolver =
       SBX_TRY(PacedSocket::open(context_.loop, context_.pace, std::move(first_sockets.resolver),
                                 [this](int fd) { return take_query(fd); }));
+  std::unique_ptr<PacedSocket> stream_resolver;
+  if (first_sockets.stream_resolver)
+    stream_resolver = SBX_TRY(streams_.accept_from(std::move(first_sockets.stream_resolver)));
   tap_ = SBX_TRY(
       PacedSocket::open(context_.loop, context_.pace, std::move(first_sockets.tap), [this](int) {
         report_closed_ports();
@@ -54,6 +67,7 @@ Status DnsServer::start(FirstSockets first_sockets) {
       }));
   host_ports_ = std::move(host_ports);
   resolver_ = std::move(resolver);
+  stream_resolver_ = std::move(stream_resolver);
   context_.denials->set_name(context_.settings.range.base + kHostOffset, std::string(kHostName));
   context_.denials->set_tap(tap_->fd());
   return {};
@@ -82,13 +96,17 @@ bool DnsServer::take_query(int fd) {
   const ssize_t size = ::recvfrom(fd, packet.data(), packet.size(), 0,
                                   reinterpret_cast<sockaddr*>(&from), &from_size);
   if (size < 0) return false;
-  if (auto query = parse_query({packet.data(), static_cast<std::size_t>(size)})) {
-    serve({std::move(*query), from});
-  }
+  serve({packet.data(), static_cast<std::size_t>(size)}, [fd, from](const std::string& reply) {
+    ::sendto(fd, reply.data(), reply.size(), 0, reinterpret_cast<const sockaddr*>(&from),
+             sizeof from);
+  });
   return true;
 }
 
-void DnsServer::serve(Asker asker) {
+void DnsServer::serve(std::string_view packet, DnsStreams::Send send) {
+  auto query = parse_query(packet);
+  if (!query) return;
+  Asker asker{std::move(*query), std::move(send)};
   const std::string name = asker.query.name;
   if (name == kHostName && !host_ports_.empty()) {
     return answer(asker, Rcode::NoError, context_.settings.range.base + kHostOffset);
@@ -198,9 +216,7 @@ void DnsServer::answer_waiting(Name& entry) {
 }
 
 void DnsServer::answer(const Asker& asker, Rcode code, std::optional<std::uint32_t> address) {
-  const std::string packet = make_answer(asker.query, code, address);
-  ::sendto(resolver_->fd(), packet.data(), packet.size(), 0,
-           reinterpret_cast<const sockaddr*>(&asker.address), sizeof asker.address);
+  asker.send(make_answer(asker.query, code, address));
 }
 
 }  // namespace sbx::net

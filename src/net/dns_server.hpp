@@ -2,8 +2,6 @@
 // which the host then listens, and never asks anybody else.
 #pragma once
 
-#include <netinet/in.h>
-
 #include <map>
 #include <memory>
 #include <string>
@@ -12,6 +10,7 @@
 #include "net/connections.hpp"
 #include "net/context.hpp"
 #include "net/dns.hpp"
+#include "net/dns_streams.hpp"
 
 namespace sbx::net {
 
@@ -22,6 +21,7 @@ struct FirstSockets {
                                    const Access& access);
 
   Fd resolver;
+  Fd stream_resolver;  // empty if a server inside has its port
   Fd tap;
   std::map<std::uint16_t, Fd> host_ports;
 };
@@ -45,7 +45,7 @@ class DnsServer {
  private:
   struct Asker {
     Query query;
-    sockaddr_in address;
+    DnsStreams::Send send;
   };
   struct Listener {
     Share::Lease lease;
@@ -60,13 +60,13 @@ class DnsServer {
   };
 
   bool take_query(int fd);
-  void serve(Asker asker);
+  void serve(std::string_view packet, DnsStreams::Send send);
   Name* find_or_add(const std::string& name);
   std::uint32_t free_address();
   bool retire_one();
   void open_listener(const std::string& name, Name& entry, std::uint16_t port);
-  void answer_waiting(Name& entry);
-  void answer(const Asker& asker, Rcode code, std::optional<std::uint32_t> address = {});
+  static void answer_waiting(Name& entry);
+  static void answer(const Asker& asker, Rcode code, std::optional<std::uint32_t> address = {});
 
   Context& context_;
   Connections& connections_;
@@ -75,6 +75,8 @@ class DnsServer {
   std::uint32_t addresses_given_ = 0;
   std::vector<std::unique_ptr<PacedSocket>> host_ports_;
   std::unique_ptr<PacedSocket> resolver_;
+  DnsStreams streams_;
+  std::unique_ptr<PacedSocket> stream_resolver_;
   std::unique_ptr<PacedSocket> tap_;
   Lifetime lifetime_;
 };

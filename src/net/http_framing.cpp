@@ -26,6 +26,19 @@ std::optional<std::string_view> without_line_end(std::string_view line) {
   return line.substr(0, line.size() - 2);
 }
 
+// Of a Transfer-Encoding, in which the last coding frames the body.
+bool is_chunked(std::string_view value, bool takes_codings) {
+  std::string codings = to_lower(value);
+  for (std::size_t comma = 0; takes_codings && (comma = codings.find(',')) != std::string::npos;) {
+    const std::string_view first = trim(std::string_view(codings).substr(0, comma));
+    if (first != "gzip" && first != "x-gzip" && first != "deflate" && first != "compress")
+      return false;
+    codings.erase(0, comma + 1);
+    takes_codings = value.size() - codings.size() < 64;
+  }
+  return trim(codings) == "chunked";
+}
+
 }  // namespace
 
 bool is_http_token(std::string_view text) {
@@ -145,7 +158,7 @@ Verdict HttpRequests::inspect_header(std::string_view line) {
     if (head_->length || !length) return malformed();
     head_->length = length;
   } else if (field->name == "transfer-encoding") {
-    if (head_->chunked || !head_->version_1_1 || to_lower(field->value) != "chunked")
+    if (head_->chunked || !head_->version_1_1 || !is_chunked(field->value, rules_.takes_codings))
       return malformed();
     head_->chunked = true;
   }

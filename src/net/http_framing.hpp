@@ -49,7 +49,8 @@ class HttpRequests {
     std::function<Verdict(const std::string& name, std::uint16_t port)> host;
     // Optional. Gets each head that is whole and sound, and may change it.
     std::function<Verdict(std::string& head)> head;
-    std::string malformed;  // the reason to give
+    std::string malformed;       // the reason to give
+    bool takes_codings = false;  // as in "gzip, chunked", which some servers misread
   };
   explicit HttpRequests(Rules rules) : rules_(std::move(rules)) {}
 

@@ -14,7 +14,8 @@ class HttpScreen final : public Screen {
                      if (permits(name)) return std::nullopt;
                      return Objection{"the HTTP request's host is not allowed", name};
                    },
-                   .malformed = "port 80 carries only well-formed HTTP/1"}) {}
+                   .malformed = "port 80 carries only well-formed HTTP/1",
+                   .takes_codings = true}) {}
 
   Verdict inspect(std::string_view bytes, std::string& passed) override {
     if (!wants_requests()) {
@@ -29,7 +30,8 @@ class HttpScreen final : public Screen {
 
   // Only the first reply is read: finding a later one would take the framing of replies too, and
   // clients open a connection of its own for a WebSocket.
-  void inspect_reply(std::string_view bytes) override {
+  void inspect_reply(std::string_view bytes, std::string& passed) override {
+    passed += bytes;
     reply_ += bytes.substr(0, kSwitching.size() - reply_.size());
   }
 

@@ -33,6 +33,8 @@ class PacedSocket {
                                                    Take take);
   static Result<std::unique_ptr<PacedSocket>> accepting(loop::Loop& loop, Pace& pace, Fd listener,
                                                         std::function<void(Fd)> accepted);
+  // For a Take that then gives true: nothing more is taken.
+  void stop() { watch_.want(0); }
   [[nodiscard]] int fd() const { return socket_.get(); }
 
  private:

@@ -37,7 +37,7 @@ Status Relay::start() {
                                       [this](int events) { on_ready(client_, server_, events); }));
   server_.watch = SBX_TRY(Watch::open(loop_, server_.socket.get(), 0,
                                       [this](int events) { on_ready(server_, client_, events); }));
-  if (screens(server_)) screen_->inspect_reply(client_.backlog);
+  if (screens(server_)) screen_->inspect_reply(std::exchange(client_.backlog, {}), client_.backlog);
   flush(server_);
   flush(client_);
   update();
@@ -106,8 +106,9 @@ void Relay::copy_across(End& from, End& to) {
   const std::string_view bytes(buffers_.buffer.data(), static_cast<std::size_t>(size));
   if (screens(from) && &from == &client_) {
     objection_ = screen_->inspect(bytes, to.backlog);
+  } else if (screens(from)) {
+    screen_->inspect_reply(bytes, to.backlog);
   } else {
-    if (screens(from)) screen_->inspect_reply(bytes);
     to.backlog = bytes;
   }
   if (!objection_) flush(to);

@@ -27,7 +27,8 @@ class Screen {
   virtual ~Screen() = default;
   // Appends to `passed` what may go to the server. After an objection nothing more may.
   virtual Verdict inspect(std::string_view bytes, std::string& passed) = 0;
-  virtual void inspect_reply(std::string_view /*bytes*/) {}
+  // The same, for what may go to the client.
+  virtual void inspect_reply(std::string_view bytes, std::string& passed) { passed += bytes; }
   // Whether each direction still has to be shown to it.
   [[nodiscard]] virtual bool wants_requests() const = 0;
   [[nodiscard]] virtual bool wants_replies() const { return false; }
@@ -39,5 +40,8 @@ class Screen {
 std::unique_ptr<Screen> make_tls_screen(Screen::Permits permits);
 // Checks the Host of every HTTP/1 request, until the server switches protocols.
 std::unique_ptr<Screen> make_http_screen(Screen::Permits permits);
+// Has a proxy that opens no tunnel to port 80 fetch one request for `name`. `credentials` may be
+// empty.
+std::unique_ptr<Screen> make_proxy_screen(std::string name, std::string credentials);
 
 }  // namespace sbx::net

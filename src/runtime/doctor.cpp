@@ -1,70 +1,23 @@
 #include "runtime/doctor.hpp"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "base/text.hpp"
 #include "isolation/filter.hpp"
+#include "runtime/claim_trials.hpp"
+#include "runtime/cures.hpp"
 #include "runtime/image_trial.hpp"
 #include "volumes/host_etc.hpp"
 #include "volumes/own_files.hpp"
-#include "volumes/state.hpp"
+#include "volumes/state_place.hpp"
 
 namespace sbx::runtime {
 namespace {
 
-constexpr const char* kContainerCure =
-    "in Docker or Podman, add `--security-opt seccomp=unconfined --security-opt "
-    "apparmor=unconfined "
-    "--security-opt systempaths=unconfined`, and either `--user` with an ordinary user or "
-    "`--cap-add SYS_ADMIN`";
 constexpr const char* kCgroupCure =
     "give the runtime an empty delegated cgroup v2: log in through systemd (or `loginctl "
     "enable-linger`) "
     "with Delegate=cpu memory pids on user@.service, or set `cgroup_parent`";
-
-bool sysctl_is(const std::string& name, std::string_view value) {
-  const auto text = read_file(AT_FDCWD, "/proc/sys/" + name);
-  return text && trim(*text) == value;
-}
-
-// The kernel says only "not permitted", so the settings that are known to cause it are looked at.
-std::string cure_for(const Error& failure, bool privileged) {
-  if (failure.step == "exec") {
-    return "this host does not run programs from memory (vm.memfd_noexec), or `helper_path` is "
-           "wrong: "
-           "set `helper_path` to the installed statesandbox-helper";
-  }
-  if (failure.step == "seccomp") return "the kernel needs CONFIG_SECCOMP_FILTER";
-  if (failure.step == "helper")
-    return "set `helper_path` to the statesandbox-helper of this version";
-  if (sysctl_is("user/max_user_namespaces", "0"))
-    return "set the sysctl user.max_user_namespaces above 0";
-  if (!privileged && sysctl_is("kernel/unprivileged_userns_clone", "0")) {
-    return "set the sysctl kernel.unprivileged_userns_clone to 1";
-  }
-  if (!privileged && sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1")) {
-    return "AppArmor restricts user namespaces, as on Ubuntu 24.04: install statesandbox-helper as "
-           "/usr/local/libexec/statesandbox-helper, and load the profile "
-           "packaging/apparmor/statesandbox-helper "
-           "with apparmor_parser";
-  }
-  if (failure.number == ENOSYS)
-    return std::string("Linux 5.15 or later is needed; ") + kContainerCure;
-  if (failure.message.starts_with("mount proc"))
-    return std::string("parts of /proc are masked; ") + kContainerCure;
-  return kContainerCure;
-}
-
-// On Ubuntu 24.04 only a program that has a profile may use a user namespace, and a profile needs a
-// path. So a helper installed at that path is used without being named.
-std::string choose_helper(const config::Config& config, bool privileged) {
-  const char* installed = "/usr/local/libexec/statesandbox-helper";
-  const bool needed = !privileged && sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1");
-  return config.helper_path.empty() && needed && ::access(installed, X_OK) == 0
-             ? installed
-             : config.helper_path;
-}
 
 // A launcher, or else why there is none. Only a fault of the host's set-up has a cure.
 struct Trial {
@@ -72,10 +25,11 @@ struct Trial {
   std::string cure;
 };
 
-Trial try_launcher(const config::Config& config, const link::Identity& identity) {
+Trial try_helper(const std::string& path, const config::Config& config,
+                 const link::Identity& identity) {
   auto launcher = [&]() -> Result<std::unique_ptr<link::Launcher>> {
     return link::Launcher::start(
-        {.helper_path = choose_helper(config, identity.privileged),
+        {.helper_path = path,
          .cgroup_parent = config.cgroup_parent,
          .common_filter = SBX_TRY(isolation::compile_common_filter()),
          .sandbox_filter = SBX_TRY(isolation::compile_sandbox_filter(false)),
@@ -103,15 +57,29 @@ Error with_cure(Error error, const std::string& cure) {
   return error;
 }
 
-// The state directory, or the nearest one above it that exists.
-std::string nearest_to_state(const char* given) {
-  const auto located = volumes::State::locate(given);
-  std::error_code ignored;
-  auto path = std::filesystem::weakly_canonical(
-      std::filesystem::absolute(located ? *located : "/tmp", ignored), ignored);
-  while (path.has_relative_path() && !std::filesystem::is_directory(path, ignored))
-    path = path.parent_path();
-  return path;
+// Some hosts run no program from memory, and on Ubuntu 24.04 only one that has an AppArmor profile,
+// and so a path, may use a user namespace. There an installed helper is used without being named.
+Trial try_launcher(const config::Config& config, const link::Identity& identity) {
+  Trial trial = try_helper(config.helper_path, config, identity);
+  for (const char* installed :
+       {"/usr/local/libexec/statesandbox-helper", "/usr/libexec/statesandbox-helper"}) {
+    if (!trial.cure.empty() && config.helper_path.empty() && ::access(installed, X_OK) == 0)
+      trial = try_helper(installed, config, identity);
+  }
+  return trial;
+}
+
+Json report_state(const Result<volumes::StatePlace>& place) {
+  if (!place) return {{"ok", false}, {"path", nullptr}, {"detail", place.error().message}};
+  Json detail;
+  if (!place->passed_over.empty()) {
+    detail = "other machines may share " + quote(place->passed_over) +
+             ". Some systems clear old files from /var/tmp, so set STATESANDBOX_HOME to a lasting "
+             "directory on a local disk";
+  } else if (place->may_be_shared) {
+    detail = "it is on " + place->file_system + ", so only one machine at a time may use it";
+  }
+  return {{"ok", true}, {"path", to_utf8(place->path)}, {"detail", detail}};
 }
 
 Json layer(const char* state, const std::string& detail, const std::string& cure = {}) {
@@ -126,6 +94,8 @@ Result<std::unique_ptr<link::Launcher>> start_launcher(const config::Config& con
   if (trial.cure.empty()) return std::move(trial.launcher);
   return with_cure(trial.launcher.error(), trial.cure);
 }
+
+namespace {
 
 Json report_layers(const wire::Hello::Reply& abilities) {
   const auto controlled = [&](const char* controller, const std::string& file,
@@ -150,9 +120,10 @@ Json report_layers(const wire::Hello::Reply& abilities) {
       {"disk", layer("watched", "measured while commands run, and more often as it fills",
                      "put the state directory on a file system of its own, to bound all sandboxes "
                      "together")}};
-  return {{"ok", true}, {"layers", layers}};
+  return layers;
 }
 
+// Which package database vouches for /etc, and which of its files were changed.
 Result<Json> report_etc() {
   const volumes::HostEtc etc = SBX_TRY(volumes::read_host_etc(volumes::own_etc_files({}, 0)));
   Json withheld = Json::array();
@@ -161,9 +132,11 @@ Result<Json> report_etc() {
               {"withheld", withheld}};
 }
 
+}  // namespace
+
 Status require_layers(const wire::Hello::Reply& abilities, const link::Identity& identity,
                       const std::vector<std::string>& required) {
-  const Json layers = required.empty() ? Json() : report_layers(abilities).at("layers");
+  const Json layers = required.empty() ? Json() : report_layers(abilities);
   for (const std::string& name : required) {
     if (name == "users") {
       const auto [detail, cure] = problem_with_users(identity, abilities.first_id);
@@ -183,18 +156,28 @@ Status require_layers(const wire::Hello::Reply& abilities, const link::Identity&
   return {};
 }
 
+Result<Json> report_on(link::Launcher& launcher, const config::Config& config,
+                       const char* state_dir, std::string place) {
+  const auto state = volumes::StatePlace::choose(state_dir);
+  if (place.empty()) place = state ? state->nearest : "/var/tmp";
+  const std::string directory = place + "/.sbx-trial-" + SBX_TRY(random_hex(8));
+  Json report{{"layers", report_layers(launcher.abilities())},
+              {"etc", SBX_TRY(report_etc())},
+              {"state", report_state(state)},
+              {"claims", try_claims(config, directory)},
+              {"images", report_images(launcher, launcher.identity(), directory + "/image")}};
+  (void)launcher.remove_tree(directory);
+  const auto is_ok = [](const Json& part) { return part.at("ok") == true; };
+  report["ok"] = state && std::ranges::all_of(report["claims"], is_ok) &&
+                 require_layers(launcher.abilities(), launcher.identity(), config.require);
+  return report;
+}
+
 Result<Json> examine_host(const char* state_dir, const config::Config& config) {
   const auto identity = link::choose_identity();
   const auto [launcher, cure] =
       identity ? try_launcher(config, *identity) : Trial{identity.error()};
-  if (launcher) {
-    Json report = report_layers((*launcher)->abilities());
-    report["ok"] =
-        static_cast<bool>(require_layers((*launcher)->abilities(), *identity, config.require));
-    report["images"] = report_images(**launcher, *identity, nearest_to_state(state_dir));
-    report["etc"] = SBX_TRY(report_etc());
-    return report;
-  }
+  if (launcher) return report_on(**launcher, config, state_dir, {});
   Json layers;
   for (const std::string& name : config::layer_names())
     layers[name] = layer("off", "not tried, since no sandbox could be made");

@@ -14,14 +14,14 @@ namespace sbx::runtime {
 // with the cause and the cure.
 Result<std::unique_ptr<link::Launcher>> start_launcher(const config::Config& config,
                                                        const link::Identity& identity);
-// {"ok", "layers": {name: {"state", "detail", "cure"}}}
-Json report_layers(const wire::Hello::Reply& abilities);
-// Which package database vouches for /etc, and which of its files were changed. Blocks.
-Result<Json> report_etc();
 // Unsupported unless each of these layers is hard, and for "users", unless those are real.
 Status require_layers(const wire::Hello::Reply& abilities, const link::Identity& identity,
                       const std::vector<std::string>& required);
-// The report, without a runtime. `state_dir` may be null.
+// The doctor's report. Its trials are made in a directory of their own within `place`, or if that
+// is empty, as near to the state directory as exists. `state_dir` may be null. Blocks.
+Result<Json> report_on(link::Launcher& launcher, const config::Config& config,
+                       const char* state_dir, std::string place);
+// The same, without a runtime.
 Result<Json> examine_host(const char* state_dir, const config::Config& config);
 
 }  // namespace sbx::runtime

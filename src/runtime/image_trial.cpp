@@ -68,12 +68,9 @@ UsersProblem problem_with_users(const link::Identity& identity, uid_t first_id) 
 }
 
 Json report_images(link::Launcher& launcher, const link::Identity& identity,
-                   const std::string& place) {
+                   const std::string& directory) {
   const UsersProblem users = problem_with_users(identity, launcher.images().ids.first);
-  const auto name = random_hex(8);
-  const std::string directory = place + "/.sbx-trial-" + (name ? *name : "");
   const Status tried = try_image(launcher, directory);
-  (void)launcher.remove_tree(directory);
   Json report{{"ok", static_cast<bool>(tried)},
               {"users", users.cure.empty() ? "real" : "emulated"}};
   if (!tried) {

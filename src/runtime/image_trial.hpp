@@ -15,9 +15,9 @@ struct UsersProblem {
 };
 UsersProblem problem_with_users(const link::Identity& identity, uid_t first_id);
 
-// {"ok", "users", "detail", "cure"}. It works in a directory of its own within `place`, which must
-// be on the state directory's file system. Blocks.
+// {"ok", "users", "detail", "cure"}. It makes `directory`, which must be on the state directory's
+// file system and is the caller's to remove. Blocks.
 Json report_images(link::Launcher& launcher, const link::Identity& identity,
-                   const std::string& place);
+                   const std::string& directory);
 
 }  // namespace sbx::runtime

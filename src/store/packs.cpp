@@ -193,9 +193,11 @@ Status Writer::index(Database& db) {
   std::vector<std::int64_t> ids;
   for (const Pack& pack : packs_) {
     const bool in_file = !pack.name.empty();
-    Rows inserted = SBX_TRY(db.query("INSERT INTO packs VALUES (NULL, ?, ?, ?) RETURNING id",
-                                     {pack.size, in_file ? SqlValue(pack.name) : std::nullopt,
-                                      in_file ? std::nullopt : SqlValue(Blob{buffer_})}));
+    SBX_TRY(db.run("INSERT INTO packs VALUES (NULL, ?, ?, ?)",
+                   {pack.size, in_file ? SqlValue(pack.name) : std::nullopt,
+                    in_file ? std::nullopt : SqlValue(Blob{buffer_})}));
+    // RETURNING needs SQLite 3.35, and RHEL 9 has 3.34.
+    Rows inserted = SBX_TRY(db.query("SELECT last_insert_rowid()"));
     SBX_TRY(inserted.next());
     ids.push_back(inserted.integer(0));
   }

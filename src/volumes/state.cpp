@@ -2,20 +2,50 @@
 
 #include <sys/file.h>
 
+#include "base/sha256.hpp"
 #include "base/text.hpp"
 #include "store/catalogue.hpp"
 #include "volumes/host_paths.hpp"
+#include "volumes/state_place.hpp"
 
 namespace sbx::volumes {
 namespace {
 
-Result<std::string> default_state_path() {
-  for (const auto& [name, suffix] : {std::pair{"STATESANDBOX_HOME", ""},
-                                     {"XDG_STATE_HOME", "/statesandbox"},
-                                     {"HOME", "/.local/state/statesandbox"}}) {
-    if (const std::string value = host_variable(name); !value.empty()) return value + suffix;
+constexpr std::size_t kScratchName = 16;
+
+// Where locks may not be shared, a scratch directory's name ends with whose it is.
+struct Holder {
+  std::string machine;
+  std::string boot;
+  std::string mount;
+
+  static Holder of(const struct stat& directory) {
+    const auto tag = [](const char* one, const char* other) {
+      const auto text = [](const char* path) {
+        auto read = read_file(AT_FDCWD, path);
+        return read ? read.take() : "";
+      };
+      return "." + sha256(text(one), text(other)).hex().substr(0, 8);
+    };
+    return {tag("/etc/machine-id", "/proc/sys/kernel/hostname"),
+            tag("/proc/sys/kernel/random/boot_id", ""), "." + std::to_string(directory.st_dev)};
   }
-  return invalid("no state directory: set STATESANDBOX_HOME or HOME");
+  [[nodiscard]] std::string suffix() const { return machine + boot + mount; }
+  // Whether the lock of a directory with that suffix tells if its runtime lives.
+  [[nodiscard]] bool can_judge(std::string_view other) const {
+    return other.ends_with(boot + mount) ||
+           (other.starts_with(machine) && !other.starts_with(machine + boot));
+  }
+};
+
+Error used_elsewhere(const std::string& state, const std::string& scratch) {
+  return {Code::Busy,
+          "state directory " + quote(state) +
+              " is in use by another machine, or through another mount, and sharing it would lose "
+              "data: give each machine its own on a local disk, with STATESANDBOX_HOME. If no "
+              "other runtime is open on it, delete scratch/" +
+              scratch + " there",
+          0, "state"};
 }
 
 bool lock_now(int fd) { return ::flock(fd, LOCK_EX | LOCK_NB) == 0; }
@@ -36,15 +66,9 @@ Status make_scratch(const std::string& state, const std::string& path) {
 
 }  // namespace
 
-Result<std::string> State::locate(const char* given) {
-  std::string path = given != nullptr ? given : SBX_TRY(default_state_path());
-  if (path.empty()) return invalid("state_dir is empty");
-  if (path.starts_with("~/")) path = SBX_TRY(real_path("home", "~")) + path.substr(1);
-  return path;
-}
-
 Result<State> State::open(const char* given, const link::Launcher& launcher) {
-  const std::string path = SBX_TRY(locate(given));
+  const StatePlace place = SBX_TRY(StatePlace::choose(given));
+  const std::string& path = place.path;
   // Private, because what sandboxes write may be set-id, or anyone's to change.
   if (const Status made = make_directories(AT_FDCWD, path + "/scratch", 0700); !made) {
     return host_path_error("state directory", path, made.error().number);
@@ -52,7 +76,8 @@ Result<State> State::open(const char* given, const link::Launcher& launcher) {
   State state;
   state.path_ = SBX_TRY(real_path("state directory", path));
   const Fd all = SBX_TRY(open_at(AT_FDCWD, state.path_ + "/scratch", O_RDONLY | O_DIRECTORY));
-  if (SBX_TRY(stat_of(all.get())).st_uid != ::geteuid()) {
+  const struct stat status = SBX_TRY(stat_of(all.get()));
+  if (status.st_uid != ::geteuid()) {
     return invalid("state directory " + quote(path) + " belongs to another user");
   }
 
@@ -60,19 +85,27 @@ Result<State> State::open(const char* given, const link::Launcher& launcher) {
   SBX_TRY(check(TEMP_FAILURE_RETRY(::flock(all.get(), LOCK_EX)), "lock", path));
   std::vector<std::pair<std::string, Fd>> abandoned;
   const auto claim = [&]() -> Status {
-    const auto entries = SBX_TRY(list_directory(all.get()));
-    for (const DirectoryEntry& entry : entries) {
-      auto other = open_at(all.get(), entry.name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
-      const bool ours = entry.name.size() == 16 && from_hex(entry.name);
-      if (ours && other && lock_now(other->get())) abandoned.emplace_back(entry.name, other.take());
-    }
-    state.scratch_ = state.path_ + "/scratch/" + SBX_TRY(random_hex(8));
+    const Holder holder = place.may_be_shared ? Holder::of(status) : Holder();
+    const std::string name = SBX_TRY(random_hex(kScratchName / 2)) + holder.suffix();
+    state.scratch_ = state.path_ + "/scratch/" + name;
     SBX_TRY(make_scratch(state.path_, state.blank()));
     SBX_TRY(check(::chmod(state.blank().c_str(), 0755), "chmod", state.blank()));
     state.lock_ = SBX_TRY(open_at(AT_FDCWD, state.scratch_, O_RDONLY | O_DIRECTORY));
-    return check(lock_now(state.lock_.get()) ? 0 : -1, "lock", state.scratch_);
+    SBX_TRY(check(lock_now(state.lock_.get()) ? 0 : -1, "lock", state.scratch_));
+    // Only now, so that of two machines that come at once, one at least sees the other.
+    const auto entries = SBX_TRY(list_directory(all.get()));
+    for (const DirectoryEntry& entry : entries) {
+      const std::string start = entry.name.substr(0, entry.name.find('.'));
+      if (entry.name == name || start.size() != kScratchName || !from_hex(start)) continue;
+      if (place.may_be_shared && !holder.can_judge(entry.name.substr(kScratchName)))
+        return used_elsewhere(path, entry.name);
+      auto other = open_at(all.get(), entry.name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+      if (other && lock_now(other->get())) abandoned.emplace_back(entry.name, other.take());
+    }
+    return {};
   };
   const Status claimed = claim();
+  if (!claimed) state.close(launcher);
   ::flock(all.get(), LOCK_UN);
   if (!claimed) return claimed.error();
   for (const auto& [name, lock] : abandoned)

@@ -12,8 +12,6 @@ class State {
  public:
   // `given` may be null. Sweeps up the scratch directories of runtimes that were killed.
   static Result<State> open(const char* given, const link::Launcher& launcher);
-  // Where `open` would put it, which need not exist.
-  static Result<std::string> locate(const char* given);
   // Removes the scratch directory.
   void close(const link::Launcher& launcher);
 

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdio>
 #include <thread>
 
 #include "base/clock.hpp"
 #include "base/sha256.hpp"
 #include "base/text.hpp"
+#include "base/whole_file.hpp"
 #include "store/format.hpp"
 
 namespace sbx::volumes {
@@ -44,9 +44,32 @@ int lock_count(int file, short type) {
   return ::fcntl(file, F_OFD_SETLK, &range);
 }
 
-Status move_directory(const std::string& from, const std::string& to) {
-  return check(::renameat2(AT_FDCWD, from.c_str(), AT_FDCWD, to.c_str(), RENAME_NOREPLACE), "move",
-               from);
+// Each directory comes after all that is in it, so work that is cut short is taken up again.
+Status give_tree(int dir, const std::string& name, const link::Identity& identity) {
+  struct stat status{};
+  SBX_TRY(check(::fstatat(dir, name.c_str(), &status, AT_SYMLINK_NOFOLLOW), "stat", name));
+  if (S_ISDIR(status.st_mode)) {
+    const Fd inside = SBX_TRY(open_at(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
+    const auto entries = SBX_TRY(list_directory(inside.get()));
+    for (const DirectoryEntry& entry : entries)
+      SBX_TRY(give_tree(inside.get(), entry.name, identity));
+  }
+  if (status.st_uid != identity.former_uid) return {};
+  SBX_TRY(check(::fchownat(dir, name.c_str(), identity.uid, identity.gid, AT_SYMLINK_NOFOLLOW),
+                "chown", name));
+  // A new owner takes these bits away.
+  if (!S_ISREG(status.st_mode) || (status.st_mode & (S_ISUID | S_ISGID)) == 0) return {};
+  return check(::fchmodat(dir, name.c_str(), status.st_mode & 07777, 0), "chmod", name);
+}
+
+// Only the home's owner tells whose it is, since root in an image can give the other away.
+Status take_from_former_user(const std::string& path, const link::Identity& identity) {
+  struct stat home{};
+  if (identity.former_uid == 0 || ::lstat((path + "/home").c_str(), &home) != 0 ||
+      home.st_uid != identity.former_uid)
+    return {};
+  SBX_TRY(give_tree(AT_FDCWD, path + "/workspace", identity));
+  return give_tree(AT_FDCWD, path + "/home", identity);
 }
 
 }  // namespace
@@ -76,7 +99,7 @@ Status Workspace::check_count() const {
 
 // Never waits for good: the holder may be a process that was stopped.
 Status Workspace::publish(const std::string& draft) {
-  if (!most_ && !check_size_) return move_directory(draft, path_);
+  if (!most_ && !check_size_) return move_without_replacing(draft, path_);
   const double deadline = monotonic_now() + kCountPatience;
   while (lock_count(lock_.get(), F_WRLCK) < 0) {
     if (errno != EAGAIN && errno != EACCES) return system_error("lock", path_);
@@ -86,7 +109,7 @@ Status Workspace::publish(const std::string& draft) {
   }
   Status moved = check_count();
   if (moved && check_size_) moved = check_size_(draft);
-  if (moved) moved = move_directory(draft, path_);
+  if (moved) moved = move_without_replacing(draft, path_);
   lock_count(lock_.get(), F_UNLCK);
   return moved;
 }
@@ -96,8 +119,8 @@ Status Workspace::create(const std::string& workspace, const std::string& home) 
   const auto assemble = [&]() -> Status {
     SBX_TRY(check(::mkdir(draft.c_str(), 0700), "mkdir", draft));
     SBX_TRY(write_file(AT_FDCWD, draft + "/version", std::to_string(kWorkspaceVersion) + "\n"));
-    SBX_TRY(move_directory(workspace, draft + "/workspace"));
-    SBX_TRY(move_directory(home, draft + "/home"));
+    SBX_TRY(move_without_replacing(workspace, draft + "/workspace"));
+    SBX_TRY(move_without_replacing(home, draft + "/home"));
     return publish(draft);
   };
   Status made = assemble();
@@ -112,7 +135,7 @@ void Workspace::undo_creation() {
 
 Status Workspace::remove() {
   const std::string doomed = scratch_ + "/old-" + SBX_TRY(random_hex(8));
-  SBX_TRY(move_directory(path_, doomed));
+  SBX_TRY(move_without_replacing(path_, doomed));
   exists_ = created_ = false;
   return launcher_.remove_tree(doomed);
 }
@@ -139,6 +162,7 @@ Result<std::unique_ptr<Workspace>> Workspaces::take(const std::string& name) con
   if (version > kWorkspaceVersion) {
     return store::too_new("workspace " + quote(name), *version, kWorkspaceVersion);
   }
+  SBX_TRY(take_from_former_user(workspace->path(), launcher_.identity()));
   return workspace;
 }
 

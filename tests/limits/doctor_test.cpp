@@ -76,7 +76,6 @@ TEST_CASE("a host that cannot isolate gets one early error, with the cause and t
   };
   for (const Case& host :
        {Case{hidden(SYS_unshare, EPERM), "namespaces", "namespace", "seccomp=unconfined"},
-        Case{"masked-proc", "namespaces", "mount proc", "systempaths=unconfined"},
         Case{hidden(SYS_seccomp, ENOSYS), "seccomp", "seccomp", "CONFIG_SECCOMP_FILTER"}}) {
     INFO(host.fault);
     const Finished opened = on_hobbled_host(host.fault, "once");
@@ -86,6 +85,17 @@ TEST_CASE("a host that cannot isolate gets one early error, with the cause and t
     const Json layer = layers_on(host.fault)[host.layer];
     CHECK(layer["state"] == "off");
     CHECK(contains(layer["cure"].get<std::string>(), host.cure));
+  }
+}
+
+TEST_CASE("where parts of /proc are covered, root makes sandboxes, and a user is told the mount") {
+  const Finished opened = on_hobbled_host("masked-proc", "once");
+  if (::geteuid() == 0) {
+    CHECK_MESSAGE(opened.status == 0, opened.output);
+  } else {
+    CHECK(opened.status == SBX_UNSUPPORTED);
+    CHECK_MESSAGE(contains(opened.output, "/proc/cmdline"), opened.output);
+    CHECK(contains(opened.output, "systempaths=unconfined"));
   }
 }
 

@@ -97,7 +97,10 @@ TEST_CASE("each request of a connection is checked, and a body is not taken for 
       "POST / HTTP/1.1\r\nHost: good.test\r\nContent-Length: 34\r\n\r\n" +
       bad +
       "\r\nPUT / HTTP/1.1\r\nTransfer-Encoding: chunked\r\nHost: good.test\r\n\r\n22;x=y\r\n" +
-      bad + "\r\n0\r\nSum: 1\r\n\r\n";
+      bad +
+      "\r\n0\r\nSum: 1\r\n\r\n"
+      "PUT / HTTP/1.1\r\nTransfer-Encoding: GZip ,chunked\r\nHost: good.test\r\n\r\n22\r\n" +
+      bad + "\r\n0\r\n\r\n";
   const Screened result = screened(net::make_http_screen, good + bad);
   CHECK(result.passed == good);
   CHECK(contains(result.objection, "not allowed bad.test"));
@@ -124,6 +127,10 @@ TEST_CASE("a request that a server could take for another host's does not pass")
            start + "Content-Length: +1\r\n",
            start + "Content-Length: 1\r\nTransfer-Encoding: chunked\r\n",
            start + "Transfer-Encoding: identity\r\n",
+           start + "Transfer-Encoding: chunked, gzip\r\n",
+           start + "Transfer-Encoding: chunked, chunked\r\n",
+           start + "Transfer-Encoding: unknown, chunked\r\n",
+           start + "Transfer-Encoding: gzip\r\nTransfer-Encoding: chunked\r\n",
            start + "X: " + std::string(net::Screen::kMostHeld, 'x') + "\r\n",
            client_hello(""),
        }) {
@@ -139,8 +146,8 @@ TEST_CASE("only the server's consent to an upgrade ends the checking") {
     std::string passed;
     CHECK_FALSE(
         screen->inspect("GET / HTTP/1.1\r\nHost: good.test\r\nUpgrade: websocket\r\n\r\n", passed));
-    screen->inspect_reply("HTTP/1.1 ");
-    screen->inspect_reply(consents ? "101 Switching Protocols\r\n" : "200 OK\r\n");
+    screen->inspect_reply("HTTP/1.1 ", passed);
+    screen->inspect_reply(consents ? "101 Switching Protocols\r\n" : "200 OK\r\n", passed);
     CHECK(screen->inspect("\x81\x01", passed).has_value() != consents);
   }
 }

@@ -172,6 +172,97 @@ TEST_CASE_FIXTURE(Proxied, "a proxy's refusal reaches the sandbox as a status, n
   CHECK_FALSE(contains(reply, "secret"));
 }
 
+TEST_CASE_FIXTURE(Proxied, "interim answers to CONNECT are passed over") {
+  const Fd client = must(guest.dial("far.test", 22));
+  say(tunnel("far.test:22"),
+      "HTTP/1.1 100 Wait\r\n\r\nHTTP/1.1 102 More\r\n\r\nHTTP/1.1 200 OK\r\n\r\nSSH-2.0");
+  CHECK(must(read_all(client.get())) == "SSH-2.0");
+}
+
+TEST_CASE_FIXTURE(Proxied, "a proxy that opens no tunnel to port 80 is given one request") {
+  const Fd client = must(guest.dial("far.test", 80));
+  say(client,
+      "POST /a?b HTTP/1.1\r\nHost: far.test:22\r\nConnection: host\r\nProxy-Authorization: "
+      "x\r\nContent-Length: 2\r\n\r\no");
+  say(tunnel("far.test:80"), "HTTP/1.1 403 Forbidden\r\n\r\nme:secret may not");
+  Fd server = proxy.accept();
+  say(client, "k" + request);
+  ::shutdown(client.get(), SHUT_WR);
+  CHECK(must(read_all(server.get())) ==
+        "POST http://far.test/a?b HTTP/1.1\r\nHost: far.test:22\r\nContent-Length: 2\r\n"
+        "Proxy-Authorization: Basic bWU6c2VjcmV0\r\nConnection: close\r\n\r\nok");
+  std::string reply = "HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 200 OK\r\n\r\nbody";
+  std::string heard = reply;
+  SUBCASE("its reply passes") {}
+  SUBCASE("but not an error's page") {
+    reply = "HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 404 me:secret\r\nA: me:secret\r\n\r\nme:secret";
+    heard =
+        "HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 404 Error\r\nConnection: close\r\nContent-Length: "
+        "0\r\n\r\n";
+  }
+  say(server, reply);
+  server.reset();
+  CHECK(must(read_all(client.get())) == heard);
+}
+
+TEST_CASE_FIXTURE(Proxied, "such a proxy gets no request for another name, and none to repeat") {
+  for (const char* asked :
+       {"GET / HTTP/1.1\r\nHost: inner.test\r\n\r\n", "TRACE / HTTP/1.1\r\nHost: far.test\r\n\r\n",
+        "GET http://far.test:22/ HTTP/1.1\r\nHost: far.test\r\n\r\n"}) {
+    const Fd client = must(guest.dial("far.test", 80));
+    say(client, asked);
+    say(tunnel("far.test:80"), "HTTP/1.1 403 Forbidden\r\n\r\n");
+    CHECK(hear(client, 12) == "HTTP/1.1 403");
+    CHECK(hear(proxy.accept(), 1).empty());
+  }
+}
+
+// A listener whose queue is full drops further attempts, as a dead address does.
+TEST_CASE("a slow address is not given up for a dead one") {
+  const Server slow;
+  const net::Address other = net::Address::v4(INADDR_LOOPBACK + 1);
+  const Server dead(net::host_socket, other, slow.port);
+  for (const Server* server : {&slow, &dead}) REQUIRE(::listen(server->listener.get(), 0) == 0);
+  const Fd first = must(connect_to(net::host_socket, loopback(), slow.port));
+  const Fd second = must(connect_to(net::host_socket, other, slow.port));
+  // A proxy's addresses are the only ones on the loopback that a look-up may give.
+  net::Service service{
+      {.upstream_proxy = net::Proxy{"proxy.test", slow.port, ""}}, [&](const std::string& name) {
+        return name == "proxy.test" ? net::Addresses({loopback(), other}) : resolve_nothing(name);
+      }};
+  const Guest guest{service, {"far.test:22"}};
+  const Fd client = must(guest.dial("far.test", 22));
+  CHECK_FALSE(is_readable(client, 2300));
+  (void)slow.accept();
+  CHECK(hear(slow.accept(), 7) == "CONNECT");
+}
+
+TEST_CASE("the resolver answers over TCP too, however its queries are cut") {
+  net::Service service(pinned(), resolve_nothing);
+  const Guest guest(service, {"origin.test"});
+  const auto framed = [](const std::string& packet) {
+    return std::string{'\0', static_cast<char>(packet.size())} + packet;
+  };
+  const auto answer = [](const Fd& from) {
+    return hear(from, net::Reader(hear(from, 2)).number(2));
+  };
+  const auto open = [&] { return must(connect_to(guest.inside, net::Range().resolver(), 53)); };
+  std::vector<Fd> idle(40);
+  std::ranges::generate(idle, open);
+  const Fd stream = open();
+  for (const char byte : framed(dns_query("other.test", 1))) say(stream, {&byte, 1});
+  say(stream, framed("") + framed(dns_query("origin.test", 1)));
+  ::shutdown(stream.get(), SHUT_WR);
+  CHECK((answer(stream).at(3) & 15) == 3);
+  const std::string found = answer(stream);
+  CHECK(net::Address::v4(net::Reader(found.substr(found.size() - 4)).number(4)).number() ==
+        guest.ask("origin.test").address->number());
+  CHECK(guest.denied() == "other.test");
+  const Fd oversized = open();
+  say(oversized, "\xff\xff more");
+  CHECK(hear(oversized, 1).empty());
+}
+
 TEST_CASE_FIXTURE(Proxied, "the proxy is not asked for a name that the host knows to be local") {
   const Fd client = must(guest.dial("inner.test", 443));
   say(client, client_hello(server_name_extension("inner.test")));

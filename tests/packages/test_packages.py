@@ -190,11 +190,41 @@ def test_a_c_program_builds_through_pkg_config(machine, prefix, linking):
     assert machine.run(program, SCRIPT, **loader) == INSIDE
 
 
+def assert_helper_works(machine, wheel, helper, profile):
+    """A helper serves any library that was built from the same sources."""
+    assert "profile statesandbox-helper" in profile.read_text()
+    config = {"helper_path": str(helper)}
+    code = PYTHON_USER.replace("ss.Sandbox()", f"ss.Runtime(config={config}).sandbox()")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(machine.root / "unpacked")
+    assert machine.run(sys.executable, "-c", code, cwd=machine.root / "unpacked") == INSIDE
+
+
+def test_each_package_provides_the_helper_and_its_profile(machine, prefix, wheel, tarball):
+    name = "statesandbox-helper"
+    assert_helper_works(
+        machine, wheel, prefix / "libexec" / name, prefix / "share/libsandbox/apparmor" / name
+    )
+    project = machine.node_project("helper-user")
+    machine.run("npm", "install", tarball, cwd=project)
+    package = project / "node_modules/statesandbox"
+    assert_helper_works(
+        machine,
+        wheel,
+        package / "bindings/node/prebuilt" / name,
+        package / "packaging/apparmor" / name,
+    )
+
+
 def test_the_wheel_needs_no_compiler(machine, wheel):
     scripts = machine.virtualenv("wheel-venv")
     machine.run(scripts / "pip", "install", "--only-binary=:all:", wheel, PATH=str(scripts))
     assert machine.run(scripts / "python", "-c", PYTHON_USER) == INSIDE
     assert machine.run(scripts / "statesandbox", "run", "--", "sh", "-c", SCRIPT) == INSIDE
+    host = machine.root / "host"
+    machine.run(scripts / "statesandbox", "host", "install", "--prefix", host)
+    name = "statesandbox-helper"
+    assert_helper_works(machine, wheel, host / "libexec" / name, host / "etc/apparmor.d" / name)
 
 
 def test_the_wheel_holds_the_package_and_its_libraries_and_no_more(wheel):

@@ -246,6 +246,9 @@ def test_doctor_shows_what_its_json_says(cli):
     assert report["layers"]
     for name, layer in report["layers"].items():
         assert [name, layer["state"]] in rows
+    assert report["ok"] and all(tried["ok"] for tried in report["claims"].values())
+    assert f"Tried, and working: {', '.join(report['claims'])}." in cli("doctor").stdout
+    assert os.listdir(report["state"]["path"]) == []
 
 
 def test_a_patch_is_printed_and_one_path_is_restored(cli):

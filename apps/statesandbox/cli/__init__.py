@@ -11,7 +11,7 @@ import click
 
 import statesandbox as ss
 
-from . import control, host, image, run, store
+from . import control, host, image, mcp, run, store
 from .base import FAILED, Group
 from .display import note
 
@@ -36,7 +36,8 @@ for _command in (
     run.run,
     run.shell,
     host.doctor,
-    host.mcp,
+    host.host,
+    mcp.mcp,
     image.image,
     store.checkpoint,
     store.workspace,

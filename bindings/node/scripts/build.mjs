@@ -51,6 +51,8 @@ function compile() {
   mkdirSync(dirname(addon), { recursive: true });
   copyFileSync(join(build, "lib/statesandbox.node"), `${addon}.new`);
   renameSync(`${addon}.new`, addon);
+  // For a host that needs it installed.
+  copyFileSync(join(build, "bin/statesandbox-helper"), join(dirname(addon), "statesandbox-helper"));
 }
 
 if (!(process.argv.includes("--if-needed") && addonLoads())) {

@@ -409,6 +409,10 @@ export interface AuditEvent {
 }
 
 export interface DoctorReport {
+  ok: boolean;
+  /** These two are missing where no sandbox can be made. */
+  state?: { ok: boolean; path: string | null; detail: string | null };
+  claims?: Record<string, { ok: boolean; detail: string | null }>;
   layers: Record<string, { state: OneOf<"hard" | "watched" | "off">; [field: string]: unknown }>;
   images: { ok: boolean; users: OneOf<"real" | "emulated">; detail: string; cure: string | null };
   [field: string]: unknown;

@@ -85,11 +85,9 @@ Status report_stats(const Call& call, Fields& arguments) {
 Status report_host(const Call& call, Fields& arguments) {
   SBX_TRY(arguments.finish());
   return work_on(call, call.runtime.workers(), [call]() -> Status {
-    Json report = report_layers(call.runtime.launcher().abilities());
-    report["etc"] = SBX_TRY(report_etc());
-    report["images"] = report_images(call.runtime.launcher(), call.runtime.services().identity,
-                                     call.runtime.state().scratch());
-    call.answer(report);
+    const volumes::State& state = call.runtime.state();
+    call.answer(SBX_TRY(report_on(call.runtime.launcher(), call.runtime.config(),
+                                  state.path().c_str(), state.scratch())));
     return {};
   });
 }
