@@ -109,8 +109,11 @@ void read_top(Fields& top, Config& config) {
   top.explain_with(where_key_belongs);
   top.texts("require", config.require);
   for (const std::string& layer : config.require) {
-    if (layer == "users" || std::ranges::count(layer_names(), layer) != 0) continue;
-    top.fail("require", quote(layer) + " is not one of: " + join(layer_names(), ", ") + ", users");
+    if (layer == "users" || layer == "separate_user" ||
+        std::ranges::count(layer_names(), layer) != 0)
+      continue;
+    top.fail("require", quote(layer) + " is not one of: " + join(layer_names(), ", ") +
+                            ", users, separate_user");
   }
   top.text("helper_path", config.helper_path);
   top.text("cgroup_parent", config.cgroup_parent);

@@ -182,7 +182,7 @@ Status map_owner(int tree, const Mount& mount, const struct stat& status, const 
   attributes.userns_fd = static_cast<unsigned>(users);
   if (set_attributes(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, attributes) == 0) return {};
   // One submount that cannot be mapped must not stop the directory itself. Where even that fails,
-  // a read-only mount shows what any user could read, which is less and never more.
+  // a read-only mount shows what the sandbox's own id may read.
   if (set_attributes(tree, "", AT_EMPTY_PATH, attributes) == 0 || !mount.writable) return {};
   Error error = system_error("id-map", mount.source);
   error.message +=

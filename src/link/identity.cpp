@@ -79,33 +79,47 @@ uid_t spare_id(const std::vector<IdRange>& users) {
   return chosen;
 }
 
-// The map shows only the namespace above, but the kernel's settings belong to the machine's root.
+// Whatever its id is called here. A map shows only the namespace above, but only the machine's root
+// may change this setting, even with no capability.
+bool is_machines_root() {
+  return ::faccessat(AT_FDCWD, "/proc/sys/kernel/core_pattern", W_OK, AT_EACCESS) == 0 ||
+         errno == EROFS;
+}
+
+// To the machine, any other root is an ordinary user.
 bool is_root_outside(const std::vector<IdRange>& users) {
-  struct stat settings{};
-  return std::ranges::any_of(
-             users, [](const IdRange& range) { return range.inside == 0 && range.outside == 0; }) ||
-         ::stat("/proc/sys/kernel", &settings) != 0 || settings.st_uid == 0;
+  const auto keeps_root = [](const IdRange& range) {
+    return range.inside == 0 && range.outside == 0;
+  };
+  return std::ranges::any_of(users, keeps_root) || is_machines_root();
+}
+
+Error never_root() {
+  return {
+      Code::Unsupported,
+      "this process is the machine's root, in a user namespace that gives it no other id, and a "
+      "sandbox never runs as root: be uid 0 with more ids mapped, or run as an ordinary user"};
 }
 
 }  // namespace
 
-Result<Identity> choose_identity() {
-  if (::geteuid() != 0) return ordinary_user();
+Result<Identity> choose_identity(bool separate) {
+  if (::geteuid() != 0)
+    return is_machines_root() ? Result<Identity>(never_root()) : ordinary_user();
   const auto users = SBX_TRY(own_ranges("uid_map"));
   const uid_t spare = spare_id(users);
   const bool others = spare == kSandboxUid && has_ids(users, kFirstImageId, kOtherIds) &&
                       has_ids(SBX_TRY(own_ranges("gid_map")), kFirstImageId, kOtherIds);
   const uid_t first = others ? kFirstImageId : 0;
-  // To the machine this root is an ordinary user, who may not id-map its file systems. So, as for
-  // any other, sandboxes are that user, or they could write to none of its directories.
-  if (!is_root_outside(users))
-    return spare == 0 ? Identity{false, 0, ::getegid()}
-                      : Identity{true, 0, 0, first, first, false, spare};
-  if (spare != 0) return Identity{true, spare, spare, first, first, has_ids(users, 0, UINT32_MAX)};
-  return Error{
-      Code::Unsupported,
-      "this user namespace maps only root, and a sandbox never runs as root: map more ids, "
-      "or run as an ordinary user"};
+  if (is_root_outside(users)) {
+    if (spare == 0) return never_root();
+    return Identity{true, spare, spare, first, first, has_ids(users, 0, UINT32_MAX)};
+  }
+  if (spare == 0) return Identity{false, 0, ::getegid()};
+  // It may not id-map the machine's file systems, so a sandbox of another id could write to none of
+  // its directories.
+  const uid_t chosen = separate ? spare : 0;
+  return Identity{true, chosen, chosen, first, first, false, separate ? 0 : spare};
 }
 
 }  // namespace sbx::link

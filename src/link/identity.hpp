@@ -3,6 +3,8 @@
 
 #include <sys/types.h>
 
+#include <optional>
+
 #include "base/result.hpp"
 
 namespace sbx::link {
@@ -15,11 +17,11 @@ struct Identity {
   uid_t first_uid = 0;
   gid_t first_gid = 0;
   bool machine_root = false;  // the host is root in the first user namespace
-  // If not 0: who owns the files of workspaces that the first release made on such a host.
-  uid_t former_uid = 0;
+  // Where there is a choice of `uid`, the other one, who may own the files of a workspace.
+  std::optional<uid_t> former_uid = {};
 };
 
-// Blocks.
-Result<Identity> choose_identity();
+// With `separate`, they are another user than the host wherever they can be. Blocks.
+Result<Identity> choose_identity(bool separate);
 
 }  // namespace sbx::link

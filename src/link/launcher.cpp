@@ -63,6 +63,11 @@ bool kill_and_wait(int pidfd, double seconds) {
   return wait_readable(pidfd, seconds);
 }
 
+bool is_own_helper(const char* path) {
+  const auto program = read_file(AT_FDCWD, path, embedded::helper().size() + 1);
+  return program && *program == embedded::helper();
+}
+
 Result<std::unique_ptr<Launcher>> Launcher::start(Options options) {
   std::unique_ptr<Launcher> self(new Launcher(std::move(options)));
   self->abilities_ = SBX_TRY(self->connect());

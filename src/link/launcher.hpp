@@ -36,6 +36,9 @@ struct Started {
   std::string cgroup;  // its directory, or empty
 };
 
+// Whether that file is the very helper that is embedded, and so lacks none of its fixes.
+bool is_own_helper(const char* path);
+
 class Launcher {
  public:
   struct Options {

@@ -101,7 +101,7 @@ class Connections::Connection {
 
   void dial() {
     dial_ =
-        std::make_unique<Dial>(context_, route_, owner_.share_, [this](Result<Dialled> dialled) {
+        std::make_unique<Dial>(context_, route_, owner_.races_, [this](Result<Dialled> dialled) {
           dial_.reset();
           if (!dialled) return fail(dialled.error());
           decrypted_ ? decrypt(dialled.take()) : relay(dialled.take());
@@ -206,7 +206,8 @@ class Connections::Connection {
   std::string failure_;
 };
 
-Connections::Connections(Context& context) : context_(context), share_(context.budget, 2 * kMost) {}
+Connections::Connections(Context& context)
+    : context_(context), share_(context.budget, 2 * kMost), races_(context.budget, kMost) {}
 
 Connections::~Connections() = default;
 

@@ -33,6 +33,7 @@ class Connections {
 
   Context& context_;
   Share share_;
+  Share races_;  // for the further sockets of connections that are being dialled
   Traffic ended_;
   std::map<const Connection*, std::unique_ptr<Connection>> live_;
 };

@@ -66,8 +66,9 @@ std::string http_farewell(bool refused, std::string_view reason) {
          std::to_string(body.size()) + "\r\n\r\n" + body;
 }
 
-HttpBody HttpBody::chunked() {
+HttpBody HttpBody::chunked(bool takes_extensions) {
   HttpBody body;
+  body.takes_extensions_ = takes_extensions;
   body.expect_ = Expect::ChunkSize;
   return body;
 }
@@ -92,7 +93,8 @@ std::optional<std::string_view> HttpBody::take_some(std::string_view& bytes) {
 
 bool HttpBody::follow(std::string_view line) {
   if (expect_ == Expect::ChunkSize) {
-    const auto size = parse_integer<std::uint32_t>(line.substr(0, line.find(';')), 16);
+    const auto size =
+        parse_integer<std::uint32_t>(takes_extensions_ ? line.substr(0, line.find(';')) : line, 16);
     left_ = size.value_or(0);
     expect_ = left_ == 0 ? Expect::Trailer : Expect::ChunkEnd;
     return size.has_value();
@@ -161,6 +163,7 @@ Verdict HttpRequests::inspect_header(std::string_view line) {
     if (head_->chunked || !head_->version_1_1 || !is_chunked(field->value, rules_.takes_codings))
       return malformed();
     head_->chunked = true;
+    head_->coded = field->value.find(',') != std::string_view::npos;
   }
   return std::nullopt;
 }
@@ -169,7 +172,8 @@ Verdict HttpRequests::end_head(std::string& passed) {
   const Head head = *std::exchange(head_, std::nullopt);
   if (!head.has_host) return Objection{"the HTTP request has no Host header"};
   if (head.chunked && head.length) return malformed();
-  body_ = head.chunked ? HttpBody::chunked() : HttpBody(head.length.value_or(0));
+  // A server that overlooks such chunks could take one with an extension for a request line.
+  body_ = head.chunked ? HttpBody::chunked(!head.coded) : HttpBody(head.length.value_or(0));
   std::string text = take_held();
   line_start_ = 0;
   if (Verdict objection = rules_.head ? rules_.head(text) : Verdict()) return objection;

@@ -26,7 +26,7 @@ class HttpBody {
  public:
   HttpBody() = default;
   explicit HttpBody(std::uint64_t length) : left_(length) {}
-  static HttpBody chunked();
+  static HttpBody chunked(bool takes_extensions = true);
 
   [[nodiscard]] bool ended() const { return left_ == 0 && expect_ == Expect::Nothing; }
   // Takes some of the body from the front of `bytes`, and gives what of it has been found sound.
@@ -39,6 +39,7 @@ class HttpBody {
 
   std::uint64_t left_ = 0;
   Expect expect_ = Expect::Nothing;
+  bool takes_extensions_ = true;
   std::string line_;
 };
 
@@ -66,6 +67,7 @@ class HttpRequests {
     bool version_1_1 = false;
     bool has_host = false;
     bool chunked = false;
+    bool coded = false;
     std::optional<std::uint64_t> length;
   };
   Verdict inspect_request(std::string_view line);

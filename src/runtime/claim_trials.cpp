@@ -1,5 +1,7 @@
 #include "runtime/claim_trials.hpp"
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "runtime/api/commands.hpp"
 #include "runtime/api/sandboxes.hpp"
@@ -19,6 +21,8 @@ class Trier {
   static Result<Trier> open(const config::Config& hosts, const std::string& state) {
     config::Config config =
         SBX_TRY(config::read_config(R"({"pools": {"default": {"min": 0, "max": 0}}})", nullptr));
+    std::ranges::copy_if(hosts.require, std::back_inserter(config.require),
+                         [](const std::string& name) { return name == "separate_user"; });
     config.helper_path = hosts.helper_path;
     config.cgroup_parent = hosts.cgroup_parent;
     config.disk_floor = hosts.disk_floor;

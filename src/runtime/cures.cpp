@@ -14,7 +14,8 @@ constexpr const char* kContainerCure =
     "apparmor=unconfined --security-opt systempaths=unconfined`, and either `--user` with an "
     "ordinary user or `--cap-add SYS_ADMIN --cap-add SYS_PTRACE`";
 constexpr const char* kInstallCure =
-    "run `sudo \"$(command -v statesandbox)\" host install`, or without Python put the package's "
+    "run `sudo \"$(command -v statesandbox)\" host install`, again after each upgrade, or without "
+    "Python put the package's "
     "statesandbox-helper in /usr/local/libexec";
 
 bool sysctl_is(const std::string& name, std::string_view value) {

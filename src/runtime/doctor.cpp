@@ -58,13 +58,14 @@ Error with_cure(Error error, const std::string& cure) {
 }
 
 // Some hosts run no program from memory, and on Ubuntu 24.04 only one that has an AppArmor profile,
-// and so a path, may use a user namespace. There an installed helper is used without being named.
+// and so a path, may use a user namespace. There an installed copy is used without being named.
 Trial try_launcher(const config::Config& config, const link::Identity& identity) {
   Trial trial = try_helper(config.helper_path, config, identity);
   for (const char* installed :
        {"/usr/local/libexec/statesandbox-helper", "/usr/libexec/statesandbox-helper"}) {
-    if (!trial.cure.empty() && config.helper_path.empty() && ::access(installed, X_OK) == 0)
-      trial = try_helper(installed, config, identity);
+    if (trial.cure.empty() || !config.helper_path.empty() || !link::is_own_helper(installed))
+      continue;
+    return try_helper(installed, config, identity);
   }
   return trial;
 }
@@ -87,6 +88,10 @@ Json layer(const char* state, const std::string& detail, const std::string& cure
 }
 
 }  // namespace
+
+Result<link::Identity> identity_for(const config::Config& config) {
+  return link::choose_identity(std::ranges::count(config.require, "separate_user") != 0);
+}
 
 Result<std::unique_ptr<link::Launcher>> start_launcher(const config::Config& config,
                                                        const link::Identity& identity) {
@@ -138,6 +143,13 @@ Status require_layers(const wire::Hello::Reply& abilities, const link::Identity&
                       const std::vector<std::string>& required) {
   const Json layers = required.empty() ? Json() : report_layers(abilities);
   for (const std::string& name : required) {
+    if (name == "separate_user") {
+      if (identity.uid != ::geteuid()) continue;
+      return with_cure(
+          {Code::Unsupported,
+           "the configuration requires a separate user, and sandboxes would be this one", 0, name},
+          "run as root, in no user namespace or one with more ids");
+    }
     if (name == "users") {
       const auto [detail, cure] = problem_with_users(identity, abilities.first_id);
       if (cure.empty()) continue;
@@ -167,6 +179,10 @@ Result<Json> report_on(link::Launcher& launcher, const config::Config& config,
               {"claims", try_claims(config, directory)},
               {"images", report_images(launcher, launcher.identity(), directory + "/image")}};
   (void)launcher.remove_tree(directory);
+  const uid_t outside = launcher.identity().uid;
+  report["layers"]["namespaces"]["detail"].get_ref<std::string&>() +=
+      outside == ::geteuid() ? "; outside them, a sandbox is this user"
+                             : "; outside them, a sandbox is uid " + std::to_string(outside);
   const auto is_ok = [](const Json& part) { return part.at("ok") == true; };
   report["ok"] = state && std::ranges::all_of(report["claims"], is_ok) &&
                  require_layers(launcher.abilities(), launcher.identity(), config.require);
@@ -174,7 +190,7 @@ Result<Json> report_on(link::Launcher& launcher, const config::Config& config,
 }
 
 Result<Json> examine_host(const char* state_dir, const config::Config& config) {
-  const auto identity = link::choose_identity();
+  const auto identity = identity_for(config);
   const auto [launcher, cure] =
       identity ? try_launcher(config, *identity) : Trial{identity.error()};
   if (launcher) return report_on(**launcher, config, state_dir, {});

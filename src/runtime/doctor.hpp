@@ -10,11 +10,13 @@
 
 namespace sbx::runtime {
 
+Result<link::Identity> identity_for(const config::Config& config);
 // Starts the launcher, which tries each layer. A host that cannot make sandboxes is Unsupported,
 // with the cause and the cure.
 Result<std::unique_ptr<link::Launcher>> start_launcher(const config::Config& config,
                                                        const link::Identity& identity);
 // Unsupported unless each of these layers is hard, and for "users", unless those are real.
+// For "separate_user", unless sandboxes are another user than the host.
 Status require_layers(const wire::Hello::Reply& abilities, const link::Identity& identity,
                       const std::vector<std::string>& required);
 // The doctor's report. Its trials are made in a directory of their own within `place`, or if that

@@ -23,7 +23,7 @@ Result<std::shared_ptr<Runtime>> Runtime::open(const char* state_dir, config::Co
 }
 
 Status Runtime::start(const char* state_dir) {
-  services_.identity = SBX_TRY(link::choose_identity());
+  services_.identity = SBX_TRY(identity_for(services_.config));
   services_.loop = SBX_TRY(loop::Loop::start());
   services_.launcher = SBX_TRY(start_launcher(services_.config, services_.identity));
   SBX_TRY(require_layers(services_.launcher->abilities(), services_.identity,

@@ -2,7 +2,6 @@
 
 #include <sys/file.h>
 
-#include "base/sha256.hpp"
 #include "base/text.hpp"
 #include "store/catalogue.hpp"
 #include "volumes/host_paths.hpp"
@@ -13,35 +12,18 @@ namespace {
 
 constexpr std::size_t kScratchName = 16;
 
-// Where locks may not be shared, a scratch directory's name ends with whose it is.
-struct Holder {
-  std::string machine;
-  std::string boot;
-  std::string mount;
-
-  static Holder of(const struct stat& directory) {
-    const auto tag = [](const char* one, const char* other) {
-      const auto text = [](const char* path) {
-        auto read = read_file(AT_FDCWD, path);
-        return read ? read.take() : "";
-      };
-      return "." + sha256(text(one), text(other)).hex().substr(0, 8);
-    };
-    return {tag("/etc/machine-id", "/proc/sys/kernel/hostname"),
-            tag("/proc/sys/kernel/random/boot_id", ""), "." + std::to_string(directory.st_dev)};
-  }
-  [[nodiscard]] std::string suffix() const { return machine + boot + mount; }
-  // Whether the lock of a directory with that suffix tells if its runtime lives.
-  [[nodiscard]] bool can_judge(std::string_view other) const {
-    return other.ends_with(boot + mount) ||
-           (other.starts_with(machine) && !other.starts_with(machine + boot));
-  }
-};
+// Where locks may not be shared, a scratch directory's name ends with this. It is the same for just
+// those runtimes that see each other's locks: those of one running kernel, through one mount.
+Result<std::string> lock_domain(const struct stat& directory) {
+  const std::string boot = SBX_TRY(read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id"));
+  return "." + boot.substr(0, 8) + "." + std::to_string(directory.st_dev);
+}
 
 Error used_elsewhere(const std::string& state, const std::string& scratch) {
   return {Code::Busy,
           "state directory " + quote(state) +
-              " is in use by another machine, or through another mount, and sharing it would lose "
+              " is in use by another machine or through another mount, or was at a crash, and "
+              "sharing it would lose "
               "data: give each machine its own on a local disk, with STATESANDBOX_HOME. If no "
               "other runtime is open on it, delete scratch/" +
               scratch + " there",
@@ -85,8 +67,8 @@ Result<State> State::open(const char* given, const link::Launcher& launcher) {
   SBX_TRY(check(TEMP_FAILURE_RETRY(::flock(all.get(), LOCK_EX)), "lock", path));
   std::vector<std::pair<std::string, Fd>> abandoned;
   const auto claim = [&]() -> Status {
-    const Holder holder = place.may_be_shared ? Holder::of(status) : Holder();
-    const std::string name = SBX_TRY(random_hex(kScratchName / 2)) + holder.suffix();
+    const std::string domain = place.may_be_shared ? SBX_TRY(lock_domain(status)) : "";
+    const std::string name = SBX_TRY(random_hex(kScratchName / 2)) + domain;
     state.scratch_ = state.path_ + "/scratch/" + name;
     SBX_TRY(make_scratch(state.path_, state.blank()));
     SBX_TRY(check(::chmod(state.blank().c_str(), 0755), "chmod", state.blank()));
@@ -97,8 +79,7 @@ Result<State> State::open(const char* given, const link::Launcher& launcher) {
     for (const DirectoryEntry& entry : entries) {
       const std::string start = entry.name.substr(0, entry.name.find('.'));
       if (entry.name == name || start.size() != kScratchName || !from_hex(start)) continue;
-      if (place.may_be_shared && !holder.can_judge(entry.name.substr(kScratchName)))
-        return used_elsewhere(path, entry.name);
+      if (entry.name != start + domain) return used_elsewhere(path, entry.name);
       auto other = open_at(all.get(), entry.name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
       if (other && lock_now(other->get())) abandoned.emplace_back(entry.name, other.take());
     }

@@ -57,11 +57,9 @@ Result<StatePlace> look_at(std::string path) {
 
 bool was_used(const std::string& path) { return exists(path + "/scratch"); }
 
-std::string local_path() { return "/var/tmp/statesandbox-" + std::to_string(::geteuid()); }
-
 // Anybody can make an entry in /var/tmp, so one that is there already has to be this user's.
 Result<StatePlace> local_default(const std::string& passed_over) {
-  const std::string path = local_path();
+  const std::string path = "/var/tmp/statesandbox-" + std::to_string(::geteuid());
   struct stat status{};
   ::mkdir(path.c_str(), 0700);
   if (::lstat(path.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) ||
@@ -81,8 +79,7 @@ Result<StatePlace> default_place() {
     const std::string value = host_variable(name);
     if (value.empty()) continue;
     StatePlace usual = SBX_TRY(look_at(value + suffix));
-    if (!usual.may_be_shared || (was_used(usual.path) && !was_used(local_path()))) return usual;
-    return local_default(usual.path);
+    return usual.may_be_shared && !was_used(usual.path) ? local_default(usual.path) : usual;
   }
   return invalid("no state directory: set STATESANDBOX_HOME or HOME");
 }

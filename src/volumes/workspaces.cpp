@@ -18,6 +18,8 @@ constexpr std::size_t kLongestWorkspaceName = 200;
 // The byte of ".lock" that guards the quotas of workspaces. It is past those of the names.
 constexpr off_t kCountLock = off_t{1} << 62;
 constexpr double kCountPatience = 30;
+// Each takes a descriptor and some stack.
+constexpr int kLevelsGiven = 200;
 
 bool is_workspace_name(std::string_view name) {
   const auto refused = [](unsigned char c) { return c == '/' || c < ' ' || c == 0x7f; };
@@ -45,27 +47,25 @@ int lock_count(int file, short type) {
 }
 
 // Each directory comes after all that is in it, so work that is cut short is taken up again.
-Status give_tree(int dir, const std::string& name, const link::Identity& identity) {
+Status give_tree(int dir, const std::string& name, const link::Identity& identity,
+                 int levels = kLevelsGiven) {
   struct stat status{};
   SBX_TRY(check(::fstatat(dir, name.c_str(), &status, AT_SYMLINK_NOFOLLOW), "stat", name));
-  if (S_ISDIR(status.st_mode)) {
+  if (S_ISDIR(status.st_mode) && levels > 0) {
     const Fd inside = SBX_TRY(open_at(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW));
     const auto entries = SBX_TRY(list_directory(inside.get()));
     for (const DirectoryEntry& entry : entries)
-      SBX_TRY(give_tree(inside.get(), entry.name, identity));
+      SBX_TRY(give_tree(inside.get(), entry.name, identity, levels - 1));
   }
   if (status.st_uid != identity.former_uid) return {};
-  SBX_TRY(check(::fchownat(dir, name.c_str(), identity.uid, identity.gid, AT_SYMLINK_NOFOLLOW),
-                "chown", name));
-  // A new owner takes these bits away.
-  if (!S_ISREG(status.st_mode) || (status.st_mode & (S_ISUID | S_ISGID)) == 0) return {};
-  return check(::fchmodat(dir, name.c_str(), status.st_mode & 07777, 0), "chmod", name);
+  return check(::fchownat(dir, name.c_str(), identity.uid, identity.gid, AT_SYMLINK_NOFOLLOW),
+               "chown", name);
 }
 
 // Only the home's owner tells whose it is, since root in an image can give the other away.
 Status take_from_former_user(const std::string& path, const link::Identity& identity) {
   struct stat home{};
-  if (identity.former_uid == 0 || ::lstat((path + "/home").c_str(), &home) != 0 ||
+  if (!identity.former_uid || ::lstat((path + "/home").c_str(), &home) != 0 ||
       home.st_uid != identity.former_uid)
     return {};
   SBX_TRY(give_tree(AT_FDCWD, path + "/workspace", identity));

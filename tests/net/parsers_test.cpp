@@ -140,6 +140,15 @@ TEST_CASE("a request that a server could take for another host's does not pass")
   }
 }
 
+TEST_CASE("a chunk of a coded body cannot pass for a request line") {
+  const std::string head =
+      "PUT / HTTP/1.1\r\nHost: good.test\r\nTransfer-Encoding: gzip, chunked\r\n\r\n";
+  const Screened result =
+      screened(net::make_http_screen, head + "12;x / HTTP/1.1\r\nHost: bad.test\r\n\r\n");
+  CHECK(result.passed == head);
+  CHECK(contains(result.objection, "well-formed"));
+}
+
 TEST_CASE("only the server's consent to an upgrade ends the checking") {
   for (const bool consents : {false, true}) {
     const auto screen = net::make_http_screen(is_good_name);

@@ -84,4 +84,4 @@ def stand_in(busybox_image):
     # Not beneath /var/tmp, which some of these hosts cover.
     folder = Path(tempfile.mkdtemp(prefix="sbx-host-", dir="/tmp"))
     yield StandIn(folder, busybox_image)
-    shutil.rmtree(folder)
+    subprocess.run(["rm", "-r", "--one-file-system", folder], check=True)

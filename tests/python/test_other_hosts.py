@@ -68,23 +68,35 @@ def test_root_in_a_user_namespace(host):
     assert failures(tried) == {}
 
 
-def test_a_workspace_that_the_first_release_made_in_a_user_namespace_opens_whole(host):
-    """Its sandboxes were uid 65533 there."""
+def test_a_separate_user_there_cannot_read_roots_files_and_its_workspaces_open_either_way(host):
+    """The first release always used a separate user."""
     host.give_home(200_000)
     code = """
-        with ss.Sandbox(workspace="old") as sb:
-            sb.run("mkdir -m 700 a; echo 1 >a/b; chmod 4600 a/b; ln -s $OLDPWD/../outside l; echo 2 >~/c", check=True, env={"OLDPWD": os.environ["HOME"] + "/x"})
-        [old] = __import__("glob").glob(ss.doctor()["state"]["path"] + "/tenants/*/workspaces/old")
+        subprocess.run("mount -n -t tmpfs none /usr/local; umask 77; echo 0 >/usr/local/private", shell=True, check=True)
         outside = os.environ["HOME"] + "/outside"
-        os.mkdir(os.environ["HOME"] + "/x")
         open(outside, "w").close()
-        subprocess.run(["chown", "-hR", "65533:65533", old + "/workspace", old + "/home", outside], check=True)
-        os.chmod(old + "/workspace/a/b", 0o4600)
-        with ss.Sandbox(workspace="old") as sb:
-            print(sb.run("stat -c '%U %a' a/b l; cat a/b ~/c; touch a/new ~/new", check=True).stdout, end="")
-        assert os.stat(outside).st_uid == 65533
+        os.chown(outside, 65533, 65533)
+        deep = "import os\\nfor _ in range(1500): os.makedirs('d', exist_ok=True); os.chdir('d')"
+        for require in (["separate_user"], [], ["separate_user"]):
+            with ss.Runtime(config={**NO_POOL, "require": require}) as rt:
+                sb = rt.sandbox(workspace="old")
+                sb.run(f"umask 77; mkdir -p a; echo >>a/b; echo >>~/c; ln -sfn {outside} a/l", check=True)
+                sb.run(["python3", "-c", deep], check=True)
+                print(*sb.run("cat a/b ~/c | wc -l; cat /usr/local/private").stdout.split())
+            assert os.stat(outside).st_uid == 65533
     """
-    assert host.run(in_user_namespace(200_000), *python(code)) == "agent 4600\nagent 777\n1\n2\n"
+    assert host.run(in_user_namespace(200_000), *python(code)) == "2\n4 0\n6\n"
+
+
+def test_a_separate_user_cannot_be_had_by_an_ordinary_one(host):
+    code = "assert not ss.doctor(config={'require': ['separate_user']})['ok']; ss.Runtime(config={'require': ['separate_user']})"
+    assert "requires a separate user" in host.run('! "$@" 2>&1', *python(code), uid=USER)
+
+
+@pytest.mark.parametrize("name", [0, 1000, 65534])
+def test_the_machines_root_under_another_name_is_refused(host, name):
+    script = f'unshare --map-user={name} --map-group={name} "$@"'
+    assert "never runs as root" in host.run(script, *python("print(refusal())"))
 
 
 def test_the_machines_root_in_a_user_namespace_is_still_no_sandboxs_user(host):
@@ -114,6 +126,7 @@ def test_two_machines_that_share_a_state_directory_delete_nothing_of_each_others
             sb = rt.sandbox()
             sb.run("echo mine >work", check=True)
             print(refusal("two/state"))
+            assert refusal("shared/state").startswith("Busy")
             assert refusal("one/state") is None
             assert sb.run("cat work").stdout == "mine\\n"
             assert len(os.listdir("shared/state/scratch")) == 1
@@ -127,13 +140,10 @@ def test_what_a_killed_runtime_leaves_there_is_swept_by_its_own_machine_alone(ho
     code = """
         ss.Runtime("one/state", NO_POOL).close()
         killed = "import os, statesandbox as ss; rt = ss.Runtime('one/state'); os._exit(0)"
-        for after in ("nothing", "a restart", "the cure"):
+        for after in ("nothing", "the cure"):
             subprocess.run([sys.executable, "-c", killed], check=True)
             [left] = os.listdir("one/state/scratch")
             assert "delete scratch/" + left in refusal("two/state")
-            if after == "a restart":
-                name, machine, _, _ = left.split(".")
-                os.rename("one/state/scratch/" + left, f"one/state/scratch/{name}.{machine}.0.0")
             if after == "the cure":
                 subprocess.run(["rm", "-r", "two/state/scratch/" + left], check=True)
             assert refusal("two/state" if after == "the cure" else "one/state") is None
@@ -253,7 +263,9 @@ def test_host_install_cures_a_host_that_needs_the_helper_at_a_path(host):
         mkdir etc-upper etc-work
         mount -n -t overlay -o lowerdir=/etc,upperdir=etc-upper,workdir=etc-work - /etc
         mount -n -t tmpfs -o mode=755 none /usr/local
+        install -D /usr/bin/false /usr/local/libexec/statesandbox-helper
         "$@" >before
+        rm -r /usr/local/libexec
         {statesandbox("host", "install", "--dry-run")} >planned
         test -z "$(find /usr/local etc-upper -mindepth 1)"
         (umask 077; {statesandbox("host", "install")}) >written

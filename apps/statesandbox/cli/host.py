@@ -94,9 +94,9 @@ def _write(path: Path, data: bytes, mode: int) -> None:
 
 
 def _plain_path(text: str) -> Path:
-    path = Path(text).resolve()
+    path = Path(os.path.abspath(text))
     # It goes into the profile, where most signs have a meaning.
-    if not re.fullmatch(r"[\w/.+ -]+", str(path)):
+    if not re.fullmatch(r"[\w/.+ -]+", str(path.resolve())):
         raise ValueError("a prefix may hold only letters, digits, spaces and / . _ + -")
     return path
 
@@ -126,7 +126,7 @@ def install(prefix: Path, dry_run: bool) -> int:
     helper = prefix / "libexec" / _HELPER
     profile = (Path("/") if is_found else prefix) / "etc/apparmor.d" / _HELPER
     rules = (shipped / "apparmor" / _HELPER).read_text(encoding="utf-8")
-    rules = rules.replace(f"/usr/{{,local/}}libexec/{_HELPER}", f'"{helper}"')
+    rules = rules.replace(f"/usr/{{,local/}}libexec/{_HELPER}", f'"{helper.resolve()}"')
     files = [(helper, (shipped / _HELPER).read_bytes(), 0o755)]
     # An AppArmor that does not know the profile's rule would fail at each boot, and needs none.
     load = ["/sbin/apparmor_parser", "--replace", str(profile)]
