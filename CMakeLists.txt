@@ -39,6 +39,8 @@ sbx_layer(config sbx_volumes sbx_pool sbx_net sbx_control sbx_image)
 target_include_directories(sbx_config SYSTEM PRIVATE ${SBX_TOML_INCLUDE})
 sbx_layer(instance sbx_config sbx_session sbx_files)
 sbx_layer(runtime sbx_instance)
+sbx_optimise_lightly(sbx_isolation sbx_link sbx_pool sbx_session sbx_files sbx_limits sbx_image
+                     sbx_volumes sbx_config sbx_instance sbx_runtime)
 
 add_subdirectory(src/helper)
 add_subdirectory(capi)

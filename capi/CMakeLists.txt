@@ -4,6 +4,7 @@ set_target_properties(sbx_capi PROPERTIES UNITY_BUILD ${SBX_UNITY})
 target_include_directories(sbx_capi PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_compile_definitions(sbx_capi PRIVATE SBX_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sbx_capi PRIVATE sbx_runtime)
+sbx_optimise_lightly(sbx_capi)
 
 # Both libraries hold every layer's objects, so that libsandbox.a needs no other archive of ours.
 get_property(layers GLOBAL PROPERTY SBX_LAYERS)

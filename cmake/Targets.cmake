@@ -21,6 +21,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
   # GCC 12 reports overlapping copies inside std::string's own operator+.
   add_compile_options(-Wno-restrict)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC otherwise spends a tenth of its time collecting its own garbage.
+  add_compile_options(--param=ggc-min-heapsize=400000)
+endif()
 add_link_options(LINKER:--gc-sections,-z,relro,-z,now)
 if(SBX_TEST_SWITCHES)
   add_compile_definitions(SBX_TEST_SWITCHES)
@@ -37,6 +41,15 @@ if(SBX_SANITIZE)
     add_compile_options("$<${sanitized}:-fsanitize=fuzzer-no-link>")
   endif()
 endif()
+
+# For code that mostly arranges system calls. It then compiles in two thirds of the time.
+function(sbx_optimise_lightly)
+  foreach(target IN LISTS ARGN)
+    # With less inlining GCC takes the empty state of a variant for an uninitialised one.
+    target_compile_options(${target} PRIVATE
+      "$<$<CONFIG:Release>:-O1;$<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>>")
+  endforeach()
+endfunction()
 
 # The static library sbx_<name>, from all of src/<name>.
 function(sbx_layer name)

@@ -24,7 +24,7 @@ lint_tidy() {
   python -c 'import json, sys; print(*{unit["file"] for unit in json.load(sys.stdin)}, sep="\n")' \
     <build/test/compile_commands.json | grep -v /embedded/ | sort |
     xargs -d '\n' -n 1 -P "$(nproc)" "$(clang_tool clang-tidy)" --quiet -p build/test \
-      --extra-arg={-Wno-unknown-warning-option,-Wno-deprecated-declarations,-fno-caret-diagnostics}
+      --extra-arg={-Wno-unknown-warning-option,-Qunused-arguments,-Wno-deprecated-declarations,-fno-caret-diagnostics}
 }
 
 lint_python() {
