@@ -3,6 +3,7 @@
 #include <cxxabi.h>
 #include <pybind11/pybind11.h>
 #include <sandbox/sandbox.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <memory>
@@ -93,7 +94,7 @@ sbx_event* next_within(Function function, Source* source, double timeout) {
 Event next_event(Op& op) {
   // Signals do not end the library's wait, so it is cut into slices. Only the main thread runs
   // Python's handlers, and it is nearly always the process's first.
-  for (double slice = 0.02;; slice = ::gettid() == ::getpid() ? 0.02 : 1.0) {
+  for (double slice = 0.02;; slice = ::syscall(SYS_gettid) == ::getpid() ? 0.02 : 1.0) {
     if (sbx_event* event = next_within(sbx_op_next, op.get(), slice)) {
       op.finished = event->kind == SBX_EVENT_DONE;
       return Event(event);

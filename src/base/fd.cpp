@@ -146,7 +146,7 @@ Result<std::vector<DirectoryEntry>> list_directory(int dir, std::size_t most) {
   std::vector<DirectoryEntry> entries;
   alignas(dirent64) std::array<char, 8192> buffer;
   for (;;) {
-    const ssize_t size = ::getdents64(dir, buffer.data(), buffer.size());
+    const ssize_t size = ::syscall(SYS_getdents64, dir, buffer.data(), buffer.size());
     if (size < 0) return system_error("list");
     if (entries.size() > most) return system_error("list", {}, EOVERFLOW);
     if (size == 0) return entries;

@@ -1,5 +1,6 @@
 #include "base/result.hpp"
 
+#include <clocale>
 #include <cstring>
 
 namespace sbx {
@@ -11,8 +12,8 @@ Error Error::within(std::string_view context) const {
 Error system_error(std::string_view step, std::string_view subject, int number) {
   std::string message(step);
   if (!subject.empty()) message.append(" ").append(subject);
-  const char* description = strerrordesc_np(number);
-  message.append(": ").append(description != nullptr ? description : "unknown error");
+  // In English, whatever the host's locale. glibc gives its one built-in "C", so none is freed.
+  message.append(": ").append(::strerror_l(number, ::newlocale(LC_ALL_MASK, "C", nullptr)));
   if (number == EMFILE) message += " (raise the limit with `ulimit -n`)";
   return {Code::System, std::move(message), number, std::string(step)};
 }

@@ -11,6 +11,7 @@ add_executable(sbx_helper ${sources})
 set_target_properties(sbx_helper PROPERTIES OUTPUT_NAME statesandbox-helper
                                             UNITY_BUILD ${SBX_UNITY} SBX_UNSANITIZED ON)
 target_include_directories(sbx_helper PRIVATE ..)
+target_link_libraries(sbx_helper PRIVATE Threads::Threads)
 target_link_options(sbx_helper PRIVATE -static-pie -s)
 if(SBX_TEST_SWITCHES)
   target_compile_definitions(sbx_helper PRIVATE SBX_TEST_SWITCHES)

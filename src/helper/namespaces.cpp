@@ -2,6 +2,7 @@
 
 #include <grp.h>
 #include <linux/netlink.h>
+#include <linux/sched.h>
 #include <malloc.h>
 #include <sched.h>
 #include <sys/fsuid.h>

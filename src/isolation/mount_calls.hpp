@@ -10,6 +10,11 @@
 
 #include "base/fd.hpp"
 
+// An old glibc lacks it, and the kernel's <linux/fcntl.h> clashes with glibc's <fcntl.h>.
+#ifndef AT_RECURSIVE
+#define AT_RECURSIVE 0x8000
+#endif
+
 namespace sbx::isolation {
 
 long set_attributes(int dir, const char* path, unsigned flags, mount_attr attributes);

@@ -1,6 +1,7 @@
 #include "limits/crew.hpp"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <utility>
@@ -93,7 +94,7 @@ Status Crew::add_member() {
 void Crew::work(Members::iterator self) {
   std::unique_lock lock(mutex_);
   ::pthread_getcpuclockid(::pthread_self(), &self->clock);
-  self->id = ::gettid();
+  self->id = static_cast<pid_t>(::syscall(SYS_gettid));
   const bool stays = self == members_.begin();
   const auto called = [this] { return stopping_ || !tasks_.empty(); };
   for (;;) {
