@@ -99,6 +99,10 @@ Error transfer_error(int code, const std::string& host, const std::string& detai
               host + ": " + to_utf8(detail), 0, is_transient(code) ? kTransient : ""};
   if (code == CURLE_PEER_FAILED_VERIFICATION) {
     error.message += "; to trust its authority, set `ca_file` under [network]";
+  } else if (code == CURLE_SSL_CACERT_BADFILE) {
+    error.message = host +
+                    ": this machine has no usable root certificates; install the package "
+                    "ca-certificates, or set `ca_file` under [network]";
   } else if (code == CURLE_SSL_CONNECT_ERROR && detail.find("version number") != detail.npos) {
     error.message +=
         "; if it speaks plain HTTP, add " + quote(host) + " to `insecure` under [images]";
@@ -206,8 +210,9 @@ Result<std::unique_ptr<Http>> Http::open(const Host& host, Proceed proceed) {
   SBX_TRY(libcurl().check());
   std::unique_ptr<Http> http(new Http(host, std::move(proceed)));
   http->roots_ = SBX_TRY(further_roots(host.ca_file));
-  // libcurl can only replace its roots, so the system's are read too.
-  if (!http->roots_.empty()) http->roots_ += system_roots();
+  // libcurl's own default is a path of the machine that built it, which for a wheel is not this
+  // one.
+  http->roots_ += system_roots();
   if (libcurl().started) http->multi_ = libcurl().multi_init();
   if (http->multi_ == nullptr) return Error{Code::System, "libcurl could not be started"};
   return http;
