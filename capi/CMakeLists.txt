@@ -13,7 +13,7 @@ foreach(layer IN LISTS layers)
 endforeach()
 set(system_libraries PkgConfig::libuv PkgConfig::libseccomp PkgConfig::libzstd PkgConfig::libxxhash
                      PkgConfig::sqlite3 PkgConfig::re2 OpenSSL::SSL OpenSSL::Crypto Threads::Threads
-                     ${CMAKE_DL_LIBS})
+                     ${CMAKE_DL_LIBS} ${SBX_LINKED_LIBRARIES})
 
 add_library(sandbox SHARED ${objects})
 add_library(sandbox_static STATIC ${objects})

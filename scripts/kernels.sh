@@ -1,14 +1,16 @@
 #!/usr/bin/env bash
 # Runs the containment and limit tests, and a small soak, in QEMU, on Debian's kernels with pure cgroup v2.
-# Usage: kernels.sh BUILD_FOLDER [GUEST[,GUEST...] [COMMAND]]
+# BUILDS holds the build "test", or for the guest arm64 the build "arm64" and its "arm64-root".
+# Usage: kernels.sh BUILDS [GUEST[,GUEST...] [COMMAND]]
 set -euo pipefail
 umask 022
 PATH=$PATH:/usr/sbin:/sbin
-build=$(realpath "$1")
+builds=$(realpath "$1")
 here=$(dirname "$(realpath "$0")")
-work=$(dirname "$build")/kernels
+work=$builds/kernels
 
-declare -A kernel_of=([6.1]=linux-image-amd64 [6.12]=linux-image-6.12-amd64 [systemd]=linux-image-amd64)
+declare -A kernel_of=([6.1]=linux-image-amd64 [6.12]=linux-image-6.12-amd64 [systemd]=linux-image-amd64
+  [arm64]=linux-image-arm64)
 # In the order of their dependencies. One that a kernel has no file for is built into it.
 modules=(virtio_ring virtio virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci virtio_blk veth
   netfs fscache 9pnet 9pnet_virtio 9p crc16 crc32c_generic mbcache jbd2 ext4 overlay)
@@ -19,15 +21,19 @@ fetch_kernel() (
   rm -rf "${work:?}/$1" "$work/$1.part"
   mkdir -p "$work/$1.part"/{modules,package}
   cd "$work/$1.part"
-  package=$(apt-cache depends "$1" | awk '/Depends: linux-image/ { print $2; exit }')
-  apt-get -qq -o APT::Sandbox::User="$(id -un)" download "${package:?apt does not know $1}"
-  dpkg -x ./*.deb package
+  if [[ $1 == *-arm64 ]]; then
+    cp -al "$builds"/arm64-root/{boot,usr/lib/modules} package
+  else
+    package=$(apt-cache depends "$1" | awk '/Depends: linux-image/ { print $2; exit }')
+    apt-get -qq -o APT::Sandbox::User="$(id -un)" download "${package:?apt does not know $1}"
+    dpkg -x ./*.deb package
+  fi
   mv package/boot/vmlinuz-* vmlinuz
   for i in "${!modules[@]}"; do
     file=$(find package -name "${modules[i]}.ko*")
     [[ -z $file ]] || xz -dcf "$file" >"modules/$((10 + i))-${modules[i]}.ko"
   done
-  rm -r package ./*.deb
+  rm -rf package ./*.deb
   echo "${modules[*]}" >wanted
   mv "$work/$1.part" "$work/$1"
 )
@@ -35,14 +41,14 @@ fetch_kernel() (
 make_initramfs() (
   mkdir -p initramfs/{bin,dev,new}
   cp -r "$1/modules" initramfs
-  cp /bin/busybox initramfs/bin
+  cp "$system/bin/busybox" initramfs/bin
   install "$here/guest/init.sh" initramfs/init
   cd initramfs
   find . | cpio --quiet -o -H newc -R 0:0 >../initramfs.cpio
 )
 
 make_etc() {
-  cp -a /etc/{alternatives,ld.so.cache} .
+  if [[ $guest != arm64 ]]; then cp -a /etc/{alternatives,ld.so.cache} .; fi
   cp -L /etc/os-release .
   printf '%s\n' root:x:0:0::/home/root:/bin/bash tester:x:1000:1000::/home/tester:/bin/bash \
     messagebus:x:100:100::/:/bin/false >passwd
@@ -71,9 +77,15 @@ make_disk() {
   (cd root/etc && make_etc)
   cp -r "$build"/bin/. root/opt/tests/bin
   find "$build/lib" -name 'libsandbox.so*' -exec cp -P -t root/opt/tests/lib {} +
-  cp -rL "$build/python" "$here/soak" root/opt/tests
-  cp -r "$here"/../.venv/lib/python3*/site-packages/psutil root/opt/tests/python
-  install "$here/guest/soak.sh" root/opt/tests/bin/soak
+  if [[ $guest == arm64 ]]; then
+    # The build's image has the host's programs, so the guest makes its own.
+    rm root/opt/tests/bin/guest_image.tar
+    install "$here/../tests/guests/image.sh" root/opt/tests
+  else
+    cp -rL "$build/python" "$here/soak" root/opt/tests
+    cp -r "$here"/../.venv/lib/python3*/site-packages/psutil root/opt/tests/python
+    install "$here/guest/soak.sh" root/opt/tests/bin/soak
+  fi
   install "$here/guest/run.sh" root/opt/tests
   printf '#!/bin/bash -e\ncd /opt/tests/bin\n%s\n' "$1" >root/opt/tests/commands
   chmod -R a+rX root/opt
@@ -85,8 +97,14 @@ make_disk() {
 run_guest() (
   guest=$1 kernel=$work/${kernel_of[$1]} init=/opt/tests/run.sh
   commands='./test_containment -tse=slow; ./test_limits -tse=slow'
+  build=$builds/test system='' console=ttyS0 machine=(qemu-system-x86_64 -M pc -cpu Nehalem)
+  verdict_port=(-serial chardev:verdict)
   if [[ $guest == systemd ]]; then
     init=/usr/lib/systemd/systemd commands='./test_limits -tse=slow; ./soak --alive 8'
+  elif [[ $guest == arm64 ]]; then
+    build=$builds/arm64 system=$builds/arm64-root console=ttyAMA0
+    machine=(qemu-system-aarch64 -M virt -cpu cortex-a72)
+    verdict_port=(-device 'pci-serial,chardev=verdict')
   fi
   rm -rf "${work:?}/$guest"
   mkdir "$work/$guest"
@@ -94,13 +112,14 @@ run_guest() (
   trap 'rm -rf root initramfs initramfs.cpio disk.img' EXIT
   make_initramfs "$kernel"
   make_disk "${2:-$commands}"
-  options="console=ttyS0 quiet panic=-1 mitigations=off cgroup_no_v1=all guest_init=$init"
-  timeout --foreground 1800 qemu-system-x86_64 \
-    -accel tcg -M pc -cpu Nehalem -smp 1 -m 2048 -nodefaults -display none -nic none -no-reboot \
+  options="console=$console quiet panic=-1 mitigations=off cgroup_no_v1=all guest_init=$init"
+  timeout --foreground 1800 "${machine[@]}" \
+    -accel tcg -smp 1 -m 2048 -nodefaults -display none -nic none -no-reboot \
     -kernel "$kernel/vmlinuz" -initrd initramfs.cpio -append "$options systemd.unit=tests.service" \
     -drive file=disk.img,if=virtio,format=raw,cache=unsafe \
-    -virtfs local,path=/usr,mount_tag=usr,security_model=none,readonly=on,multidevs=remap \
-    -serial file:console.log -serial file:verdict </dev/null || true
+    -virtfs "local,path=$system/usr,mount_tag=usr,security_model=none,readonly=on,multidevs=remap" \
+    -serial file:console.log -chardev file,id=verdict,path=verdict "${verdict_port[@]}" \
+    </dev/null || true
   tr -d '\r' <console.log
   grep -q passed verdict || { echo "The guest $guest failed." && exit 1; }
 )
@@ -108,7 +127,7 @@ run_guest() (
 guests=(6.1 6.12 systemd)
 [[ -z ${2:-} ]] || IFS=, read -ra guests <<<"$2"
 for guest in "${guests[@]}"; do
-  fetch_kernel "${kernel_of[$guest]:?is no guest: choose 6.1, 6.12 or systemd}"
+  fetch_kernel "${kernel_of[$guest]:?is no guest: choose 6.1, 6.12, systemd or arm64}"
 done
 jobs=()
 for guest in "${guests[@]}"; do

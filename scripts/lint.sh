@@ -45,6 +45,17 @@ lint_shell() {
   sources dev .ci/run '*.sh' '*.bash' | xargs -d '\n' shellcheck --external-sources
 }
 
+lint_workflows() {
+  setup run lint workflows
+  local PATH=$PWD/build/actionlint/bin:$PATH
+  if command -v actionlint >/dev/null; then
+    sources '.github/workflows/*.yml' | xargs -d '\n' actionlint
+  else
+    [[ -z ${SBX_REQUIRE_TESTS:-} ]] || die "this needs actionlint"
+    say "Skipped: this needs actionlint."
+  fi
+}
+
 lint_includes() {
   setup run
   python scripts/includes.py

@@ -150,6 +150,10 @@ setup() {
     unpack_program docker-registry docker-registry
     install_node_modules
   fi
+  if [[ $purposes == *" workflows "* ]]; then install_conda "$PWD/build/actionlint" actionlint=1.7.12; fi
+  if [[ $purposes == *" wheel "* ]]; then
+    install_requirements wheel "$(grep -E '^(auditwheel|patchelf)=' requirements-dev.txt)"
+  fi
   if [[ $purposes == *" projects "* ]]; then install_conda_packages; fi
   if [[ $purposes == *" bench "* ]]; then
     install_requirements bench "$(<bench/peers.txt)" ||

@@ -18,7 +18,7 @@ test_python() {
   if have_node; then build_node test; fi
   install_pythons
   make_test_images
-  pytest tests --ignore=tests/packages
+  pytest tests --ignore=tests/{packages,wheel}
 }
 
 # Root and an ordinary user take different paths through the isolation code.
@@ -53,7 +53,7 @@ test_user() {
     echo "-- $program"
     as_user timeout 900 "$program" || status=1
   done
-  as_user python -m pytest tests --ignore=tests/packages -m isolation -p no:cacheprovider
+  as_user python -m pytest tests --ignore=tests/{packages,wheel} -m isolation -p no:cacheprovider
   return $status
 }
 
@@ -109,4 +109,13 @@ parity_all() {
 test_packages() {
   setup run test
   pytest tests/packages
+}
+
+# As root, to make a root of its own, and with no network but a loopback.
+test_wheel() {
+  source scripts/wheel.sh
+  setup run test
+  build_wheels
+  as_root unshare --net env PATH="$PATH:/usr/sbin" PYTHONPATH=tests/python PYTHONDONTWRITEBYTECODE=1 \
+    sh -c 'ip link set lo up && pytest tests/wheel -p no:cacheprovider'
 }

@@ -42,6 +42,7 @@ if (($$ == 1)); then
   runner=with_delegated_cgroup
   mount_system
 fi
+if [[ -x /opt/tests/image.sh ]]; then /opt/tests/image.sh /opt/tests/bin/guest_image.tar; fi
 for user in root tester; do
   # So that a fall back to emulated users fails the tests.
   export SBX_TEST_EXPECT_USERS=emulated
@@ -50,4 +51,6 @@ for user in root tester; do
   "$runner" "$user"
 done
 # QEMU exits with 0 even after a panic, so success is a word on a port of its own.
-echo passed >/dev/ttyS1
+port=/dev/ttyS1
+if [[ $(uname -m) == aarch64 ]]; then port=/dev/ttyS0; fi
+echo passed >$port

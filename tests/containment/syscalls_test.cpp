@@ -147,22 +147,25 @@ TEST_BOTH_ROOTS("the filter and a quota of none each refuse a user namespace alo
   }
 }
 
-#ifdef __x86_64__
 TEST_BOTH_ROOTS("a call through a foreign ABI kills the process", kSlow) {
   Bench bench(root);
   Bench unfiltered(root, switches({"no_filter"}));
   auto box = bench.claim();
   auto control = unfiltered.claim();
+#ifdef __x86_64__
   CHECK(inside(box, "x32") == 128 + SIGSYS);
   const int x32 = inside(control, "x32");
   CHECK((x32 == 0 || x32 == ENOSYS));
-  if (inside(control, "i386") == 0) {
-    CHECK(inside(box, "i386") == 128 + SIGSYS);
+  const std::string narrow = "i386";
+#else
+  const std::string narrow = "arm32";
+#endif
+  if (inside(control, narrow) == 0) {
+    CHECK(inside(box, narrow) == 128 + SIGSYS);
   } else {
-    MESSAGE("i386 not tried: this kernel has no such ABI");
+    MESSAGE(narrow, " not tried: this machine has no such ABI");
   }
   check_alive(box);
 }
-#endif
 
 }  // namespace sbx::test

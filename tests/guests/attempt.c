@@ -2,6 +2,7 @@
  * Each is harmless when it works, since that is how the tests run their controls. */
 #include <arpa/inet.h>
 #include <dirent.h>
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -186,6 +187,29 @@ static long foreign_call(void) {
   return result > 0 ? 0 : failure(ENOSYS);
 }
 
+/* Becomes a 32-bit Arm program, which only calls exit(0). */
+static long become_arm32(void) {
+  enum { kAddress = 0x10000 };
+  const struct Program {
+    Elf32_Ehdr header;
+    Elf32_Phdr segment;
+    uint32_t code[3];
+  } program = {
+      {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS32, ELFDATA2LSB, EV_CURRENT},
+       .e_type = ET_EXEC,
+       .e_machine = EM_ARM,
+       .e_entry = kAddress + offsetof(struct Program, code),
+       .e_phoff = offsetof(struct Program, segment),
+       .e_flags = EF_ARM_EABI_VER5,
+       .e_phentsize = sizeof(Elf32_Phdr),
+       .e_phnum = 1},
+      {PT_LOAD, 0, kAddress, kAddress, sizeof program, sizeof program, PF_R | PF_X, kAddress},
+      {0xE3A00000, 0xE3A07001, 0xEF000000}}; /* mov r0, #0; mov r7, #1; svc #0 */
+  const int fd = open("arm32", O_WRONLY | O_CREAT, 0755);
+  if (write(fd, &program, sizeof program) < 0 || close(fd) != 0) return -1;
+  return execl("./arm32", "arm32", (char*)NULL);
+}
+
 static long open_set_id(void) {
   const unsigned long long how[3] = {O_CREAT | O_WRONLY, 04755, 0};
   return syscall(SYS_openat2, AT_FDCWD, argument, how, sizeof how);
@@ -320,6 +344,7 @@ static long attempt(const char* name) {
   ATTEMPT("preallocate", fallocate(own_file(), FALLOC_FL_KEEP_SIZE, 0, 4096));
   ATTEMPT("linger", linger());
   ATTEMPT("i386", foreign_call());
+  ATTEMPT("arm32", become_arm32());
   ATTEMPT("x32", syscall(0x40000000 | 39));
   /* Every argument is invalid, so the call could do nothing even if it were allowed. */
   ATTEMPT("syscall", syscall(number(), -1L, -1L, -1L, -1L, -1L, -1L));
