@@ -17,11 +17,13 @@ install_wheel_toolchain() {
   install_conda "$wheel_work/helper" "sysroot_$platform=$helper_glibc"
   local packages=(
     "kernel-headers_$platform=6.12" # the sysroot's own are older than Landlock
-    libuv libseccomp liblzma-devel zstd xxhash libgit2 nlohmann_json tomlplusplus
+    libseccomp liblzma-devel zstd xxhash libgit2 nlohmann_json tomlplusplus
+    'libuv=1.44'         # later ones open an io_uring, which a forked child of the host would keep
     'openssl=3.5'        # the release with long-term support
     're2=2022.06.01'     # later builds need a newer libstdc++ than manylinux_2_28 allows
     'libarchive=*=lgpl*' # the other build links LZO, which is under the GPL
-    'libsqlite[build_number=">=100"]' 'libcurl=8.20' # the other builds bring 35 MB of ICU
+    # Other builds of these two link ICU, which is 35 MB and needs that newer libstdc++ too.
+    'libsqlite[build_number=">=100"]' 'libcurl=8.20'
   )
   # conda writes the environment's path into OpenSSL, libcurl and Kerberos, as the place of their
   # configuration, modules and roots. No file can exist beneath /dev/null. The files are copies,

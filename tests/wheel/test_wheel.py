@@ -185,6 +185,21 @@ def test_a_pattern_is_matched_by_the_carried_re2(root: BareRoot) -> None:
     assert "port 8080" in root.python(script)
 
 
+def test_a_forked_child_keeps_no_descriptor_of_the_carried_libuv(root: BareRoot) -> None:
+    script = """
+        import glob, os
+        def kinds():
+            links = filter(os.path.lexists, glob.glob("/proc/self/fd/*"))
+            return [kind for kind in map(os.readlink, links) if "anon_inode" in kind]
+        assert kinds()
+        if os.fork() == 0:
+            print(kinds(), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert root.python(script) == "[]\n"
+
+
 def test_the_licences_travel_with_the_libraries(binaries: list[Path]) -> None:
     [folder] = binaries[0].parents[1].glob("statesandbox-*.dist-info/licenses/bundled")
     for package, words in {
