@@ -6,6 +6,8 @@
 
 #include <array>
 #include <csignal>
+#include <cstddef>
+#include <cstdint>
 
 #include "base/text.hpp"
 
