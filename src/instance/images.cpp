@@ -301,6 +301,11 @@ Result<std::vector<image::Image>> Images::list(const control::Tenant& tenant) {
 }
 
 Result<image::Record> Images::get(const control::Attempt& attempt, const image::Reference& name) {
+  // An id reads as the repository "sha256" and a tag.
+  if (const std::string id = name.familiar(); id.starts_with("sha256:")) {
+    auto record = SBX_TRY(find_by_id(attempt.caller.tenant(), {.id = id}));
+    if (record) return std::move(*record);
+  }
   if (auto record = SBX_TRY(find_by_name(attempt, name, false))) return std::move(*record);
   return Error{Code::NotFound,
                "no image " + quote(name.familiar()) + ": pull it or import it first"};

@@ -57,6 +57,7 @@ class Images {
                                    const std::string& path, const store::Job& job);
   // Sorted by name.
   Result<std::vector<image::Image>> list(const control::Tenant& tenant);
+  // Also by id, which finds an image whose name has been deleted or given to another.
   Result<image::Record> get(const control::Attempt& attempt, const image::Reference& name);
   // Returns the bytes freed. A token's call drops only its own tenant's deleted images.
   Result<std::uint64_t> collect(const control::Principal& caller, const store::Job& job);

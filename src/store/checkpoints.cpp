@@ -6,8 +6,16 @@
 namespace sbx::store {
 namespace {
 
-std::string select_checkpoints(const char* which) {
-  return std::string("SELECT id, digest, label, created, files, size, added FROM checkpoints ") +
+Result<bool> has_image_table(Database& db) {
+  Rows table = SBX_TRY(db.query("SELECT 1 FROM sqlite_master WHERE name = 'images'"));
+  return table.next();
+}
+
+Result<std::string> select_checkpoints(Database& db, const char* which) {
+  const std::string image = SBX_TRY(has_image_table(db))
+                                ? "(SELECT image FROM images WHERE checkpoint = checkpoints.id)"
+                                : "NULL";
+  return "SELECT id, digest, label, created, files, size, added, " + image + " FROM checkpoints " +
          which;
 }
 
@@ -19,7 +27,8 @@ Checkpoint checkpoint_of(const Rows& row) {
           row.real(3),
           amount(4),
           amount(5),
-          amount(6)};
+          amount(6),
+          row.is_null(7) ? std::string() : std::string(row.text(7))};
 }
 
 // Under the catalogue's mutex. Only a current catalogue can tell that there is none.
@@ -62,7 +71,8 @@ Status reach_file(Reader& reader, const Entry& file, Addresses& seen, const Reac
 
 Result<std::vector<Checkpoint>> Store::list() {
   const std::lock_guard lock(catalogue_->mutex);
-  Rows rows = SBX_TRY(catalogue_->db.query(select_checkpoints("ORDER BY rowid")));
+  const std::string query = SBX_TRY(select_checkpoints(catalogue_->db, "ORDER BY rowid"));
+  Rows rows = SBX_TRY(catalogue_->db.query(query));
   std::vector<Checkpoint> checkpoints;
   while (SBX_TRY(rows.next())) checkpoints.push_back(checkpoint_of(rows));
   return checkpoints;
@@ -70,7 +80,8 @@ Result<std::vector<Checkpoint>> Store::list() {
 
 Result<Checkpoint> Store::get(const std::string& id) {
   const std::lock_guard lock(catalogue_->mutex);
-  Rows rows = SBX_TRY(catalogue_->db.query(select_checkpoints("WHERE id = ?"), {id}));
+  const std::string query = SBX_TRY(select_checkpoints(catalogue_->db, "WHERE id = ?"));
+  Rows rows = SBX_TRY(catalogue_->db.query(query, {id}));
   if (!SBX_TRY(rows.next())) return no_checkpoint(*catalogue_, id);
   return checkpoint_of(rows);
 }
@@ -87,8 +98,7 @@ Result<std::vector<std::string>> Store::image_ids() {
   const std::lock_guard lock(catalogue_->mutex);
   Database& db = catalogue_->db;
   std::vector<std::string> ids;
-  Rows table = SBX_TRY(db.query("SELECT 1 FROM sqlite_master WHERE name = 'images'"));
-  if (!SBX_TRY(table.next())) return ids;
+  if (!SBX_TRY(has_image_table(db))) return ids;
   Rows rows = SBX_TRY(db.query("SELECT DISTINCT image FROM images ORDER BY image"));
   while (SBX_TRY(rows.next())) ids.emplace_back(rows.text(0));
   return ids;
@@ -136,7 +146,8 @@ Result<Checkpoint> publish(Writer& writer, const Manifest& manifest,
                   created,
                   manifest.totals.files,
                   manifest.totals.size,
-                  writer.bytes()};
+                  writer.bytes(),
+                  manifest.image.id};
   SBX_TRY(writer.commit([&](Database& db) -> Status {
     SBX_TRY(db.run("INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
                    {made.id, Blob{address.view()}, made.digest, label, created, made.files,

@@ -34,6 +34,7 @@ struct Checkpoint {
   std::uint64_t files = 0;
   std::uint64_t size = 0;
   std::uint64_t bytes_added = 0;
+  std::string image_id;  // empty if it names no image
 };
 
 struct SaveOptions {

@@ -284,6 +284,8 @@ export interface Checkpoint {
   files: number;
   size: number;
   bytesAdded: number;
+  /** The `id` of the image that it names. */
+  imageId: string | null;
 }
 
 export interface CheckpointOptions extends LongCallOptions {

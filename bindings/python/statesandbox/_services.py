@@ -162,7 +162,7 @@ class ImagesBase(Service):
 
     @operation
     def get(self, name: Image | str) -> Plan[Image]:
-        """An image that is in the store. It never pulls."""
+        """An image that is in the store, by its name or its `id`. It never pulls."""
         return Image((yield from self._call("images.get", name=image_name(name))))
 
     @operation

@@ -98,6 +98,7 @@ class Checkpoint(Record):
     files: int
     size: int
     bytes_added: int
+    image_id: str | None
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(self.id)

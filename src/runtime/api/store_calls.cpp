@@ -109,7 +109,8 @@ Json describe_checkpoint(const store::Checkpoint& checkpoint) {
           {"created", checkpoint.created},
           {"files", checkpoint.files},
           {"size", checkpoint.size},
-          {"bytes_added", checkpoint.bytes_added}};
+          {"bytes_added", checkpoint.bytes_added},
+          {"image_id", checkpoint.image_id.empty() ? Json() : Json(checkpoint.image_id)}};
 }
 
 Json describe_change(const Change& change) {
