@@ -1,6 +1,8 @@
 """Checks on a two-node Ray cluster. test_ray.py runs this file in a network namespace."""
 
+import contextlib
 import os
+import random
 import tempfile
 import time
 from collections import Counter
@@ -9,6 +11,7 @@ from pathlib import Path
 
 import pytest
 import ray
+from image_fixtures import busybox_layer, file, layer, write_image
 from ray.cluster_utils import Cluster as Machines
 
 import statesandbox as ss
@@ -16,6 +19,7 @@ from statesandbox.ray import Cluster, NodeLost
 
 POOL = {"pools": {"default": {"min": 1, "max": 2}}}
 HOME = Path(os.environ["STATESANDBOX_HOME"])
+MIB = 1 << 20
 
 
 def add_node(machines, name, **options):
@@ -33,6 +37,32 @@ def on_each_node(cluster, **options):
     claimed = [cluster.sandbox(**options) for _ in cluster.nodes]
     assert sorted(sb.node for sb in claimed) == sorted(cluster.nodes)
     return {sb.node: sb for sb in claimed}
+
+
+def on_node(cluster, node, **options):
+    """Nodes take turns, so a claim without options passes over the other one."""
+    while True:
+        with cluster.sandbox() as sb:
+            if sb.node != node:
+                break
+    sb = cluster.sandbox(**options)
+    assert sb.node == node
+    return sb
+
+
+@contextlib.contextmanager
+def moving(what, at_least=0, at_most=float("inf")):
+    """Counts every byte that the nodes send each other: the loopback is this test's own."""
+
+    def sent():
+        lines = Path("/proc/net/dev").read_text().splitlines()
+        return next(int(line.split(":")[1].split()[0]) for line in lines if " lo:" in line)
+
+    before = sent()
+    yield
+    moved = sent() - before
+    print(f"{what}: {moved / MIB:.2f} MiB")
+    assert at_least <= moved <= at_most, what
 
 
 def a_bad_configuration_raises_the_librarys_error():
@@ -85,6 +115,161 @@ def a_checkpoint_of_several_pieces_reaches_every_node(cluster):
     assert saved.digest in stored_on("head") & stored_on("second")
     cluster.delete(again)
     assert saved.digest not in stored_on("head") | stored_on("second")
+
+
+def only_the_changed_parts_move(cluster, far):
+    """The caller is on the head, so all that goes to or from the node `far` is counted."""
+    size, small = 64 * MIB, 8 * MIB
+    fill = "import random; r = random.Random(1); [open(f'f{n}', 'wb').write(r.randbytes(4 << 20))"
+    head = next(node for node in cluster.nodes if node != far)
+    with on_node(cluster, far) as sb:
+        sb.run(["python3", "-c", fill + " for n in range(16)]"], check=True)
+        with moving("a first checkpoint", at_least=size):
+            sb.checkpoint()
+        sb.run("echo one >>f3", check=True)
+        with moving("a checkpoint after an edit", at_most=small):
+            first = sb.checkpoint("with a label of over 127 bytes " * 5)
+    with on_node(cluster, head, checkpoint=first) as sb:
+        digests = sb.run("sed -i '1i two' f9; sha256sum *", check=True).stdout
+        second = sb.checkpoint()
+    with moving("a claim from another node's edit", at_most=small):
+        sb = on_node(cluster, far, checkpoint=second)
+    with sb:
+        assert sb.run("sha256sum *").stdout == digests
+
+    @ray.remote(resources={"head": 1})
+    def edit(sb):
+        sb.run("echo three >>f12", check=True)
+        return sb.checkpoint()
+
+    with on_node(cluster, far, checkpoint=second) as sb, moving("a task's edit", at_most=small):
+        ray.get(edit.remote(sb))
+
+
+def a_checkpoint_outlives_the_process_that_took_its_parent(cluster):
+    @ray.remote(resources={"head": 1})
+    class Taker:
+        def take(self, cluster):
+            with cluster.sandbox() as sb:
+                sb.run("head -c 4M /dev/urandom >data", check=True)
+                return sb.checkpoint()
+
+    taker = Taker.remote()
+    theirs = ray.get(taker.take.remote(cluster))
+    with cluster.sandbox(checkpoint=theirs) as sb:
+        mine = sb.checkpoint()
+    ray.kill(taker)
+
+    def is_lost(checkpoint):
+        try:
+            checkpoint.export(HOME / "bundle")
+        except ray.exceptions.ObjectLostError:
+            return True
+        return False
+
+    eventually(lambda: is_lost(theirs))
+    assert not is_lost(mine)
+
+
+def a_damaged_bundle_is_refused(cluster):
+    with cluster.sandbox() as sb:
+        sb.run("head -c 1M /dev/urandom >data", check=True)
+        sb.checkpoint().export(HOME / "bundle")
+    whole = (HOME / "bundle").read_bytes()
+    # The node has every one of these objects, and must not make up for what the file lacks.
+    for damaged in (b"", whole[:25], whole[:-1], whole[:9999] + bytes(99) + whole[10098:]):
+        (HOME / "bundle").write_bytes(damaged)
+        with pytest.raises(ss.Corrupt):
+            cluster.import_(HOME / "bundle")
+
+
+def images_reach_every_node(cluster, far):
+    size, small = 24 * MIB, 4 * MIB
+    layers = [busybox_layer(), layer(file("data", random.Random(2).randbytes(size)))]
+    with moving("an import", at_least=size):
+        base = cluster.images.import_(write_image(HOME / "layout", layers), "base:1")
+    with on_node(cluster, far, image=base, pull="never") as sb:
+        sb.run("echo committed >/etc/motd", check=True)
+        with moving("a commit", at_most=small):
+            mine = sb.commit("base:1")
+    assert cluster.images.get("base:1").id == mine.id != base.id
+    for sb in on_each_node(cluster, image="base:1", pull="never").values():
+        with sb:
+            assert sb.files.read_text("/etc/motd") == "committed\n"
+
+    cluster.images.export("base:1", HOME / "base.tar")
+    cluster.images.delete("base:1")
+    with pytest.raises(ss.NotFound, match="base:1"):
+        cluster.images.delete("base:1")
+    with pytest.raises(ss.NotFound, match="base:1"):
+        cluster.sandbox(image="base:1", pull="never")
+    with pytest.raises(ss.InvalidArgument, match="not an OCI layout"):
+        cluster.images.import_(HOME / "layout/blobs", "folder:1")
+
+    with ss.Runtime(HOME / "caller", POOL) as runtime:
+        runtime.images.import_(HOME / "base.tar", "callers:1")
+        with runtime.sandbox(image="callers:1") as sb:
+            sb.files.write("/etc/motd", "the caller's")
+            callers = sb.commit("callers:2")
+        runtime.images.export(callers, HOME / "callers.tar")
+    with pytest.raises(ss.NotFound, match=r"cluster\.images\.import_"):
+        cluster.sandbox(image=callers)
+    assert cluster.images.import_(HOME / "callers.tar", callers.name).id == callers.id
+    with on_node(cluster, far, image=callers) as sb:
+        assert sb.files.read_text("/etc/motd") == "the caller's"
+
+    # As `statesandbox image import` on one node would.
+    with ss.Runtime(HOME / "second", POOL) as runtime:
+        assert runtime.images.import_(HOME / "base.tar", "local:1").id == mine.id
+    for sb in on_each_node(cluster, image="local:1", pull="never").values():
+        with sb:
+            assert sb.files.read_text("/etc/motd") == "committed\n"
+
+
+def save_an_image_that_one_node_has(cluster, node):
+    """Gives a checkpoint whose image is on that node alone, and has lost its name there."""
+    root = write_image(HOME / "rare", [busybox_layer(), layer(file("rare", "image\n"))])
+    with ss.Runtime(HOME / "second", POOL) as runtime:
+        runtime.images.import_(root, "rare:1")
+    with on_node(cluster, node, image="rare:1", pull="never") as sb:
+        sb.run("echo newer >/rare", check=True)
+        sb.commit("rare:1")
+        sb.run("echo checkpoint >/etc/motd", check=True)
+        with ss.Runtime(HOME / "head", POOL) as runtime, pytest.raises(ss.NotFound):
+            runtime.images.get(sb.checkpoint().image_id)
+        return sb.last_checkpoint
+
+
+def a_checkpoint_brings_its_image(cluster, saved):
+    for sb in on_each_node(cluster, checkpoint=saved, pull="never").values():
+        with sb:
+            assert sb.files.read_text("/etc/motd") == "checkpoint\n"
+            assert sb.checkpoint().image_id == saved.image_id
+    for sb in on_each_node(cluster, image="rare:1", pull="never").values():
+        with sb:  # the name still means the newer image
+            assert sb.files.read_text("/rare") == "newer\n"
+    saved.export(HOME / "bundle")
+    saved.export_image(HOME / "image.tar")
+    assert cluster.import_(HOME / "bundle").image_id == saved.image_id
+    with ss.Runtime(HOME / "elsewhere", POOL) as runtime:
+        runtime.images.import_(HOME / "image.tar", "any:1")
+        with runtime.sandbox(checkpoint=runtime.checkpoints.import_(HOME / "bundle")) as sb:
+            assert sb.files.read_text("/etc/motd") == "checkpoint\n"
+
+
+def edit_a_file_twice(cluster, node):
+    """Gives a checkpoint that shares parts with one that has been deleted and dropped."""
+    with on_node(cluster, node) as sb:
+        sb.run("head -c 4M /dev/urandom >data", check=True)
+        cluster.delete(sb.checkpoint())
+        digest = sb.run("echo more >>data; sha256sum data", check=True).stdout
+        return sb.checkpoint(), digest
+
+
+def a_checkpoint_needs_no_earlier_one(cluster, saved, digest):
+    for sb in on_each_node(cluster, checkpoint=saved).values():
+        with sb:
+            assert sb.run("sha256sum data").stdout == digest
 
 
 def restoring_over_a_directory_can_be_undone(cluster):
@@ -173,8 +358,16 @@ def main():
         a_checkpoint_of_several_pieces_reaches_every_node(cluster)
         restoring_over_a_directory_can_be_undone(cluster)
         tasks_claim_through_their_copy_of_the_cluster(cluster)
+        only_the_changed_parts_move(cluster, second.node_id)
+        a_checkpoint_outlives_the_process_that_took_its_parent(cluster)
+        a_damaged_bundle_is_refused(cluster)
+        images_reach_every_node(cluster, second.node_id)
+        in_an_image = save_an_image_that_one_node_has(cluster, second.node_id)
+        edited, digest = edit_a_file_twice(cluster, second.node_id)
         rollouts_survive_losing_a_node(cluster, machines, second)
         a_new_node_joins_at_refresh(cluster, machines)
+        a_checkpoint_brings_its_image(cluster, in_an_image)
+        a_checkpoint_needs_no_earlier_one(cluster, edited, digest)
     with pytest.raises(ss.SandboxClosed, match="cluster is closed"):
         cluster.sandbox()
     ray.shutdown()

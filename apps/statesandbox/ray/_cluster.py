@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import os
-import random
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+import uuid
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 import statesandbox as ss
 
-from ._link import Link, NodeLost, PortableCheckpoint
-from ._node import PIECE, Node
+from ._images import ClusterImages
+from ._link import Link, NodeLost
+from ._node import Node
+from ._portable import Part, PortableCheckpoint
+from ._roster import Roster, on_each
 from ._sandbox import RemoteSandbox
+from ._split import split_checkpoint
 
 if TYPE_CHECKING:
     from typing_extensions import Self
-
-T = TypeVar("T")
 
 _Actor: Any = ray.remote(Node)
 
@@ -47,37 +47,29 @@ class Cluster:
             raise ss.InvalidArgument("call ray.init() before making a Cluster")
         self._runtime = (state_dir, config)
         self._resource = resource
-        self._links: list[Link] = []
-        self._closed = False
-        self._turn = 0
+        self._id = uuid.uuid4().hex
+        self._roster = Roster()
+        self.images = ClusterImages(self._roster)
         self.refresh()
-        if self._links:
+        if self._roster.links:
             return
         if resource is None or self._live_nodes():
             raise NodeLost("every Ray node was lost while its runtime was opening")
         raise ss.NotFound(f"no live Ray node has the resource {resource!r}")
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Otherwise every task's copy would begin with the same node.
-        self.__dict__.update(state, _turn=random.SystemRandom().getrandbits(32))
-
     @property
     def nodes(self) -> list[str]:
         """The ids of the nodes that claims go to."""
-        return [link.node for link in self._links]
+        return [link.node for link in self._roster.links]
 
     def refresh(self) -> None:
         """Starts a runtime on each live node that has none, and forgets the dead nodes."""
-        self._check_open()
+        self._roster.check_open()
         live = self._live_nodes()
-        known = {link.node: link for link in self._links if link.node in live}
+        known = {link.node: link for link in self._roster.links if link.node in live}
         fresh = [self._start(node) for node in live if node not in known]
-        opening = [link.actor.open.remote(*self._runtime) for link in fresh]
-        for link, pending in zip(fresh, opening):
-            with contextlib.suppress(NodeLost):
-                link.finish(pending)
-                known[link.node] = link
-        self._links = list(known.values())
+        known.update((link.node, link) for link, _ in on_each(fresh, "open", *self._runtime))
+        self._roster.links = list(known.values())
 
     def _live_nodes(self) -> list[str]:
         return [
@@ -86,67 +78,45 @@ class Cluster:
             if node["Alive"] and (self._resource is None or self._resource in node["Resources"])
         ]
 
-    @staticmethod
-    def _start(node: str) -> Link:
+    def _start(self, node: str) -> Link:
         here = NodeAffinitySchedulingStrategy(node, soft=False)
         actor = _Actor.options(num_cpus=0, max_concurrency=_CALLS_AT_ONCE, scheduling_strategy=here)
-        return Link(node, actor.remote())
-
-    def _check_open(self) -> None:
-        if self._closed:
-            raise ss.SandboxClosed("the cluster is closed")
-
-    def _on_next_node(self, work: Callable[[Link], T]) -> T:
-        """Does `work` on the node whose turn it is, or on the next that answers."""
-        self._check_open()
-        links = self._links
-        self._turn += 1
-        start = self._turn % max(len(links), 1)
-        for link in links[start:] + links[:start]:
-            try:
-                return work(link)
-            except NodeLost as error:
-                if isinstance(error.__cause__, ray.exceptions.ActorDiedError):
-                    self._links = [other for other in self._links if other is not link]
-        raise NodeLost("every node of the cluster was lost: add one, and call refresh()")
+        return Link(self._id, node, actor.remote())
 
     def sandbox(
         self, *, checkpoint: PortableCheckpoint | None = None, **options: Any
     ) -> RemoteSandbox:
-        """Claims a sandbox. Paths and names in `options` are those of the node that it lands on."""
+        """Claims a sandbox. Paths and workspaces in `options` belong to the node that it gets."""
 
         def claim(link: Link) -> RemoteSandbox:
+            if options.get("pull") != "always":
+                self.images._bring(link, options.get("image"))
             start = {} if checkpoint is None else {"checkpoint": link.send(checkpoint)}
-            return RemoteSandbox(link, link.call("claim", options | start), checkpoint)
+            return RemoteSandbox(link, link.call("claim", options | start), checkpoint, self.images)
 
-        return self._on_next_node(claim)
+        return self._roster.on_next(claim)
 
     def import_(self, path: str | os.PathLike[str]) -> PortableCheckpoint:
-        """Reads an exported checkpoint from a file here."""
-        with open(path, "rb") as archive:
-            pieces = tuple(map(ray.put, iter(functools.partial(archive.read, PIECE), b"")))
-        saved = self._on_next_node(lambda link: link.call("adopt", list(pieces)))
-        return PortableCheckpoint(saved.id, saved.digest, saved.label, pieces)
+        """Reads an exported checkpoint from a file here. Import its image first, if it has one."""
+        with open(path, "rb") as bundle:
+            parts = tuple(map(Part.put, split_checkpoint(bundle)))
+        saved = self._roster.on_next(lambda link: link.call("adopt", parts))
+        image = None if saved.image_id is None else self.images._fetch(saved.image_id)
+        return PortableCheckpoint(saved.id, saved.digest, saved.label, saved.image_id, parts, image)
 
     def delete(self, checkpoint: PortableCheckpoint) -> None:
         """Removes a checkpoint from the nodes' stores. Ray's copy lasts while referenced."""
-        self._on_every_node("delete", checkpoint.id)
-
-    def _on_every_node(self, method: str, *args: Any) -> None:
-        calls = [(link, getattr(link.actor, method).remote(*args)) for link in self._links]
-        for link, pending in calls:
-            with contextlib.suppress(NodeLost):
-                link.finish(pending)
+        on_each(self._roster.links, "delete", checkpoint.id)
 
     def close(self) -> None:
         """Closes every sandbox, and ends the actors."""
-        self._closed = True
+        self._roster.closed = True
         try:
-            self._on_every_node("close")
+            on_each(self._roster.links, "close")
         finally:
-            for link in self._links:
+            for link in self._roster.links:
                 ray.kill(link.actor)
-            self._links = []
+            self._roster.links = []
 
     def __enter__(self) -> Self:
         return self

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, Union, cast
 
 import statesandbox as ss
 
-from ._link import Link, NodeLost, PortableCheckpoint
+from ._images import ClusterImages
+from ._link import Link, NodeLost
+from ._portable import PortableCheckpoint
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -99,8 +101,12 @@ class RemoteShell(_Remote):
 class RemoteSandbox(_Remote):
     """Any call raises `NodeLost` once its node is gone."""
 
-    def __init__(self, link: Link, sandbox: str, checkpoint: PortableCheckpoint | None) -> None:
+    def __init__(
+        self, link: Link, sandbox: str, checkpoint: PortableCheckpoint | None, images: ClusterImages
+    ) -> None:
         super().__init__(link, sandbox)
+        self._images = images
+        self._inherited: PortableCheckpoint | None = None  # a fork's, from its parent
         self.id = sandbox
         self.node = link.node
         self.files = RemoteFiles(link, sandbox)
@@ -136,15 +142,25 @@ class RemoteSandbox(_Remote):
     ) -> PortableCheckpoint:
         """Returns once the checkpoint is safely off the node."""
         saved = self._call("checkpoint", label=label, exclude=exclude, include=include)
-        self.last_checkpoint = self._link.fetch(saved)
+        self.last_checkpoint = self._link.fetch(saved, self._similar)
+        self._inherited = None
         return self.last_checkpoint
+
+    @property
+    def _similar(self) -> PortableCheckpoint | None:
+        """The checkpoint that the next one is likely to share most of its parts with."""
+        return self.last_checkpoint or self._inherited
+
+    def commit(self, name: str) -> ss.Image:
+        """Returns once every node has the new image."""
+        return self._images._spread(self._link, self._call("commit", name))
 
     def restore(self, checkpoint: PortableCheckpoint, **options: Any) -> PortableCheckpoint | None:
         """Over a node's `directory`, returns a checkpoint of what was there."""
         replaced = self._call("restore", self._link.send(checkpoint), **_without_callbacks(options))
         if options.get("paths") is None:
             self.last_checkpoint = checkpoint
-        return None if replaced is None else self._link.fetch(replaced)
+        return None if replaced is None else self._link.fetch(replaced, self._similar)
 
     def diff(self, checkpoint: PortableCheckpoint) -> list[ss.Change]:
         return cast("list[ss.Change]", self._call("diff", self._link.send(checkpoint)))
@@ -154,8 +170,10 @@ class RemoteSandbox(_Remote):
 
     def fork(self, **options: Any) -> RemoteSandbox:
         """The child is on the same node. To spread copies, claim from a checkpoint."""
-        child = self._link.call("fork", self.id, _without_callbacks(options))
-        return RemoteSandbox(self._link, child, None)
+        id = self._link.call("fork", self.id, _without_callbacks(options))
+        child = RemoteSandbox(self._link, id, None, self._images)
+        child._inherited = self._similar
+        return child
 
     def close(self) -> None:
         with contextlib.suppress(NodeLost):
