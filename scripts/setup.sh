@@ -116,6 +116,18 @@ install_old_sqlite() {
     say "SQLite 3.34 is not tested: micromamba could not install it."
 }
 
+# install_frameworks FOLDER ARGUMENT...: pip installs into build/FOLDER, once, where
+# tests/python/test_agents.py looks. In .venv they would change the versions of other packages.
+install_frameworks() {
+  local wanted
+  wanted="$* $(<requirements-agents.txt)"
+  if is_current "build/$1/.installed" "$wanted"; then return; fi
+  say "Installing the agent frameworks into build/$1"
+  rm -rf "build/${1:?}"
+  .venv/bin/python -m pip install -q --disable-pip-version-check --no-compile --no-warn-conflicts \
+    --target "build/$1" "${@:2}" >&2 && echo "$wanted" >"build/$1/.installed"
+}
+
 # Where tests/python/image_fixtures.py looks for them. Without them those tests skip, or fail if
 # SBX_REQUIRE_TESTS is set.
 make_test_images() {

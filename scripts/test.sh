@@ -19,7 +19,18 @@ test_python() {
   install_pythons
   install_old_sqlite
   make_test_images
+  install_frameworks agents --no-deps -r requirements-agents.txt ||
+    say "The agent frameworks are not tested: pip could not install them."
   pytest tests --ignore=tests/packages
+}
+
+test_agents() {
+  setup run test
+  build test statesandbox_python
+  make_test_images
+  install_frameworks agents-whole -c requirements-agents.txt deepagents mini-swe-agent \
+    langchain-tests==1.1.9
+  pytest -s tests/python/agent_suites.py
 }
 
 # Root and an ordinary user take different paths through the isolation code.

@@ -10,6 +10,7 @@ import pytest
 import snippets
 from hosts import NO_POOL
 from offline import run_offline
+from test_agents import python_with_frameworks
 
 import statesandbox as ss
 
@@ -42,7 +43,8 @@ def test_examples_run(page, state_dir, tmp_path, request):
         if name in examples(page):
             with ss.Runtime(state_dir, NO_POOL) as rt:
                 rt.images.import_(request.getfixturevalue(fixture), name)
-    run_offline([sys.executable, snippets.__file__, page], state_dir, tmp_path)
+    python = python_with_frameworks() if page.name == "agents.md" else [sys.executable]
+    run_offline([*python, snippets.__file__, page], state_dir, tmp_path)
 
 
 @pytest.mark.parametrize(
