@@ -68,8 +68,11 @@ class Environment:
     def __init__(self, *, runtime: ss.Runtime | ss.Client | None = None, **config: Any) -> None:
         self.config = EnvironmentConfig(**config)
         self.config.image = _swebench_image() or self.config.image
-        ours = {"image": self.config.image, "workdir": self.config.cwd}
-        options = self.config.sandbox | {key: value for key, value in ours.items() if value}
+        options = dict(self.config.sandbox)
+        if self.config.image:
+            options["image"] = self.config.image
+        if self.config.cwd:
+            options["workdir"] = self.config.cwd
         self.sandbox = runtime.sandbox(**options) if runtime else ss.Sandbox(**options)
         # The runners never call cleanup().
         self._close = weakref.finalize(self, self.sandbox.close)
