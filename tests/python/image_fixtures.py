@@ -144,7 +144,8 @@ def apt_server():
     """Serves the repository on the loopback, and gives the port.
 
     It has postgresql, nginx, sudo, jq, git, curl, wget, ca-certificates and python3. Claim with
-    `host_ports=[port]`, and then call `use_apt_server`. In a test that runs on a host, start it in the test's body.
+    `host_ports=[port]`, and then call `use_apt_server`. In a test that runs on a host, start it in
+    the test's body.
     """
     with web_server(made("apt")) as port:
         yield port

@@ -50,7 +50,8 @@ CLIENTS = {
         "hello1\n",
     ),
     "pip": (
-        f"""{PYTHON}/bin/python -m pip install -q -t site -i https://me:$TOKEN@{NAME}/simple greeting
+        f"""{PYTHON}/bin/python -m pip install -q -t site \
+            -i https://me:$TOKEN@{NAME}/simple greeting
         PYTHONPATH=site {PYTHON}/bin/python -c 'import greeting'""",
         "from the index\n",
     ),

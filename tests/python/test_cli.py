@@ -8,8 +8,8 @@ import re
 import select
 import shlex
 import signal
-import struct
 import socket
+import struct
 import subprocess
 import termios
 import threading

@@ -15,8 +15,8 @@ MANUAL = Path(__file__).parents[2] / "docs/hosts.md"
 CAPABILITIES = """AUDIT_WRITE CHOWN DAC_OVERRIDE FOWNER FSETID KILL MKNOD NET_BIND_SERVICE NET_RAW
     SETFCAP SETGID SETPCAP SETUID SYS_CHROOT"""
 # Podman's allowlist has these. Docker's has the first only with SYS_ADMIN, and never the last.
-ADMIN_CALLS = """clone clone3 fsconfig fsmount fsopen fspick mount mount_setattr move_mount open_tree
-    setns umount umount2 unshare"""
+ADMIN_CALLS = """clone clone3 fsconfig fsmount fsopen fspick mount mount_setattr move_mount
+    open_tree setns umount umount2 unshare"""
 BARRED_CALLS = "pivot_root keyctl"
 NAMESPACE_FLAGS, ENOSYS = 0x7E020000, 38
 

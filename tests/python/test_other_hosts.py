@@ -72,7 +72,8 @@ def test_a_separate_user_there_cannot_read_roots_files_and_its_workspaces_open_e
     """The first release always used a separate user."""
     host.give_home(200_000)
     code = """
-        subprocess.run("mount -n -t tmpfs none /usr/local; umask 77; echo 0 >/usr/local/private", shell=True, check=True)
+        private = "mount -n -t tmpfs none /usr/local; umask 77; echo 0 >/usr/local/private"
+        subprocess.run(private, shell=True, check=True)
         outside = os.environ["HOME"] + "/outside"
         open(outside, "w").close()
         os.chown(outside, 65533, 65533)
@@ -80,7 +81,8 @@ def test_a_separate_user_there_cannot_read_roots_files_and_its_workspaces_open_e
         for require in (["separate_user"], [], ["separate_user"]):
             with ss.Runtime(config={**NO_POOL, "require": require}) as rt:
                 sb = rt.sandbox(workspace="old")
-                sb.run(f"umask 77; mkdir -p a; echo >>a/b; echo >>~/c; ln -sfn {outside} a/l", check=True)
+                sb.run("umask 77; mkdir -p a; echo >>a/b; echo >>~/c", check=True)
+                sb.run(["ln", "-sfn", outside, "a/link"], check=True)
                 sb.run(["python3", "-c", deep], check=True)
                 print(*sb.run("cat a/b ~/c | wc -l; cat /usr/local/private").stdout.split())
             assert os.stat(outside).st_uid == 65533
@@ -89,7 +91,11 @@ def test_a_separate_user_there_cannot_read_roots_files_and_its_workspaces_open_e
 
 
 def test_a_separate_user_cannot_be_had_by_an_ordinary_one(host):
-    code = "assert not ss.doctor(config={'require': ['separate_user']})['ok']; ss.Runtime(config={'require': ['separate_user']})"
+    code = """
+        config = {"require": ["separate_user"]}
+        assert not ss.doctor(config=config)["ok"]
+        ss.Runtime(config=config)
+    """
     assert "requires a separate user" in host.run('! "$@" 2>&1', *python(code), uid=USER)
 
 

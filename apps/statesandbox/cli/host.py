@@ -16,7 +16,6 @@ import statesandbox as ss
 from .base import FAILED, Command, Group, json_option, runtime_options
 from .display import as_text, note, print_json, print_table, printable
 
-
 _HELPER = "statesandbox-helper"
 
 
@@ -143,7 +142,8 @@ def install(prefix: Path, dry_run: bool) -> int:
         click.echo(f"{'would write' if dry_run else 'wrote'} {path}")
     if not is_found:
         note(
-            f'set helper_path = "{helper}"; on Ubuntu 24.04, also put the profile in /etc/apparmor.d, and load it'
+            f'set helper_path = "{helper}"; on Ubuntu 24.04, also put the profile in '
+            "/etc/apparmor.d, and load it"
         )
     elif not is_older and Path(load[0]).exists():
         if not dry_run and subprocess.run(load, check=False).returncode != 0:

@@ -13,7 +13,6 @@ from ._native import Event
 from ._plans import Plan, call, finish
 from ._values import Change, Data, Entry, Path, User
 
-
 WatchT = TypeVar("WatchT", bound="WatchBase")
 
 

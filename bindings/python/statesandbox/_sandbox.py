@@ -52,10 +52,10 @@ FilesT = TypeVar("FilesT", bound="FilesBase[Any]")
 ForwardT = TypeVar("ForwardT", bound="ForwardBase")
 
 _LIVE_OPTIONS = ("allow", "secrets", "idle_timeout", "max_lifetime", "metadata")
-_OPTIONS = frozenset(
-    "env workdir user memory cpus processes disk mounts tools host_ports image directory "
-    "workspace".split()
-).union(_LIVE_OPTIONS)
+_OPTIONS = frozenset(_LIVE_OPTIONS).union(
+    ("env", "workdir", "user", "memory", "cpus", "processes", "disk", "mounts", "tools"),
+    ("host_ports", "image", "directory", "workspace"),
+)
 
 
 def _claim_json(options: dict[str, Any]) -> str:
