@@ -19,6 +19,7 @@ configure() {
   case $1 in
   release) options=(-DSBX_TESTS=ON -DSBX_WERROR=OFF "${bindings[@]}") ;;
   test) options+=("${bindings[@]}") ;;
+  harbor) options+=(-DSBX_PYTHON=ON "-DPython_EXECUTABLE=$PWD/build/harbor-python/bin/python") ;;
   asan) options+=("${quick[@]}" "-DSBX_SANITIZE=address,undefined") ;;
   tsan) options+=("${quick[@]}" -DSBX_SANITIZE=thread) ;;
   files) options=(-DCMAKE_BUILD_TYPE=Debug -DCMAKE_{C,CXX}_FLAGS_DEBUG= -DSBX_UNITY=OFF) ;;

@@ -31,7 +31,10 @@ lint_python() {
   setup run test
   ruff check .
   ruff format --check .
-  sources '*.py' '*.pyi' ':!tests' | xargs -d '\n' mypy --strict
+  sources '*.py' '*.pyi' ':!tests' ':!apps/statesandbox/harbor' | xargs -d '\n' mypy --strict
+  # Harbor's source has the syntax of Python 3.12.
+  install_harbor_sources
+  PYTHONPATH=build/harbor-sources mypy --strict --python-version 3.12 apps/statesandbox/harbor
 }
 
 lint_node() {

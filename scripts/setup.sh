@@ -124,6 +124,28 @@ make_test_images() {
     say "Debian images are not tested: scripts/images.sh could not make them."
 }
 
+harbor_requirement=harbor==0.26.0
+
+install_harbor() {
+  local folder=$PWD/build/harbor-python wanted
+  install_conda "$folder" python=3.12 pip
+  [[ -x $folder/bin/python ]] || die "Harbor needs Python 3.12"
+  wanted=$(echo $harbor_requirement && grep -E '^(e2b-dockerfile|pybind11|pytest)' requirements-dev.txt)
+  is_current "$folder/.requirements" "$wanted" && return
+  say "Installing Harbor into $folder"
+  "$folder/bin/python" -m pip install -q --disable-pip-version-check -r <(echo "$wanted") >&2
+  echo "$wanted" >"$folder/.requirements"
+}
+
+# Harbor alone, for mypy to read. Its dependencies take minutes to install.
+install_harbor_sources() {
+  is_current build/harbor-sources/.installed $harbor_requirement && return
+  rm -rf build/harbor-sources
+  python -m pip install -q --disable-pip-version-check --no-deps --no-compile \
+    --ignore-requires-python --target build/harbor-sources $harbor_requirement >&2
+  echo $harbor_requirement >build/harbor-sources/.installed
+}
+
 install_node_modules() {
   have_node || return 0
   local wanted

@@ -107,6 +107,16 @@ parity_all() {
   python tests/parity/main.py "$@"
 }
 
+# Harbor needs a newer Python than the system's, so this has its own, and its own extension.
+test_harbor() {
+  setup run test
+  install_harbor
+  build harbor statesandbox_python
+  make_test_images
+  scripts/images.sh build/harbor-image gcc libc6-dev make python3-pip
+  build/harbor-python/bin/python -m pytest tests/harbor
+}
+
 test_packages() {
   setup run test
   pytest tests/packages

@@ -14,7 +14,7 @@ from inspect_ai.util._sandbox import self_check  # noqa: E402
 
 from statesandbox.inspect import Config, StateSandboxEnvironment  # noqa: E402
 
-# docs/integrations.md names these.
+# docs/inspect.md names these.
 NEED_A_SECOND_USER = {"test_exec_as_user", "test_read_file_as_user", "test_write_file_as_user"}
 # They sleep for seconds on end, so they run side by side.
 SLEEPERS = {name for name in self_check.__all__ if "timeout_kills" in name} | {"test_exec_timeout"}
@@ -84,8 +84,8 @@ def test_failures_arrive_in_inspects_terms():
 
 
 def test_a_configuration_that_is_not_ours_is_refused():
-    with pytest.raises(ss.InvalidArgument, match=r"compose\.yaml"):
-        asyncio.run(StateSandboxEnvironment.task_init("task", "compose.yaml"))
+    with pytest.raises(ss.InvalidArgument, match=r"sandbox\.ini"):
+        asyncio.run(StateSandboxEnvironment.task_init("task", "sandbox.ini"))
     with pytest.raises(ValueError, match="memory"):
         Config(memory="1G")
 

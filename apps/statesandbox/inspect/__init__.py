@@ -5,10 +5,8 @@
 from __future__ import annotations
 
 import contextlib
-import json
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any, Literal, overload
 
 import statesandbox as ss
@@ -17,7 +15,6 @@ from statesandbox import _extras, aio
 _extras.require("inspect_ai", "inspect")
 
 import anyio
-import tomllib
 from inspect_ai.util import (
     ExecResult,
     OutputLimitExceededError,
@@ -29,83 +26,44 @@ from inspect_ai.util import (
     SandboxUserUnsupportedError,
     sandboxenv,
 )
-from pydantic import BaseModel, Field, JsonValue, field_validator
+from pydantic import BaseModel
+
+from statesandbox._tasks.launcher import Launcher
+
+from . import _config
+from ._config import Config
 
 __all__ = ["Config", "StateSandboxEnvironment"]
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, ss.Image):
-        return value.name
-    if isinstance(value, ss.Mount):
-        value = value._asdict()
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_plain(item) for item in value]
-    return str(value) if isinstance(value, Path) else value
-
-
-class Config(BaseModel, frozen=True, extra="forbid"):
-    """A task's sandboxes. A TOML or JSON file with the same keys does as well."""
-
-    sandbox: dict[str, JsonValue] = Field(default_factory=dict)
-    """Claim options, for each sample."""
-    runtime: dict[str, JsonValue] = Field(default_factory=dict)
-    """The runtime's configuration."""
-    state_dir: str | None = None
-
-    @field_validator("sandbox", "runtime", mode="before")
-    @classmethod
-    def _as_json(cls, value: Any) -> Any:
-        """Inspect keeps the configuration in its log, and reads it back to retry a task."""
-
-        return _plain(value)
-
-    def __hash__(self) -> int:
-        return hash(json.dumps(self.model_dump(), sort_keys=True))
-
-
-def _load(config: SandboxEnvironmentConfigType | None) -> Config:
-    if config is None:
-        return Config()
-    if isinstance(config, Config):
-        return config
-    if isinstance(config, str) and config.endswith((".toml", ".json")):
-        parse = json.loads if config.endswith(".json") else tomllib.loads
-        return Config.model_validate(parse(Path(config).read_text(encoding="utf-8")))
-    raise ss.InvalidArgument(
-        f"the statesandbox provider takes a statesandbox.inspect.Config or the path of a .toml or "
-        f".json file, not {config!r}"
-    )
-
-
-class _Runtimes:
-    """One runtime for each configuration, kept warm from its task's start to its clean-up."""
+class _Launchers:
+    """Each configuration's launcher, kept from its task's start to its clean-up."""
 
     def __init__(self) -> None:
-        self._open: dict[SandboxEnvironmentConfigType | None, tuple[aio.Runtime, Config]] = {}
+        self._open: dict[SandboxEnvironmentConfigType | None, Launcher] = {}
         self._tasks: Counter[SandboxEnvironmentConfigType | None] = Counter()
 
-    def get(self, key: SandboxEnvironmentConfigType | None) -> tuple[aio.Runtime, Config]:
+    def get(self, key: SandboxEnvironmentConfigType | None) -> Launcher:
         if key not in self._open:
-            config = _load(key)
-            self._open[key] = aio.Runtime(config.state_dir, config.runtime), config
+            warm = not _config.is_dockers(key)
+            self._open[key] = Launcher.hold(_config.settings_of(key), warm=warm)
         return self._open[key]
 
-    def hold(self, key: SandboxEnvironmentConfigType | None) -> None:
-        self.get(key)
+    def hold(self, key: SandboxEnvironmentConfigType | None) -> Launcher:
+        launcher = self.get(key)
         self._tasks[key] += 1
+        return launcher
 
     async def release(self, key: SandboxEnvironmentConfigType | None) -> None:
         self._tasks[key] -= 1
         if self._tasks[key] <= 0:
             del self._tasks[key]
             if key in self._open:
-                await self._open.pop(key)[0].close()
+                with anyio.CancelScope(shield=True):
+                    await self._open.pop(key).release()
 
 
-_runtimes = _Runtimes()
+_launchers = _Launchers()
 
 
 @contextlib.contextmanager
@@ -134,16 +92,35 @@ class StateSandboxEnvironment(SandboxEnvironment):
         return Config.model_validate(config)
 
     @classmethod
+    def config_files(cls) -> list[str]:
+        """What Inspect looks for beside a task that names no configuration, as for Docker."""
+        stems = ("compose", "docker-compose")
+        return [*(stem + end for stem in stems for end in (".yaml", ".yml")), "Dockerfile"]
+
+    @classmethod
     async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:
-        _runtimes.hold(config)
+        launcher = _launchers.hold(config)
+        try:
+            # Now, so that a refusal comes before any sample, and a build takes no sample's time.
+            if _config.is_dockers(config) and not _config.varies_by_sample(config):
+                await launcher.image(_config.task_of(config, launcher.settings, {}).service)
+        except BaseException:
+            await _launchers.release(config)
+            raise
 
     @classmethod
     async def sample_init(
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, metadata: dict[str, str]
     ) -> dict[str, SandboxEnvironment]:
-        runtime, loaded = _runtimes.get(config)
-        options: dict[str, Any] = {"metadata": {"task": task_name}, **loaded.sandbox}
-        return {"default": cls(await runtime.sandbox(**options))}
+        launcher = _launchers.get(config)
+        settings, tags = launcher.settings, {"task": task_name}
+        if _config.is_dockers(config):
+            task = _config.task_of(config, settings, metadata)
+            sandbox = await launcher.start(task, settings.internet if task.online else [], tags)
+        else:
+            options: dict[str, Any] = {"metadata": tags, **settings.sandbox}
+            sandbox = await launcher.runtime.sandbox(**options)
+        return {"default": cls(sandbox)}
 
     @classmethod
     async def sample_cleanup(
@@ -162,8 +139,7 @@ class StateSandboxEnvironment(SandboxEnvironment):
         cls, task_name: str, config: SandboxEnvironmentConfigType | None, cleanup: bool
     ) -> None:
         # `cleanup=False` asks to leave sandboxes running, but none outlives this process.
-        with anyio.CancelScope(shield=True):
-            await _runtimes.release(config)
+        await _launchers.release(config)
 
     def default_polling_interval(self) -> float:
         return 0.2
