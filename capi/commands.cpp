@@ -87,15 +87,16 @@ Result<runtime::FileRequest> read_file_request(const sbx_file_request& given) {
   const auto only_for = [&](std::uint32_t flag, int action) {
     return given.action == action ? flag : 0;
   };
-  const std::uint32_t known = only_for(SBX_FILE_RECURSIVE, SBX_FILE_REMOVE) |
-                              only_for(SBX_FILE_SET_MODE, SBX_FILE_WRITE) |
-                              only_for(SBX_FILE_SET_SIZE, SBX_FILE_READ);
+  const std::uint32_t known =
+      only_for(SBX_FILE_RECURSIVE, SBX_FILE_REMOVE) | only_for(SBX_FILE_APPEND, SBX_FILE_WRITE) |
+      only_for(SBX_FILE_SET_MODE, SBX_FILE_WRITE) | only_for(SBX_FILE_SET_SIZE, SBX_FILE_READ);
   if ((given.flags & ~known) != 0) return invalid("flags: one does not apply to this file action");
   runtime::FileRequest request{
       .action = static_cast<runtime::FileRequest::Action>(given.action - 1),
       .path = SBX_TRY(text_of(given.path, "path")),
       .offset = given.offset,
-      .recursive = (given.flags & SBX_FILE_RECURSIVE) != 0};
+      .recursive = (given.flags & SBX_FILE_RECURSIVE) != 0,
+      .append = (given.flags & SBX_FILE_APPEND) != 0};
   request.user = SBX_TRY(read_user(given.user));
   if (given.offset != 0 && given.action != SBX_FILE_READ) return invalid("offset is for read");
   if (given.action >= SBX_FILE_RENAME) {

@@ -127,7 +127,7 @@ py::tuple result_fields(const Event& event) {
 
 Op start_file(const Sandbox& sandbox, std::int32_t action, py::handle path, py::handle other,
               py::handle data, py::handle mode, py::handle offset, py::handle size, bool recursive,
-              py::handle user) {
+              bool append, py::handle user) {
   const std::string inside = text(path, action == SBX_FILE_RENAME ? "old" : "path");
   const OptionalText owner = user_text(user);
   std::string second;
@@ -154,6 +154,7 @@ Op start_file(const Sandbox& sandbox, std::int32_t action, py::handle path, py::
     request.size = integer<std::int64_t>(size, "size");
   }
   if (recursive) request.flags |= SBX_FILE_RECURSIVE;
+  if (append) request.flags |= SBX_FILE_APPEND;
   return obtain<Op>(sbx_file_start, sandbox.get(), &request);
 }
 

@@ -383,7 +383,8 @@ enum {
 enum {
   SBX_FILE_RECURSIVE = 1 << 0, /* remove a directory with all that it holds */
   SBX_FILE_SET_MODE = 1 << 1,  /* write: apply `mode`, which is otherwise ignored */
-  SBX_FILE_SET_SIZE = 1 << 2   /* read: at most `size` bytes, and otherwise to the end */
+  SBX_FILE_SET_SIZE = 1 << 2,  /* read: at most `size` bytes, and otherwise to the end */
+  SBX_FILE_APPEND = 1 << 3     /* write: add to the end of the file */
 };
 
 typedef struct sbx_file_request {

@@ -375,13 +375,14 @@ class Files {
     if (size) request.flags = SBX_FILE_SET_SIZE;
     return std::string(send(request).data());
   }
-  void write(const std::string& path, std::string_view data,
-             std::optional<std::uint32_t> mode = {}) {
+  void write(const std::string& path, std::string_view data, std::optional<std::uint32_t> mode = {},
+             bool append = false) {
     sbx_file_request request = about(SBX_FILE_WRITE, path);
     request.data = data.data();
     request.size = data.size();
     request.mode = mode.value_or(0);
     if (mode) request.flags = SBX_FILE_SET_MODE;
+    if (append) request.flags |= SBX_FILE_APPEND;
     send(request);
   }
   void remove(const std::string& path, bool recursive = false) {
@@ -400,15 +401,43 @@ class Files {
   void download(const std::string& path, const std::string& host_path) {
     move(SBX_FILE_DOWNLOAD, path, host_path);
   }
+  // Makes `path` a symbolic link to `target`, or with `hard` another name of that file.
+  void link(const std::string& path, const std::string& target, bool hard = false) {
+    call("files.link", path,
+         R"(,"target":)" + detail::json_string(target) + (hard ? R"(,"hard":true)" : ""));
+  }
+  // As `stat`, with "uid", "gid", "target" and "link_id".
+  std::string metadata(const std::string& path) { return call("files.metadata", path, ""); }
+  // What `set_metadata` changes.
+  struct Metadata {
+    std::optional<std::uint32_t> mode = {};
+    std::optional<std::uint32_t> uid = {};
+    std::optional<std::uint32_t> gid = {};
+    std::optional<double> mtime = {};
+  };
+  void set_metadata(const std::string& path, const Metadata& wanted) {
+    std::string more;
+    if (wanted.mode) more += R"(,"mode":)" + std::to_string(*wanted.mode);
+    if (wanted.uid) more += R"(,"uid":)" + std::to_string(*wanted.uid);
+    if (wanted.gid) more += R"(,"gid":)" + std::to_string(*wanted.gid);
+    // In microseconds, since a fraction would be written as the locale has it.
+    if (wanted.mtime)
+      more +=
+          R"(,"mtime":)" + std::to_string(static_cast<std::int64_t>(*wanted.mtime * 1e6)) + "e-6";
+    call("files.set_metadata", path, more);
+  }
   Watch watch(const std::string& path, bool recursive = false) {
-    const std::string arguments = R"({"path":)" + detail::json_string(path) + R"(,"user":)" +
-                                  detail::json_string(user_) + R"(,"recursive":)" +
-                                  (recursive ? "true}" : "false}");
-    const Event done = detail::call(sbx_sandbox_call_start, sandbox_, "files.watch", arguments, {});
-    return {sandbox_, std::string(done.json())};
+    return {sandbox_, call("files.watch", path, recursive ? R"(,"recursive":true)" : "")};
   }
 
  private:
+  // `more` is further members of the arguments, each after a comma.
+  std::string call(const std::string& method, const std::string& path, const std::string& more) {
+    const std::string arguments = R"({"path":)" + detail::json_string(path) + R"(,"user":)" +
+                                  detail::json_string(user_) + more + "}";
+    return std::string(
+        detail::call(sbx_sandbox_call_start, sandbox_, method, arguments, {}).json());
+  }
   static sbx_file_request about(std::int32_t action, const std::string& path) {
     sbx_file_request request{};
     request.struct_size = sizeof request;
@@ -510,6 +539,13 @@ class Sandbox {
   std::string commit(const std::string& name, const Listener& on_progress = {}) {
     return call("commit", detail::with_name(name), on_progress);
   }
+  // The same with other settings: `config` is JSON, such as {"Cmd": ["serve"]}.
+  std::string commit(const std::string& name, const std::string& config, const std::string& comment,
+                     const Listener& on_progress = {}) {
+    const std::string more =
+        R"(,"config":)" + config + R"(,"comment":)" + detail::json_string(comment);
+    return call("commit", detail::with_name(name, more), on_progress);
+  }
   void close() { detail::checked(sbx_sandbox_close, get()); }
 
  private:
@@ -547,6 +583,10 @@ class Images {
   std::string import_from(const std::string& path, const std::string& name,
                           const Listener& on_progress = {}) {
     return call("images.import", with_path(name, path), on_progress);
+  }
+  // An image with no files.
+  std::string create(const std::string& name) {
+    return call("images.create", detail::with_name(name));
   }
   // Writes an OCI archive.
   void export_to(const std::string& name, const std::string& path,

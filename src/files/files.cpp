@@ -66,7 +66,7 @@ Status Files::change(wire::ChangeFile request) {
   SBX_TRY(may_continue(request.other));
   const auto answer = daemon_->call_blocking(request);
   if (answer) return {};
-  constexpr std::array kSteps{"mkdir", "chmod", "link", "remove", "rename"};
+  constexpr std::array kSteps{"mkdir", "chmod", "link", "remove", "rename", "link", "change"};
   Error error =
       file_error(kSteps.at(static_cast<std::size_t>(request.action)), request.path, answer.error());
   if (request.action == wire::ChangeFile::Action::Rename)
@@ -101,11 +101,16 @@ Result<std::string> Files::read(const std::string& path, std::uint64_t offset,
   return data;
 }
 
-Status Files::write(const std::string& path, std::string_view data, std::optional<mode_t> mode) {
+Status Files::write(const std::string& path, std::string_view data, std::optional<mode_t> mode,
+                    bool append) {
   // A program cannot be started while anyone has it open for writing.
-  const Fd file = SBX_TRY(open(
-      {wire::OpenFile::Purpose::Write, path, true, mode ? static_cast<std::int32_t>(*mode) : -1},
-      link::Daemon::Until::Released));
+  const Fd file = SBX_TRY(open({wire::OpenFile::Purpose::Write,
+                                path,
+                                true,
+                                mode ? static_cast<std::int32_t>(*mode) : -1,
+                                {},
+                                append},
+                               link::Daemon::Until::Released));
   const Status written = write_all(file.get(), data);
   return written ? written : file_error("write", path, written.error());
 }
@@ -143,8 +148,14 @@ Result<FileInfo> Files::stat(const std::string& path, bool follow) {
   if (!answer) return file_error("stat", path, answer.error());
   const auto components = split(path, '/');
   const wire::StatFile::Reply& found = answer->value;
-  return FileInfo{std::string(components.empty() ? "/" : components.back()), found.mode, found.size,
-                  seconds_of(found.seconds, found.nanoseconds)};
+  return FileInfo{std::string(components.empty() ? "/" : components.back()),
+                  found.mode,
+                  found.size,
+                  seconds_of(found.seconds, found.nanoseconds),
+                  found.uid,
+                  found.gid,
+                  found.target,
+                  found.link_id};
 }
 
 Result<bool> Files::exists(const std::string& path) {

@@ -20,6 +20,11 @@ struct FileInfo {
   mode_t mode = 0;  // with its type
   std::int64_t size = 0;
   double mtime = 0;
+  // Only `stat` gives these. See wire::StatFile.
+  std::uint32_t uid = 0;
+  std::uint32_t gid = 0;
+  std::string target;
+  std::string link_id;
 };
 
 // Paths are absolute, or in an image may start with "~". A call stops early if `reply` is
@@ -41,7 +46,8 @@ class Files {
 
   Result<std::string> read(const std::string& path, std::uint64_t offset,
                            std::optional<std::uint64_t> size);
-  Status write(const std::string& path, std::string_view data, std::optional<mode_t> mode);
+  Status write(const std::string& path, std::string_view data, std::optional<mode_t> mode,
+               bool append = false);
   Result<std::vector<FileInfo>> list(const std::string& path);
   Result<FileInfo> stat(const std::string& path, bool follow);
   Result<bool> exists(const std::string& path);

@@ -120,7 +120,8 @@ class Daemon {
     const Account account = SBX_TRY(find_account(request.user));
     request.path = account.expand(request.path);
     if constexpr (std::is_same_v<Request, wire::ChangeFile>) {
-      if (request.action == wire::ChangeFile::Action::Rename)
+      using enum wire::ChangeFile::Action;
+      if (request.action == Rename || request.action == HardLink)
         request.other = account.expand(request.other);
     }
     return credentials_.act_as(account, [&] { return operation(request); });

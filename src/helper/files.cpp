@@ -3,6 +3,7 @@
 #include <linux/magic.h>
 #include <sys/statfs.h>
 
+#include <array>
 #include <climits>
 #include <cstdio>
 
@@ -62,6 +63,24 @@ Result<Place> resolve(const std::string& path, bool follow, bool make_parents) {
   return Place{std::move(dir), "."};
 }
 
+// The mode comes after the owner, whose change clears set-id bits.
+Status set_metadata(int dir, const char* name, const wire::ChangeFile& wanted) {
+  constexpr auto kKeep = wire::ChangeFile::kKeep;
+  struct stat status{};
+  SBX_TRY(check(::fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW), "stat"));
+  if (wanted.uid != kKeep || wanted.gid != kKeep)
+    SBX_TRY(check(::fchownat(dir, name, wanted.uid, wanted.gid, AT_SYMLINK_NOFOLLOW), "chown"));
+  if (wanted.mode != kKeep && !S_ISLNK(status.st_mode)) {
+    // By descriptor, since fchmodat would follow a link that has taken the name meanwhile.
+    const Fd entry = SBX_TRY(open_at(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY));
+    SBX_TRY(check(::fchmod(entry.get(), wanted.mode), "chmod"));
+  }
+  if (wanted.mtime < 0) return {};
+  const timespec time{wanted.mtime / 1'000'000'000, wanted.mtime % 1'000'000'000};
+  const std::array times{time, time};
+  return check(::utimensat(dir, name, times.data(), AT_SYMLINK_NOFOLLOW), "touch");
+}
+
 }  // namespace
 
 Result<Fd> open_file(const wire::OpenFile& request) {
@@ -71,7 +90,7 @@ Result<Fd> open_file(const wire::OpenFile& request) {
   const Place place = SBX_TRY(resolve(request.path, request.follow, writing));
   // Non-blocking, or a FIFO or a lease would hold the daemon.
   const int flags = O_NOFOLLOW | O_NONBLOCK | O_NOCTTY |
-                    (writing                   ? O_WRONLY | O_CREAT | O_TRUNC
+                    (writing ? O_WRONLY | O_CREAT | (request.append ? O_APPEND : O_TRUNC)
                      : request.purpose == List ? O_DIRECTORY
                                                : 0);
   Fd file = SBX_TRY(open_at(place.dir.get(), place.name, flags, request.mode < 0 ? 0666 : 0600));
@@ -87,7 +106,8 @@ Result<Fd> open_file(const wire::OpenFile& request) {
 
 Status change_file(const wire::ChangeFile& request) {
   using enum wire::ChangeFile::Action;
-  const bool makes = request.action == MakeDirectory || request.action == Link;
+  const bool makes =
+      request.action == MakeDirectory || request.action == Link || request.action == HardLink;
   const Place place = SBX_TRY(resolve(request.path, request.action == MakeDirectory, makes));
   const int dir = place.dir.get();
   const char* name = place.name.c_str();
@@ -103,10 +123,15 @@ Status change_file(const wire::ChangeFile& request) {
     case Remove:
       if (::unlinkat(dir, name, 0) == 0) return {};
       return check(errno == EISDIR ? ::unlinkat(dir, name, AT_REMOVEDIR) : -1, "remove");
+    case SetMetadata:
+      return set_metadata(dir, name, request);
     case Rename:
+    case HardLink:
       break;
   }
   const Place other = SBX_TRY(resolve(request.other, false, false));
+  if (request.action == HardLink)
+    return check(::linkat(other.dir.get(), other.name.c_str(), dir, name, 0), "link");
   return check(::renameat(dir, name, other.dir.get(), other.name.c_str()), "rename");
 }
 
@@ -115,8 +140,14 @@ Result<wire::StatFile::Reply> stat_file(const wire::StatFile& request) {
   struct stat status{};
   SBX_TRY(
       check(::fstatat(place.dir.get(), place.name.c_str(), &status, AT_SYMLINK_NOFOLLOW), "stat"));
-  return wire::StatFile::Reply{status.st_mode, status.st_size, status.st_mtim.tv_sec,
-                               status.st_mtim.tv_nsec};
+  wire::StatFile::Reply reply{status.st_mode,         status.st_size, status.st_mtim.tv_sec,
+                              status.st_mtim.tv_nsec, status.st_uid,  status.st_gid};
+  if (S_ISLNK(status.st_mode)) {
+    if (auto target = read_link(place.dir.get(), place.name)) reply.target = target.take();
+  }
+  if (!S_ISDIR(status.st_mode) && status.st_nlink > 1)
+    reply.link_id = std::to_string(status.st_dev) + ":" + std::to_string(status.st_ino);
+  return reply;
 }
 
 }  // namespace sbx::helper

@@ -1,4 +1,5 @@
 // Makes an image of another one and a sandbox's changes to it.
+#include <algorithm>
 #include <climits>
 
 #include "base/clock.hpp"
@@ -47,8 +48,50 @@ Result<TarEntry> entry_of_change(const store::ChangedEntry& change) {
   return made;
 }
 
-Result<std::string> extended_config(const Contents& base, const std::string& diff_id) {
+bool is_texts(const Json& value) {
+  return std::ranges::all_of(value, [](const Json& each) { return each.is_string(); });
+}
+
+// The members that other tools read must have the types that they expect.
+Status check_setting(const std::string& key, const Json& value) {
+  const auto among = [&](std::initializer_list<std::string_view> keys) {
+    return std::ranges::find(keys, key) != keys.end();
+  };
+  const auto expect = [&](bool fits, const char* what) {
+    return fits || value.is_null() ? Status() : invalid("config." + key + ": expected " + what);
+  };
+  if (among({"User", "WorkingDir", "StopSignal"})) return expect(value.is_string(), "text");
+  if (among({"Env", "Entrypoint", "Cmd", "Shell", "OnBuild"}))
+    return expect(value.is_array() && is_texts(value), "a list of texts");
+  if (key == "Labels") return expect(value.is_object() && is_texts(value), "a table of texts");
+  if (among({"ExposedPorts", "Volumes", "Healthcheck"}))
+    return expect(value.is_object(), "a table");
+  return invalid("config: unknown key " + quote(key) +
+                 "; the keys are Env, User, WorkingDir, Entrypoint, Cmd, Shell, Labels, "
+                 "ExposedPorts, Volumes, StopSignal, Healthcheck and OnBuild");
+}
+
+Result<Json> changed_settings(const Image& base, const Description& description) {
+  Json settings = SBX_TRY(parse_json(base.config));
+  const Json changes = SBX_TRY(parse_json(description.config));
+  if (!changes.is_object()) return invalid("config: expected a table");
+  for (const auto& [key, value] : changes.items()) {
+    SBX_TRY(check_setting(key, value));
+    settings[key] = value;
+    if (value.is_null()) settings.erase(key);
+  }
+  return settings;
+}
+
+Result<Contents> contents_of(std::string config, const std::vector<Descriptor>& layers) {
+  Manifest manifest = SBX_TRY(Manifest::make({{}, digest_of(config), config.size()}, layers));
+  return Contents::parse(std::move(manifest), std::move(config));
+}
+
+Result<std::string> extended_config(const Contents& base, const std::string& diff_id,
+                                    const Json& settings, const std::string& comment) {
   Json config = SBX_TRY(parse_json(base.config));
+  config["config"] = settings;
   std::vector<std::string> diff_ids = base.diff_ids;
   diff_ids.push_back(diff_id);
   config["rootfs"] = {{"type", "layers"}, {"diff_ids", diff_ids}};
@@ -57,6 +100,7 @@ Result<std::string> extended_config(const Contents& base, const std::string& dif
   Json& history = config["history"];
   if (!history.is_array()) history = std::vector(base.diff_ids.size(), Json::object());
   history.push_back({{"created", format_time(wall_now())}, {"created_by", "statesandbox commit"}});
+  if (!comment.empty()) history.back()["comment"] = comment;
   return dump_json(config);
 }
 
@@ -64,7 +108,8 @@ Result<std::string> extended_config(const Contents& base, const std::string& dif
 
 Result<Record> Store::commit(const Owner& owner, const Reference& name, const Unpacked& base,
                              const std::function<Status(const store::ChangeVisitor&)>& changes,
-                             const store::Job& job) {
+                             const Description& description, const store::Job& job) {
+  const Json settings = SBX_TRY(changed_settings(base.image, description));
   const auto draft = SBX_TRY(Draft::begin(*this, job));
   const auto below = SBX_TRY(contents(base.image.digest));
   std::vector<Descriptor> layers = below->manifest.layers;
@@ -106,10 +151,19 @@ Result<Record> Store::commit(const Owner& owner, const Reference& name, const Un
   layers.push_back(added);
   charges[added.digest] = added.size;
 
-  std::string config = SBX_TRY(extended_config(*below, added.digest));
-  Manifest manifest = SBX_TRY(Manifest::make({{}, digest_of(config), config.size()}, layers));
-  const Contents made = SBX_TRY(Contents::parse(std::move(manifest), std::move(config)));
+  std::string config =
+      SBX_TRY(extended_config(*below, added.digest, settings, description.comment));
+  const Contents made = SBX_TRY(contents_of(std::move(config), layers));
   return draft->publish(owner, made, {.name = name, .charges = std::move(charges)});
+}
+
+Result<Record> Store::create(const Owner& owner, const Reference& name, const store::Job& job) {
+  const auto draft = SBX_TRY(Draft::begin(*this, job));
+  const Json config{{"architecture", architecture()},
+                    {"os", "linux"},
+                    {"config", Json::object()},
+                    {"rootfs", {{"type", "layers"}, {"diff_ids", Json::array()}}}};
+  return draft->publish(owner, SBX_TRY(contents_of(dump_json(config), {})), {.name = name});
 }
 
 }  // namespace sbx::image

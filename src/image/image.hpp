@@ -22,6 +22,15 @@ struct Image {
   std::string user;
   std::vector<std::string> entrypoint;
   std::vector<std::string> cmd;
+  std::string config = "{}";  // all of its configuration's member "config", as JSON
+  std::string comment;        // of the last entry in its history
+};
+
+// What a commit says of the new image, beside its files.
+struct Description {
+  std::string config =
+      "{}";  // JSON: each member replaces that of Image::config, or if null removes it
+  std::string comment;
 };
 
 // An image that is ready to mount. While one lives, no process's gc removes the image.

@@ -206,6 +206,9 @@ Result<Contents> Contents::parse(Manifest manifest, std::string config) {
   image.user = join(SBX_TRY(texts_member(run, "User")), "");
   image.entrypoint = SBX_TRY(texts_member(run, "Entrypoint"));
   image.cmd = SBX_TRY(texts_member(run, "Cmd"));
+  if (run.is_object()) image.config = dump_json(run);
+  if (const Json& history = member(json, "history"); history.is_array() && !history.empty())
+    image.comment = text_member(history.back(), "comment");
 
   const std::vector<Descriptor>& layers = contents.manifest.layers;
   contents.diff_ids = SBX_TRY(texts_member(member(json, "rootfs"), "diff_ids"));

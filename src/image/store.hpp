@@ -73,7 +73,9 @@ class Store {
   // commit.cpp. It may be called inside Host::as_owner, so the new layer is unpacked at first use.
   Result<Record> commit(const Owner& owner, const Reference& name, const Unpacked& base,
                         const std::function<Status(const store::ChangeVisitor&)>& changes,
-                        const store::Job& job);
+                        const Description& description, const store::Job& job);
+  // commit.cpp: an image with no layers.
+  Result<Record> create(const Owner& owner, const Reference& name, const store::Job& job);
   // gc.cpp: drops the unlisted records of one tenant, or of all, and then what no record needs.
   // It keeps whatever a record or a store that it cannot read might need, and reports that only if
   // the tenant is its owner, or none is given.

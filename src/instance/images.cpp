@@ -267,11 +267,16 @@ Result<std::optional<std::uint64_t>> Images::checkpoint_quota(const control::Ten
 
 Result<image::Image> Images::commit(const control::Tenant& tenant, const image::Unpacked& base,
                                     const std::string& name, const Changes& changes,
-                                    const store::Job& job) {
+                                    const image::Description& description, const store::Job& job) {
   const auto parsed = SBX_TRY(image::Reference::parse_tagged(name));
   const image::Owner owner = SBX_TRY(owner_for(tenant));
-  return store_.describe(
-      SBX_TRY(about("commit " + quote(name), store_.commit(owner, parsed, base, changes, job))));
+  return store_.describe(SBX_TRY(about(
+      "commit " + quote(name), store_.commit(owner, parsed, base, changes, description, job))));
+}
+
+Result<image::Image> Images::create(const control::Tenant& tenant, const image::Reference& name,
+                                    const store::Job& job) {
+  return store_.describe(SBX_TRY(store_.create(SBX_TRY(owner_for(tenant)), name, job)));
 }
 
 Result<image::Image> Images::import_from(const control::Tenant& tenant,

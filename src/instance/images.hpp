@@ -46,7 +46,7 @@ class Images {
   // `base` plus one layer of what `changes` feeds, as the tenant's own image.
   Result<image::Image> commit(const control::Tenant& tenant, const image::Unpacked& base,
                               const std::string& name, const Changes& changes,
-                              const store::Job& job);
+                              const image::Description& description, const store::Job& job);
   // What is left of the tenant's `storage` for checkpoints, after its own images.
   Result<std::optional<std::uint64_t>> checkpoint_quota(const control::Tenant& tenant);
 
@@ -55,6 +55,8 @@ class Images {
                             std::optional<image::Credentials> credentials, const store::Job& job);
   Result<image::Image> import_from(const control::Tenant& tenant, const image::Reference& name,
                                    const std::string& path, const store::Job& job);
+  Result<image::Image> create(const control::Tenant& tenant, const image::Reference& name,
+                              const store::Job& job);
   // Sorted by name.
   Result<std::vector<image::Image>> list(const control::Tenant& tenant);
   Result<image::Record> get(const control::Attempt& attempt, const image::Reference& name);

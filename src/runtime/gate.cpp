@@ -313,7 +313,8 @@ Status Gate::admit_file(const Call& call, const FileRequest& request) {
     SBX_TRY(admit(call, control::Scope::Host));
     detail.text("host_path", request.other);
   }
-  if (request.action == Rename) detail.text("to", request.other);
+  if (request.action == Rename || request.action == Link || request.action == HardLink)
+    detail.text("to", request.other);
   if (request.action == Write) detail.integer("size", std::ssize(request.data));
   log_outcome(call, std::move(detail));
   return {};

@@ -13,7 +13,7 @@
 namespace sbx::wire {
 
 // Both ends must be the same build; this catches a stale file at helper_path.
-inline constexpr std::uint32_t kProtocol = 5;
+inline constexpr std::uint32_t kProtocol = 6;
 
 enum class Type : std::uint8_t {
   Failure = 1,
@@ -243,18 +243,31 @@ struct OpenFile {
   bool follow = true;
   std::int32_t mode = -1;  // Write: to apply, if not negative
   std::string user;
-  SBX_MESSAGE(OpenFile, purpose, path, follow, mode, user)
+  bool append = false;  // Write: keeps what the file holds
+  SBX_MESSAGE(OpenFile, purpose, path, follow, mode, user, append)
   using Reply = Done<1>;
 };
 
 struct ChangeFile {
-  enum class Action : std::uint8_t { MakeDirectory, SetMode, Link, Remove, Rename };
+  enum class Action : std::uint8_t {
+    MakeDirectory,
+    SetMode,  // of a directory
+    Link,
+    Remove,
+    Rename,
+    HardLink,
+    SetMetadata  // of the entry itself, even if it is a link
+  };
+  static constexpr std::uint32_t kKeep = UINT32_MAX;  // SetMetadata: as a mode, a uid or a gid
   Action action = Action::MakeDirectory;
   std::string path;
   std::string other;  // a link's target, or the new name
   std::uint32_t mode = 0;
   std::string user;
-  SBX_MESSAGE(ChangeFile, action, path, other, mode, user)
+  std::uint32_t uid = kKeep;
+  std::uint32_t gid = kKeep;
+  std::int64_t mtime = -1;  // in nanoseconds; a negative one keeps the times
+  SBX_MESSAGE(ChangeFile, action, path, other, mode, user, uid, gid, mtime)
   using Reply = Done<0>;
 };
 
@@ -270,7 +283,11 @@ struct StatFile {
     std::int64_t size = 0;
     std::int64_t seconds = 0;
     std::int64_t nanoseconds = 0;
-    SBX_MESSAGE(Reply, mode, size, seconds, nanoseconds)
+    std::uint32_t uid = 0;
+    std::uint32_t gid = 0;
+    std::string target;   // of a symbolic link
+    std::string link_id;  // the same for all names of a file; empty if it has only one
+    SBX_MESSAGE(Reply, mode, size, seconds, nanoseconds, uid, gid, target, link_id)
   };
 };
 

@@ -8,6 +8,8 @@ import type {
   Change,
   Entry,
   LongCallOptions,
+  Metadata,
+  MetadataOptions,
   Path,
   Size,
   UserOptions,
@@ -26,7 +28,7 @@ const Action = {
   upload: 9,
   download: 10,
 } as const;
-const Flag = { recursive: 1, setMode: 2, setSize: 4 } as const;
+const Flag = { recursive: 1, setMode: 2, setSize: 4, append: 8 } as const;
 
 export interface ReadOptions extends UserOptions {
   offset?: Size;
@@ -95,13 +97,15 @@ export class Files {
   async write(
     path: Path,
     data: string | Uint8Array,
-    options: UserOptions & { mode?: number | null } = {},
+    options: UserOptions & { mode?: number | null; append?: boolean } = {},
   ): Promise<void> {
-    arg.known(options, ["mode", "user", "signal"]);
+    arg.known(options, ["mode", "append", "user", "signal"]);
     const { mode = null } = options;
+    const flags = arg.flag("append", options.append) ? Flag.append : 0;
     await this.#request("write", path, options, {
       data: arg.bytes("data", data),
-      ...(mode !== null && { flags: Flag.setMode, mode: arg.integer("mode", mode, 0, 0o7777) }),
+      flags: mode === null ? flags : flags | Flag.setMode,
+      ...(mode !== null && { mode: arg.integer("mode", mode, 0, 0o7777) }),
     });
   }
 
@@ -129,6 +133,25 @@ export class Files {
   async stat(path: Path, options: UserOptions = {}): Promise<Entry> {
     arg.known(options, ["user", "signal"]);
     return decode(parse(await this.#request("stat", path, options))) as Entry;
+  }
+
+  /** As `stat`, with the owner and what a link leads to. */
+  metadata(path: Path, options: UserOptions = {}): Promise<Metadata> {
+    return this.#call("files.metadata", options, { path });
+  }
+
+  /** Changes what is given. A link is changed itself, and has no mode to change. */
+  async setMetadata(path: Path, options: MetadataOptions): Promise<void> {
+    await this.#call("files.set_metadata", options, { path });
+  }
+
+  /** Makes `path` a symbolic link to `target`, or with `hard` another name of that file. */
+  async link(
+    path: Path,
+    target: Path,
+    options: UserOptions & { hard?: boolean } = {},
+  ): Promise<void> {
+    await this.#call("files.link", options, { path, target });
   }
 
   async exists(path: Path, options: UserOptions = {}): Promise<boolean> {

@@ -251,7 +251,7 @@ export class Sandbox implements AsyncDisposable {
   }
 
   /** Stores this sandbox's image, plus one layer of its changes, as the image `name`. */
-  commit(name: string, options: t.LongCallOptions = {}): Promise<t.Image> {
+  commit(name: string, options: t.CommitOptions = {}): Promise<t.Image> {
     return this.#call("commit", options, { name });
   }
 

@@ -124,6 +124,11 @@ export class Images extends Service {
     return this.call("images.import", options, { path, name });
   }
 
+  /** An image with no files. */
+  create(name: string, options: t.CallOptions = {}): Promise<t.Image> {
+    return this.call("images.create", options, { name });
+  }
+
   list(options: t.CallOptions = {}): Promise<t.Image[]> {
     return this.call("images.list", options);
   }

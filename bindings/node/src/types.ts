@@ -276,6 +276,24 @@ export interface Entry {
   mtime: number;
 }
 
+export interface Metadata extends Entry {
+  uid: number;
+  gid: number;
+  /** Of a symbolic link. */
+  target: string | null;
+  /** The exact target, present only where it is not UTF-8. */
+  targetBytes?: Buffer;
+  /** The same for hard links to one file. */
+  linkId: string | null;
+}
+
+export interface MetadataOptions extends UserOptions {
+  mode?: number;
+  uid?: number;
+  gid?: number;
+  mtime?: number;
+}
+
 export interface Checkpoint {
   id: string;
   digest: string;
@@ -329,6 +347,16 @@ export interface Image {
   user: string;
   entrypoint: string[];
   cmd: string[];
+  /** All of its settings, as OCI spells them: `Env`, `Labels` and so on. */
+  config: Record<string, unknown>;
+  /** Of the last entry in its history. */
+  comment: string;
+}
+
+export interface CommitOptions extends LongCallOptions {
+  /** Each key replaces that of the image's `config`; null removes it. */
+  config?: Record<string, unknown>;
+  comment?: string;
 }
 
 export interface PullOptions extends LongCallOptions {

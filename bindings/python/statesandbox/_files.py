@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import builtins
 import contextlib
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from . import _json, _native
 from ._decorators import opener, operation
 from ._errors import SandboxClosed
 from ._native import Event
 from ._plans import Plan, call, finish
-from ._values import Change, Data, Entry, Path, User
-
+from ._values import Change, Data, Entry, Metadata, Path, User
 
 WatchT = TypeVar("WatchT", bound="WatchBase")
 
@@ -66,16 +65,30 @@ class FilesBase(Generic[WatchT]):
         offset: int = 0,
         size: int | None = None,
         recursive: bool = False,
+        append: bool = False,
     ) -> Plan[Event]:
-        op = self._sandbox.file(action, path, other, data, mode, offset, size, recursive, user)
+        op = self._sandbox.file(
+            action, path, other, data, mode, offset, size, recursive, append, user
+        )
         return finish(op)
+
+    def _call(self, method: str, /, **arguments: object) -> Plan[Any]:
+        return call(self._sandbox, method, _json.sandbox_options(arguments))
 
     @operation
     def write(
-        self, path: Path, data: Data, mode: int | None = None, *, user: User = None
+        self,
+        path: Path,
+        data: Data,
+        mode: int | None = None,
+        *,
+        append: bool = False,
+        user: User = None,
     ) -> Plan[None]:
         """Writes bytes, or text as UTF-8 with its newlines untouched. Makes the parents."""
-        yield from self._request(_native.FILE_WRITE, user, path, data=data, mode=mode)
+        yield from self._request(
+            _native.FILE_WRITE, user, path, data=data, mode=mode, append=bool(append)
+        )
 
     @operation
     def read(
@@ -102,6 +115,34 @@ class FilesBase(Generic[WatchT]):
     def stat(self, path: Path, *, user: User = None) -> Plan[Entry]:
         """A link describes itself."""
         return Entry(_json.load((yield from self._request(_native.FILE_STAT, user, path)).json))
+
+    @operation
+    def metadata(self, path: Path, *, user: User = None) -> Plan[Metadata]:
+        """As `stat`, with the owner and what a link leads to."""
+        return Metadata((yield from self._call("files.metadata", path=path, user=user)))
+
+    @operation
+    def set_metadata(
+        self,
+        path: Path,
+        *,
+        mode: int | None = None,
+        uid: int | None = None,
+        gid: int | None = None,
+        mtime: float | None = None,
+        user: User = None,
+    ) -> Plan[None]:
+        """Changes what is given. A link is changed itself, and has no mode to change."""
+        yield from self._call(
+            "files.set_metadata", path=path, mode=mode, uid=uid, gid=gid, mtime=mtime, user=user
+        )
+
+    @operation
+    def link(
+        self, path: Path, target: Path, *, hard: bool = False, user: User = None
+    ) -> Plan[None]:
+        """Makes `path` a symbolic link to `target`, or with `hard` another name of that file."""
+        yield from self._call("files.link", path=path, target=target, hard=hard, user=user)
 
     @operation
     def exists(self, path: Path, *, user: User = None) -> Plan[bool]:

@@ -102,7 +102,8 @@ def load(text: str | None) -> Any:
 def _decoded(value: Any, key: str = "") -> Any:
     if isinstance(value, list):
         return [_decoded(item) for item in value]
-    if not isinstance(value, dict):
+    # An image's `config` is its author's JSON, as it stands.
+    if not isinstance(value, dict) or key == "config":
         return value
     if len(value) == 1 and isinstance(value.get("base64"), str) and key not in _USER_MAPS:
         return binascii.a2b_base64(value["base64"]).decode("utf-8", "surrogateescape")

@@ -101,6 +101,7 @@ class Sandbox:
         offset: object,
         size: object,
         recursive: bool,
+        append: bool,
         user: object,
         /,
     ) -> Op: ...

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from . import _json, _native
@@ -412,9 +412,20 @@ class SandboxBase(
         return (yield from call_for_data(self._handle, "patch", arguments, on_progress)).decode()
 
     @operation
-    def commit(self, name: str, *, on_progress: OnProgress | None = None) -> Plan[Image]:
-        """Stores this sandbox's image, plus one layer of its changes, as the image `name`."""
-        return Image((yield from call(self._handle, "commit", {"name": name}, on_progress)))
+    def commit(
+        self,
+        name: str,
+        *,
+        config: Mapping[str, Any] | None = None,
+        comment: str | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Plan[Image]:
+        """Stores this sandbox's image, plus one layer of its changes, as the image `name`.
+
+        Each key of `config`, such as "Cmd", replaces that of `Image.config`; None removes it.
+        """
+        arguments = {"name": name, "config": config, "comment": comment}
+        return Image((yield from call(self._handle, "commit", arguments, on_progress)))
 
     @opener
     def fork(self, /, *, on_progress: OnProgress | None = None, **options: Any) -> Plan[SandboxT]:

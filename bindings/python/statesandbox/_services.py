@@ -157,6 +157,11 @@ class ImagesBase(Service):
         return Image((yield from self._call("images.import", on_progress, path=path, name=name)))
 
     @operation
+    def create(self, name: str) -> Plan[Image]:
+        """An image with no files, as a Dockerfile's `FROM scratch` starts with."""
+        return Image((yield from self._call("images.create", name=name)))
+
+    @operation
     def list(self) -> Plan[builtins.list[Image]]:
         return [Image(item) for item in (yield from self._call("images.list"))]
 

@@ -88,6 +88,15 @@ class Entry(Record):
     mtime: float
 
 
+class Metadata(Entry):
+    """`target` is a symbolic link's. Hard links to one file have the same `link_id`."""
+
+    uid: int
+    gid: int
+    target: str | None
+    link_id: str | None
+
+
 class Checkpoint(Record):
     """Saved files. Equal trees have an equal `digest`."""
 
@@ -123,6 +132,8 @@ class Image(Record):
     user: str
     entrypoint: list[str]
     cmd: list[str]
+    config: dict[str, Any]
+    comment: str
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(self.id)

@@ -2,12 +2,15 @@
 
 #include <utility>
 
+#include "base/ids.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "files/files.hpp"
 #include "files/transfer.hpp"
 #include "instance/checkpoints.hpp"
 #include "instance/snapshots.hpp"
+#include "runtime/api/methods.hpp"
+#include "runtime/api/store_calls.hpp"
 #include "runtime/gate.hpp"
 #include "runtime/runtime.hpp"
 
@@ -26,6 +29,18 @@ Json entry_json(const files::FileInfo& info) {
           {"size", info.size},
           {"mode", info.mode & 07777},
           {"mtime", info.mtime}};
+}
+
+Json metadata_json(const files::FileInfo& info) {
+  const auto text_or_null = [](const std::string& text) {
+    return text.empty() ? Json() : json_from_bytes(text);
+  };
+  Json described = entry_json(info);
+  described.update({{"uid", info.uid},
+                    {"gid", info.gid},
+                    {"target", text_or_null(info.target)},
+                    {"link_id", text_or_null(info.link_id)}});
+  return described;
 }
 
 // A directory on the host's disk that a write to `path` would take space from.
@@ -56,7 +71,7 @@ Status write_into(const Sandbox& sandbox, files::Files& files, const FileRequest
     return files::upload(files, request.other, request.path, most, {admit, space});
   SBX_TRY(space.reserve(request.data.size(), 1));
   SBX_TRY(admit(request.data.size()));
-  return files.write(request.path, request.data, request.mode);
+  return files.write(request.path, request.data, request.mode, request.append);
 }
 
 Status make_directory_in(const Sandbox& sandbox, files::Files& files, const std::string& path) {
@@ -64,6 +79,34 @@ Status make_directory_in(const Sandbox& sandbox, files::Files& files, const std:
   const auto admission = admit_write(sandbox, limits::kLeastFileCost, on_state_disk);
   if (!admission && !SBX_TRY(files.exists(path))) return admission.error();
   return files.make_directory(path);
+}
+
+Status link_in(const Sandbox& sandbox, files::Files& files, const FileRequest& request) {
+  const Fd disk = SBX_TRY(disk_of(sandbox, request.path));
+  const bool on_state_disk = SBX_TRY(is_state_disk(sandbox, disk.get()));
+  const auto admission = SBX_TRY(admit_write(sandbox, limits::kLeastFileCost, on_state_disk));
+  using enum wire::ChangeFile::Action;
+  const bool hard = request.action == FileRequest::Action::HardLink;
+  return files.change({hard ? HardLink : Link, request.path, request.other});
+}
+
+Status set_metadata(files::Files& files, const FileRequest& request) {
+  constexpr auto kKeep = wire::ChangeFile::kKeep;
+  return files.change(
+      {.action = wire::ChangeFile::Action::SetMetadata,
+       .path = request.path,
+       .mode = request.mode.value_or(kKeep),
+       .uid = request.uid.value_or(kKeep),
+       .gid = request.gid.value_or(kKeep),
+       .mtime = request.mtime ? static_cast<std::int64_t>(*request.mtime * 1e9L) : -1});
+}
+
+// Reads the arguments that every method on a file has, which must be the last to be read.
+Status finish_and_use(const Call& call, Fields& arguments, FileRequest request) {
+  request.path = required_text(arguments, "path");
+  arguments.text("user", request.user);
+  SBX_TRY(arguments.finish());
+  return use_files(call, std::move(request));
 }
 
 Result<loop::Event> perform(const Call& call, const FileRequest& request) {
@@ -86,6 +129,8 @@ Result<loop::Event> perform(const Call& call, const FileRequest& request) {
     }
     case Stat:
       return loop::Event{.json = dump_json(entry_json(SBX_TRY(files.stat(path, false))))};
+    case Metadata:
+      return loop::Event{.json = dump_json(metadata_json(SBX_TRY(files.stat(path, false))))};
     case Exists:
       return loop::Event{.json = SBX_TRY(files.exists(path)) ? "true" : "false"};
     case Download:
@@ -101,6 +146,13 @@ Result<loop::Event> perform(const Call& call, const FileRequest& request) {
       break;
     case MakeDirectory:
       SBX_TRY(make_directory_in(sandbox, files, path));
+      break;
+    case Link:
+    case HardLink:
+      SBX_TRY(link_in(sandbox, files, request));
+      break;
+    case SetMetadata:
+      SBX_TRY(set_metadata(files, request));
       break;
     case Remove:
       SBX_TRY(files.remove(path, request.recursive));
@@ -122,7 +174,8 @@ Status use_files(const Call& call, FileRequest request) {
   if (request.path.empty() && request.action != List) return invalid("the path is empty");
   request.user = SBX_TRY(setting.user_for(request.user));
   request.path = setting.absolute(request.path);
-  if (request.action == Rename) request.other = setting.absolute(request.other);
+  if (request.action == Rename || request.action == HardLink)
+    request.other = setting.absolute(request.other);
   SBX_TRY(call.runtime.gate().admit_file(call, request));
   const bool lengthy = request.action == Upload || request.action == Download || request.recursive;
   call.sandbox->submit(call.reply, Turn::Shared,
@@ -132,6 +185,35 @@ Status use_files(const Call& call, FileRequest request) {
                          return {};
                        });
   return {};
+}
+
+Status link_file(const Call& call, Fields& arguments) {
+  using enum FileRequest::Action;
+  bool hard = false;
+  arguments.flag("hard", hard);
+  return finish_and_use(
+      call, arguments,
+      {.action = hard ? HardLink : Link, .other = required_text(arguments, "target")});
+}
+
+Status get_file_metadata(const Call& call, Fields& arguments) {
+  return finish_and_use(call, arguments, {.action = FileRequest::Action::Metadata});
+}
+
+Status set_file_metadata(const Call& call, Fields& arguments) {
+  constexpr double kLatest = 9e9;  // its nanoseconds still fit in 63 bits
+  const auto read = [&](const char* key, std::int64_t most) -> std::optional<std::uint32_t> {
+    std::int64_t value = 0;
+    if (!arguments.integer(key, value, 0, most)) return {};
+    return static_cast<std::uint32_t>(value);
+  };
+  FileRequest request{.action = FileRequest::Action::SetMetadata,
+                      .mode = read("mode", 07777),
+                      .uid = read("uid", IdMap::kCount - 1),
+                      .gid = read("gid", IdMap::kCount - 1)};
+  arguments.wait("mtime", request.mtime);
+  if (request.mtime > kLatest) arguments.fail("mtime", "expected at most 9e9 seconds");
+  return finish_and_use(call, arguments, std::move(request));
 }
 
 }  // namespace sbx::runtime

@@ -16,7 +16,12 @@ struct FileRequest {
     Remove,
     Rename,
     Upload,
-    Download
+    Download,
+    // The rest are methods, with JSON arguments.
+    Link,
+    HardLink,
+    Metadata,
+    SetMetadata
   };
   Action action = Action::Read;
   std::string path;
@@ -27,6 +32,10 @@ struct FileRequest {
   std::optional<mode_t> mode;
   bool recursive = false;
   std::string user;  // empty for the sandbox's own
+  bool append = false;
+  std::optional<std::uint32_t> uid;
+  std::optional<std::uint32_t> gid;
+  std::optional<double> mtime;
 };
 // Runs on the caller's thread, and does not block.
 Status use_files(const Call& call, FileRequest request);

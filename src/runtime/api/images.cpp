@@ -63,6 +63,14 @@ Status import_image(const Call& call, Fields& arguments) {
   });
 }
 
+Status create_image(const Call& call, Fields& arguments) {
+  const image::Reference name = SBX_TRY(finish_with_name(arguments, true));
+  return long_image_call(call, [name](const Call& running, Images& images) -> Result<Json> {
+    return describe_image(
+        SBX_TRY(images.create(tenant_of(running), name, job_for(running, "create"))));
+  });
+}
+
 Status list_images(const Call& call, Fields& arguments) {
   SBX_TRY(arguments.finish());
   return with_images(call.runtime.workers(), call,

@@ -28,6 +28,11 @@ Status report_usage(const Call& call, Fields& arguments);
 // sessions.cpp
 Status interrupt_cell(const Call& call, Fields& arguments);
 
+// files.cpp
+Status link_file(const Call& call, Fields& arguments);
+Status get_file_metadata(const Call& call, Fields& arguments);
+Status set_file_metadata(const Call& call, Fields& arguments);
+
 // watches.cpp
 Status watch_files(const Call& call, Fields& arguments);
 Status read_watch(const Call& call, Fields& arguments);
@@ -64,6 +69,7 @@ Status collect_checkpoints(const Call& call, Fields& arguments);
 // images.cpp
 Status pull_image(const Call& call, Fields& arguments);
 Status import_image(const Call& call, Fields& arguments);
+Status create_image(const Call& call, Fields& arguments);
 Status list_images(const Call& call, Fields& arguments);
 Status get_image(const Call& call, Fields& arguments);
 Status export_image(const Call& call, Fields& arguments);

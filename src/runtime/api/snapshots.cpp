@@ -101,24 +101,30 @@ Status patch_sandbox(const Call& call, Fields& arguments) {
 
 Status commit_sandbox(const Call& call, Fields& arguments) {
   const std::string name = required_text(arguments, "name");
+  image::Description description;
+  if (const Json* config = arguments.raw("config"); config != nullptr && !config->is_null())
+    description.config = dump_json(*config);
+  arguments.text("comment", description.comment);
   SBX_TRY(arguments.finish());
   if (call.sandbox->volumes().image() == nullptr)
     return Error{Code::Unsupported,
                  "only a sandbox with an image can be committed: claim one with `image`, or take a "
                  "checkpoint"};
-  return answer_on(call.runtime.long_workers(), call, [name](const Call& running) -> Result<Json> {
-    const store::Job job = job_for(running, "commit");
-    image::Image made;
-    SBX_TRY(read_frozen(*running.sandbox, [&](const store::Files& files) -> Status {
-      const auto changes = [&](const store::ChangeVisitor& visit) {
-        return store::visit_changes(files, files.places.front(), visit, job);
-      };
-      made = SBX_TRY(running.runtime.services().images->commit(
-          tenant_of(running), *running.sandbox->volumes().stack().image, name, changes, job));
-      return {};
-    }));
-    return describe_image(made);
-  });
+  return answer_on(
+      call.runtime.long_workers(), call, [name, description](const Call& running) -> Result<Json> {
+        const store::Job job = job_for(running, "commit");
+        image::Image made;
+        SBX_TRY(read_frozen(*running.sandbox, [&](const store::Files& files) -> Status {
+          const auto changes = [&](const store::ChangeVisitor& visit) {
+            return store::visit_changes(files, files.places.front(), visit, job);
+          };
+          made = SBX_TRY(running.runtime.services().images->commit(
+              tenant_of(running), *running.sandbox->volumes().stack().image, name, changes,
+              description, job));
+          return {};
+        }));
+        return describe_image(made);
+      });
 }
 
 }  // namespace sbx::runtime

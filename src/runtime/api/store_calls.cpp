@@ -96,10 +96,19 @@ Status write_host_file(std::string path, const std::function<Status(int fd)>& wr
 }
 
 Json describe_image(const image::Image& image) {
-  return {{"name", image.name},       {"id", image.id},           {"digest", image.digest},
-          {"size", image.size},       {"created", image.created}, {"env", image.env},
-          {"workdir", image.workdir}, {"user", image.user},       {"entrypoint", image.entrypoint},
-          {"cmd", image.cmd}};
+  const Result<Json> config = parse_json(image.config);
+  return {{"name", image.name},
+          {"id", image.id},
+          {"digest", image.digest},
+          {"size", image.size},
+          {"created", image.created},
+          {"env", image.env},
+          {"workdir", image.workdir},
+          {"user", image.user},
+          {"entrypoint", image.entrypoint},
+          {"cmd", image.cmd},
+          {"config", config ? *config : Json::object()},
+          {"comment", image.comment}};
 }
 
 Json describe_checkpoint(const store::Checkpoint& checkpoint) {
