@@ -61,14 +61,47 @@ def published(text: str) -> Published:
     return Published(int(parts[-1]), int(parts[0]) if len(parts) == 2 else None)
 
 
+# Those of the flags below that `image build` takes too.
+pull_flag = click.option(
+    "--pull",
+    type=click.Choice(["missing", "always", "never"]),
+    help="When to fetch the image. Default: missing.",
+)
+allow_flag = click.option(
+    "-a",
+    "--allow",
+    metavar="HOST[:PORT]",
+    multiple=True,
+    help="Allow a network name, or '*.domain'. Default: no network.",
+)
+host_port_flag = click.option(
+    "--host-port",
+    "host_ports",
+    metavar="PORT",
+    type=int,
+    multiple=True,
+    help="Reach this loopback port of the host, as host.internal.",
+)
+secret_flag = click.option(
+    "--secret",
+    "secrets",
+    metavar="NAME=HOST[,HOST]",
+    type=secret,
+    multiple=True,
+    help="Let it send your variable NAME to these allowed hosts, but not read it.",
+)
+limit_flags = flag_group(
+    click.option("--memory", metavar="SIZE", type=limit, help="Memory limit: 512M, 4G or none."),
+    click.option("--cpus", metavar="N", type=limit, help="CPU limit."),
+    click.option("--processes", metavar="N", type=limit, help="Limit on processes and threads."),
+    click.option("--disk", metavar="SIZE", type=limit, help="Disk limit."),
+    click.option("--pool", metavar="NAME", help="A pool of the configuration."),
+)
+
 sandbox_flags = flag_group(
     click.option("--image", metavar="NAME", help="Run in this container image."),
     click.option("-u", "--user", metavar="USER[:GROUP]", help="Run as this user of the image."),
-    click.option(
-        "--pull",
-        type=click.Choice(["missing", "always", "never"]),
-        help="When to fetch the image. Default: missing.",
-    ),
+    pull_flag,
     click.option(
         "-d",
         "--directory",
@@ -103,21 +136,8 @@ sandbox_flags = flag_group(
         multiple=True,
         help="Set a variable; a bare NAME copies yours.",
     ),
-    click.option(
-        "-a",
-        "--allow",
-        metavar="HOST[:PORT]",
-        multiple=True,
-        help="Allow a network name, or '*.domain'. Default: no network.",
-    ),
-    click.option(
-        "--host-port",
-        "host_ports",
-        metavar="PORT",
-        type=int,
-        multiple=True,
-        help="Reach this loopback port of the host, as host.internal.",
-    ),
+    allow_flag,
+    host_port_flag,
     click.option(
         "--publish",
         metavar="[HOST_PORT:]PORT",
@@ -125,19 +145,8 @@ sandbox_flags = flag_group(
         multiple=True,
         help="Open PORT on the host's loopback. Default HOST_PORT: any free one.",
     ),
-    click.option(
-        "--secret",
-        "secrets",
-        metavar="NAME=HOST[,HOST]",
-        type=secret,
-        multiple=True,
-        help="Let it send your variable NAME to these allowed hosts, but not read it.",
-    ),
-    click.option("--memory", metavar="SIZE", type=limit, help="Memory limit: 512M, 4G or none."),
-    click.option("--cpus", metavar="N", type=limit, help="CPU limit."),
-    click.option("--processes", metavar="N", type=limit, help="Limit on processes and threads."),
-    click.option("--disk", metavar="SIZE", type=limit, help="Disk limit."),
-    click.option("--pool", metavar="NAME", help="A pool of the configuration."),
+    secret_flag,
+    limit_flags,
 )
 
 

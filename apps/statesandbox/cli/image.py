@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import importlib
+import os
 import sys
+from types import ModuleType
+from typing import Any
 
 import click
 
 import statesandbox as ss
 
-from .base import Group, connect, json_option
+from . import claim
+from .base import Group, connect, duration, json_option
 from .display import (
     Columns,
     as_size,
@@ -52,7 +57,7 @@ def _credentials(username: str | None, password_stdin: bool) -> tuple[str, str] 
     """,
 )
 def image() -> None:
-    """Pull, list, move and delete container images."""
+    """Pull, build, list, move and delete container images."""
 
 
 @image.command(
@@ -90,6 +95,91 @@ def import_(path: str, name: str, as_json: bool) -> None:
     _print_new(imported, as_json)
 
 
+def _builder() -> ModuleType:
+    """Loaded only when it is used, since it is an extra."""
+    try:
+        return importlib.import_module("statesandbox.build")
+    except ImportError as error:
+        raise ss.Unsupported(str(error)) from None
+
+
+def _print_output(text: str) -> None:
+    """A Dockerfile's commands must not steer the terminal."""
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").expandtabs().split("\n")
+    click.echo("\n".join(map(printable, lines)), nl=False, err=True)
+
+
+@image.command(
+    examples="""
+        statesandbox image build . app:1
+        statesandbox image build --allow deb.debian.org --build-arg VERSION=2 -t app:2 ./app
+    """
+)
+@click.argument("context", type=claim.host_directory)
+@click.argument("name", required=False)
+@click.option("-t", "--tag", metavar="NAME", help="NAME, as `docker build` takes it.")
+@click.option(
+    "-f",
+    "--file",
+    "--dockerfile",
+    metavar="FILE",
+    type=click.Path(exists=True, dir_okay=False),
+    help="The Dockerfile. Default: the one in CONTEXT.",
+)
+@click.option(
+    "--build-arg",
+    "args",
+    metavar="NAME[=VALUE]",
+    type=claim.variable,
+    multiple=True,
+    help="Give an ARG its value; a bare NAME copies your variable.",
+)
+@click.option("--target", metavar="STAGE", help="Build this stage. Default: the last.")
+@click.option("--no-cache", is_flag=True, help="Run every step anew.")
+@click.option("--timeout", metavar="TIME", type=duration, help="Limit on each RUN. Default: none.")
+@click.option("-q", "--quiet", is_flag=True, help="Do not show the steps and their output.")
+@claim.pull_flag
+@claim.allow_flag
+@claim.host_port_flag
+@claim.secret_flag
+@claim.limit_flags
+@json_option
+def build(
+    context: str,
+    name: str | None,
+    tag: str | None,
+    file: str | None,
+    args: tuple[tuple[str, str], ...],
+    target: str | None,
+    no_cache: bool,
+    timeout: float | None,
+    quiet: bool,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Build the Dockerfile of the directory CONTEXT as the image NAME, and print that name.
+
+    Each step runs in a sandbox, with the limits and the network that these options give.
+    """
+    if (name is None) == (tag is None):
+        raise click.UsageError("name the image once, as NAME or with --tag")
+    with connect() as runtime, progress("Pulling", at_once=False) as advance:
+        built = _builder().build(
+            runtime,
+            context,
+            name or tag,
+            dockerfile=file and os.path.abspath(file),
+            args=dict(args),
+            target=target,
+            on_output=None if quiet else _print_output,
+            cache=not no_cache,
+            timeout=timeout,
+            on_progress=advance,
+            **claim.claim_options(flags),
+        )
+    _print_new(built, as_json)
+
+
 @image.command("list", examples="statesandbox image list --json")
 @json_option
 def list_images(as_json: bool) -> None:
@@ -117,9 +207,14 @@ def delete(names: tuple[str, ...]) -> None:
 
 
 @image.command(examples="statesandbox image gc")
+@click.option("--build-cache", is_flag=True, help="First delete the checkpoints that builds left.")
 @json_option
-def gc(as_json: bool) -> None:
+def gc(build_cache: bool, as_json: bool) -> None:
     """Free the space that no image, checkpoint or sandbox uses."""
     with connect() as runtime, progress("Collecting") as advance:
-        freed = runtime.images.gc(on_progress=advance)
+        freed = 0
+        if build_cache:
+            _builder().clear_cache(runtime)
+            freed = runtime.checkpoints.gc(on_progress=advance)
+        freed += runtime.images.gc(on_progress=advance)
     print_freed(freed, as_json)
