@@ -82,9 +82,13 @@ def options(config):
 
 
 def test_the_whole_self_check_passes_in_an_image(task):
-    # The checks of timeouts need a ps that takes procps's options.
-    (task / "Dockerfile").write_text("FROM py\nCOPY --from=box /bin/busybox /usr/local/bin/ps\n")
+    # Not as root, whom no permission stops, here or in Docker.
+    (task / "Dockerfile").write_text(
+        "FROM py\nCOPY --from=box /bin/busybox /usr/local/bin/ps\n"
+        "RUN useradd --create-home tester\nUSER tester\nWORKDIR /home/tester\n"
+    )
     config = str(task / "Dockerfile")
+    assert "ps aux" in output(config, "ps aux")  # or the checks of timeouts would see nothing
 
     async def together():
         checks = [getattr(self_check, name) for name in self_check.__all__]
@@ -306,3 +310,12 @@ def test_an_evaluation_for_docker_runs_with_one_flag(task, monkeypatch):
     assert outcome.status == "success", outcome.error
     found = [sample.output.completion for sample in log.read_eval_log(outcome.location).samples]
     assert found == ["found\n1", "own\n2"]
+
+
+def test_a_local_image_is_never_pulled(task, store, tmp_path):
+    (tmp_path / "settings.json").write_text(json.dumps({"state_dir": str(store)}))
+    with web_server(task) as port:
+        # A pull would speak TLS to this server, and fail in another way.
+        config = compose(task, f"image: 127.0.0.1:{port}/absent\nx-local: true")
+        with pytest.raises(ss.NotFound, match="absent"):
+            output(config)

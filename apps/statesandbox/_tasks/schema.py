@@ -58,7 +58,7 @@ Variables = Annotated[dict[str, str | None], BeforeValidator(_pairs)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, validate_assignment=True)
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     @classmethod
     def from_short_form(cls, text: str) -> Any:
