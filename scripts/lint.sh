@@ -34,7 +34,7 @@ lint_python() {
   sources '*.py' '*.pyi' ':!tests' ':!apps/statesandbox/harbor' | xargs -d '\n' mypy --strict
   # Harbor's source has the syntax of Python 3.12.
   install_harbor_sources
-  PYTHONPATH=build/harbor-sources mypy --strict --python-version 3.12 apps/statesandbox/harbor
+  PYTHONPATH=build/harbor-sources mypy --strict --python-version 3.12 apps/statesandbox/harbor/*.py
 }
 
 lint_node() {

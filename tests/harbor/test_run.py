@@ -107,7 +107,7 @@ FAULTS = {
     "sidecar": (compose("services: {db: {image: base}}"), "several services (db, main)"),
     "privileged": (compose("services: {main: {privileged: true}}"), "privileged"),
     "context": (compose("services: {main: {build: ..}}"), "outside the task's folder"),
-    "build": (tasks.task("", "", Dockerfile="FROM base\nRUN echo why; false"), "RUN"),
+    "build": (tasks.task("", "", Dockerfile="FROM base\nRUN echo why; false"), "line 2"),
     "host": (
         tasks.task(
             "",

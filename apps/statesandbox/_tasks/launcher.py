@@ -9,6 +9,7 @@ import logging
 import re
 import time
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -89,8 +90,10 @@ class Launcher:
         args = {key: value for key, value in recipe.args.items() if value is not None}
         # A thread cannot be cancelled, but closing the runtime that it works in ends its build.
         runtime = ss.Runtime(self.settings.state_dir, self.settings.runtime | _NO_WARM_SANDBOXES)
+        # Not the loop's few threads, for which other tasks' short calls would then have to wait.
+        thread = ThreadPoolExecutor(1)
         try:
-            return await asyncio.to_thread(
+            work = thread.submit(
                 build,
                 runtime,
                 recipe.context,
@@ -101,8 +104,10 @@ class Launcher:
                 on_output=lambda text: _log.debug("%s: %s", name, text.rstrip()),
                 **options,
             )
+            return await asyncio.wrap_future(work)
         finally:
             runtime.close()
+            thread.shutdown(wait=False)
 
     def allow(self, asked: list[str]) -> list[str]:
         """What a task may reach: `asked`, and what the operator allows every sandbox."""
