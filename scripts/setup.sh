@@ -118,6 +118,14 @@ install_old_sqlite() {
 
 # Where tests/python/image_fixtures.py looks for them. Without them those tests skip, or fail if
 # SBX_REQUIRE_TESTS is set.
+# Only for the Dockerfiles in it, so without its dependencies, and not where Inspect would load it.
+install_inspect_evals() {
+  local version=0.28.0
+  [[ -d build/inspect-evals/inspect_evals-$version.dist-info ]] ||
+    .venv/bin/python -m pip install -q --disable-pip-version-check --no-deps --no-compile --upgrade \
+      --target build/inspect-evals "inspect-evals==$version"
+}
+
 make_test_images() {
   export SBX_TEST_IMAGES=${SBX_TEST_IMAGES:-$PWD/build/images}
   scripts/images.sh "$SBX_TEST_IMAGES" ||

@@ -18,6 +18,7 @@ test_python() {
   if have_node; then build_node test; fi
   install_pythons
   install_old_sqlite
+  install_inspect_evals
   make_test_images
   pytest tests --ignore=tests/packages
 }

@@ -108,6 +108,8 @@ TEST_CASE_FIXTURE(Wrapped, "an image is imported, used by two users, committed a
     command.user = "app";
     CHECK(inside.run(command).out() == "/app\n");
     CHECK(contains(inside.commit("mine:1"), "mine:1"));
+    CHECK(contains(inside.commit("mine:2", R"({"Cmd":["serve"]})", "why"), R"("cmd":["serve"])"));
+    CHECK(contains(images.create("empty:1"), R"("size":0)"));
   }
   images.export_to("mine:1", path);
   images.remove("mine:1");
@@ -173,6 +175,12 @@ TEST_CASE_FIXTURE(Wrapped, "files go in, move about and come out") {
   CHECK_FALSE(files.exists("b"));
   files.upload(host.path() + "/copy", "c");
   CHECK(files.read("c/two") == "0123456789");
+  files.link("hard", "c/two", true);
+  files.link("soft", "hard");
+  files.write("soft", "ab", {}, true);
+  files.set_metadata("hard", {.mode = 0600, .mtime = 1.5});
+  CHECK(contains(files.metadata("c/two"), R"("mode":384,"mtime":1.5,"name":"two","size":12)"));
+  CHECK(contains(files.metadata("soft"), R"("target":"hard")"));
 }
 
 TEST_CASE_FIXTURE(Wrapped, "a spawned process is fed, read and ended") {

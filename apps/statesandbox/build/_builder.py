@@ -13,7 +13,7 @@ from typing import Any
 import statesandbox as ss
 
 from . import _copy, _sources
-from ._cache import Cache, Root
+from ._cache import Cache, Root, label_of
 from ._dockerfile import read_dockerfile
 from ._errors import StepFailed, at_line
 from ._plan import plan
@@ -107,17 +107,22 @@ class _Builder:
         self._find_image(name)  # refuses a wrong name before the work
         stage = plan(text, args, target, lambda image: self._image(image).config)
         key = self._key_of(stage)
-        comment = f"statesandbox build {_hash(key, stage.config)}"
+        comments = [
+            label_of(_hash(key, stage.config), each, self._options) for each in (False, True)
+        ]
         with _turn(self._rt, key):
             present = self._find_image(name) if reuse else None
-            if present and present.comment == comment:
+            if present and present.comment in comments:
                 for each in self._keys:
                     self._announce(each, len(each.steps))
                 return present
             with contextlib.closing(Cache(self._rt, self._options, reuse)) as cache:
                 root = self._root_of(stage, cache)
-                with at_line((stage.steps or [stage])[-1].line), cache.claim(root) as sandbox:
-                    return sandbox.commit(name, config=stage.config, comment=comment)
+                last_line = stage.steps[-1].line if stage.steps else stage.line
+                with at_line(last_line), cache.claim(root) as sandbox:
+                    return sandbox.commit(
+                        name, config=stage.config, comment=comments[root.restricted]
+                    )
 
     def _find_image(self, name: str) -> ss.Image | None:
         try:
@@ -177,40 +182,42 @@ class _Builder:
         done = max((count for count, key in enumerate(keys) if cache.find(key)), default=0)
         with at_line(stage.line):
             root = cache.find(keys[done]) or self._base_of(stage, cache)
-        origins = {
-            each.origin: self._root_of(each.origin, cache)
-            for each in stage.steps[done:]
-            if each.origin
-        }
+        for step in stage.steps[done:]:
+            if step.origin:
+                self._root_of(step.origin, cache)
         self._announce(stage, done)
         for step, key in zip(stage.steps[done:], keys[done + 1 :]):
             self._say(f"[line {step.line}] {step.text}\n")
-            if step.action is None:
-                continue
-            workdir = step.action.workdir if isinstance(step.action, Run) else "/"
-            with at_line(step.line), cache.claim(root, workdir) as sandbox:
-                if isinstance(step.action, Run):
-                    self._run(sandbox, step.action)
-                elif isinstance(step.action, MakeDirectory):
-                    _copy.make_directory(sandbox, step.action)
-                elif step.origin:
-                    with cache.claim(origins[step.origin]) as origin:
-                        tree = SandboxTree(origin)
-                        _copy.copy(
-                            sandbox, step.action, tree, _sources.select(tree, step.action.sources)
-                        )
-                else:
-                    _copy.copy(sandbox, step.action, self._context, self._sources[step.line])
-                root = cache.save(key, sandbox, root)
+            if step.action:
+                workdir = step.action.workdir if isinstance(step.action, Run) else "/"
+                with at_line(step.line), cache.claim(root, workdir) as sandbox:
+                    restricted = self._perform(step, sandbox, cache) or root.restricted
+                    root = cache.save(key, sandbox, root, restricted)
         self._roots[stage] = root
         return root
+
+    def _perform(self, step: Step, sandbox: ss.Sandbox, cache: Cache) -> bool:
+        """Returns whether a refused host may have changed the outcome."""
+        action = step.action
+        if isinstance(action, Run):
+            return bool(self._run(sandbox, action).denied)
+        if isinstance(action, MakeDirectory):
+            _copy.make_directory(sandbox, action)
+        elif action and step.origin:
+            with cache.claim(self._roots[step.origin]) as origin:
+                tree = SandboxTree(origin)
+                _copy.copy(sandbox, action, tree, _sources.select(tree, action.sources))
+            return self._roots[step.origin].restricted
+        elif action:
+            _copy.copy(sandbox, action, self._context, self._sources[step.line])
+        return False
 
     def _base_of(self, stage: Stage, cache: Cache) -> Root:
         if isinstance(stage.base, Stage):
             return self._root_of(stage.base, cache)
         return Root(self._image(stage.base)) if stage.base else cache.empty_root()
 
-    def _run(self, sandbox: ss.Sandbox, run: Run) -> None:
+    def _run(self, sandbox: ss.Sandbox, run: Run) -> ss.Result:
         if run.script:
             sandbox.files.write(_SCRIPT, run.script.encode("utf-8", "surrogateescape"), 0o755)
         line_is_open = False
@@ -232,3 +239,4 @@ class _Builder:
             self._say("\n")
         if not result.ok:
             raise StepFailed(result)
+        return result

@@ -4,11 +4,15 @@ An entry is a checkpoint, whose label holds the key. A checkpoint has every chan
 and starting from it writes those out again. So once they are large they are committed as a layer,
 and the entry is an empty checkpoint of that image. The image then loses its name, and lasts for as
 long as the checkpoint or an image that was built on it does.
+
+A command may succeed though a host was refused, as `apt-get update` does. What comes of that is
+kept only for builds with the same `allow`, so that allowing the host has an effect.
 """
 
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import secrets
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -25,6 +29,14 @@ class Root(NamedTuple):
 
     image: ss.Image | None = None
     checkpoint: ss.Checkpoint | None = None
+    restricted: bool = False  # a step that led here was refused a host
+
+
+def label_of(key: str, restricted: bool, options: Mapping[str, Any]) -> str:
+    """For the checkpoint of a step, and the comment of a finished image."""
+    if not restricted:
+        return _LABEL + key
+    return f"{_LABEL}{key} {hashlib.sha256(ascii(options.get('allow')).encode()).hexdigest()}"
 
 
 def clear_cache(rt: ss.Client) -> int:
@@ -43,7 +55,7 @@ class Cache:
         self._rt = rt
         self._options = options
         self._temporary: list[ss.Image] = []
-        self._entries: dict[str | None, Root] = {}
+        self._entries: dict[str | None, Root] = {}  # by label
         try:
             listed = sorted(rt.checkpoints.list(), key=lambda each: each.created)
         except ss.Forbidden:
@@ -59,7 +71,10 @@ class Cache:
                 self._rt.images.delete(image)
 
     def find(self, key: str) -> Root | None:
-        return self._entries.get(_LABEL + key)
+        for restricted in (False, True):
+            if root := self._entries.get(label_of(key, restricted, self._options)):
+                return root._replace(restricted=restricted)
+        return None
 
     def empty_root(self) -> Root:
         self._temporary.append(self._rt.images.create(_temporary_name()))
@@ -76,9 +91,9 @@ class Cache:
             raise ss.Busy(f"the image {root.image.name} was replaced during the build: try again")
         return sandbox
 
-    def save(self, key: str, sandbox: ss.Sandbox, start: Root) -> Root:
+    def save(self, key: str, sandbox: ss.Sandbox, start: Root, restricted: bool) -> Root:
         """`start` is what the sandbox was claimed with."""
-        label = _LABEL + key
+        label = label_of(key, restricted, self._options)
         size = sandbox.usage().disk
         if start.checkpoint:
             size += start.checkpoint.size + start.checkpoint.files * _FILE_COST
@@ -93,7 +108,7 @@ class Cache:
                     root = Root(checkpoint=unchanged.checkpoint(label))
                 self._rt.images.delete(self._temporary.pop())
         self._entries[label] = root
-        return root
+        return root._replace(restricted=restricted)
 
 
 def _temporary_name() -> str:

@@ -119,6 +119,9 @@ class StagePlanner:
             raise ss.InvalidArgument(f"{instruction.name} needs an argument")
         step = Step(instruction.start_line, summary(instruction))
         step.action = getattr(self, f"_on_{instruction.name.lower()}")(instruction)
+        sets_text = not isinstance(step.action, (Run, Copy)) and instruction.name != "MAINTAINER"
+        if sets_text and re.search("[\ud800-\udfff]", "".join(instruction.args)):
+            raise ss.InvalidArgument("it is not valid UTF-8: save the file in that encoding")
         if "from" in self._flags:
             step.origin = self._find_origin(self._expand(self._flags["from"]), step.line)
         self._stage.steps.append(step)

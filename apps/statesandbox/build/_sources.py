@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import posixpath
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -43,8 +44,8 @@ def select(tree: Tree, patterns: list[str]) -> list[Source]:
     """A link that is named is followed, within the tree. Links beneath a directory stay links."""
     allowance, sources = Allowance(), []
     for pattern in patterns:
-        if len(pattern) > 4095 or "\0" in pattern:
-            raise ss.InvalidArgument("a source is longer than 4,095 characters, or holds a NUL")
+        if len(pattern) > 4095 or re.search("[\0\ud800-\udc7f\udd00-\udfff]", pattern):
+            raise ss.InvalidArgument(f"{pattern[:100]!r} is too long for a path, or is not text")
         parts = [part for part in posixpath.normpath("/" + pattern).split("/") if part]
         for path in _matches(tree, parts, allowance):
             if found := resolve(tree, path):

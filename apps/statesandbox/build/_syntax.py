@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from e2b_dockerfile_utils import (
     DockerfileAst,
@@ -24,7 +24,8 @@ _LONGEST_DIRECTIVE = 4096
 # For all of a Dockerfile: the characters that variables stand for, and the steps of matching.
 _MOST_EXPANDED = 16 << 20
 _MOST_MATCHING = 200_000_000
-_WITH_PATTERN = re.compile(r"\$\{(\w+|[^\w}])([#%/])")
+_VARIABLE = re.compile(r"\$\{?(?=(\d+|\w+|[@*#?$!-]))")
+_WITH_PATTERN = re.compile(r"""\$\{(\w*|[^\w}])([#%/])([^}$"'\\`]*)(?=(.?))""")
 
 
 def decode(data: bytes) -> str:
@@ -88,31 +89,23 @@ class Expander:
 
     def _admit(self, text: str, variables: Mapping[str, str]) -> None:
         """Adds the worst case to the totals first: `ENV A=$A$A` doubles, and patterns backtrack."""
-        values = list(_values_in(text, variables))
+        values = [variables.get(match[1], "") for match in _VARIABLE.finditer(text)]
         size = sum(map(len, values))
-        stars = text.count("*") + sum(value.count("*") for value in values)
-        for match in _WITH_PATTERN.finditer(text):
-            length = len(variables.get(match[1], ""))
-            self._matching += _ways_to_match(length, stars + (match[2] == "/"))
-            if match[2] == "/" and text[match.end() : match.end() + 1] == "/":
-                size += length * (len(text) + size if "$" in _braced(text, match) else len(text))
-            if size > _MOST_EXPANDED:
-                break
         self.spend(size)
-        if self._matching > _MOST_MATCHING:
-            raise ss.InvalidArgument("a pattern in ${...} has too many `*` for so long a value")
-
-
-def _values_in(text: str, variables: Mapping[str, str]) -> Iterator[str]:
-    for match in re.finditer(r"\$\{?(?=(\d+|\w+|[@*#?$!-]))", text):
-        yield variables.get(match[1], "")
-
-
-def _braced(text: str, match: re.Match[str]) -> str:
-    """The rest of a `${...}`, or of the text if quotes or escapes could hide its end."""
-    rest = text[match.end() :]
-    inside = rest.partition("}")[0]
-    return rest if re.search(r"""["'\\`]""", inside) else inside
+        for match in _WITH_PATTERN.finditer(text):
+            name, operator, pattern, end = match.groups()
+            if end != "}":
+                # Quotes or variables hide where the pattern ends, and what it holds.
+                pattern = text[match.start(3) :] + "".join(values)
+            length = len(variables.get(name, ""))
+            stars = pattern.count("*") + (operator == "/")
+            self._matching += _ways_to_match(length, stars) + len(pattern) ** 2 // 100
+            if self._matching > _MOST_MATCHING:
+                raise ss.InvalidArgument("a pattern in ${...} is too complex for its value")
+            if operator == "/" and pattern.startswith("/"):
+                grown = (length + 1) * (len(pattern) + (size if end != "}" else 0))
+                self.spend(grown)
+                size += grown
 
 
 def _ways_to_match(length: int, stars: int) -> int:
