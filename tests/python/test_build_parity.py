@@ -120,14 +120,17 @@ def test_the_files_and_settings_equal_buildahs(builder, buildah, tmp_path, name)
 )
 def test_a_bom_crlf_and_lower_case_make_no_difference(builder, tmp_path, name):
     encoding = "utf-16" if name == "run" else "utf-8-sig"
+    newline = "\r" if name == "stages" else "\r\n"
     case = CASES[name]
     context = write_context(tmp_path / "context", case.text, case.ignore)
     clean = ours(builder, context, pull="never")
     keywords = r"^(FROM|RUN|COPY|ARG|ENV|LABEL|WORKDIR|EXPOSE|HEALTHCHECK|CMD)\b| AS | CMD "
     lower = re.sub(keywords, lambda word: word[0].lower(), case.text, flags=re.MULTILINE)
-    (context / "Dockerfile").write_text(lower, encoding, newline="\r\n")
+    (context / "Dockerfile").write_text(lower, encoding, newline=newline)
     # Without its comment, so that the mark comes just before a pattern.
-    (context / ".dockerignore").write_text(case.ignore.partition("\n")[2], encoding, newline="\r\n")
+    (context / ".dockerignore").write_text(
+        case.ignore.partition("\n")[2], encoding, newline=newline
+    )
     assert ours(builder, context, pull="never", cache=False) == clean
 
 

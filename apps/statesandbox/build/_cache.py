@@ -20,8 +20,8 @@ from typing import Any, NamedTuple
 import statesandbox as ss
 
 _LABEL = "statesandbox build "
-_LARGEST_CHECKPOINT = 2 << 20
-_FILE_COST = 8 << 10
+_LARGEST_CHECKPOINT = 256 << 10
+_FILE_COST = 4 << 10
 
 
 class Root(NamedTuple):

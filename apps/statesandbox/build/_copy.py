@@ -40,7 +40,7 @@ def copy(sandbox: ss.Sandbox, action: Copy, tree: Tree, sources: list[Source]) -
 
     def put_file(name: str, node: Node, content: Iterable[bytes]) -> None:
         if is_directory:
-            writer.put(f"{top}/{name}", node._replace(link_id=None), content)
+            writer.put(f"{top}/{name}", node, content)
         elif len(sources) + len(action.heredocs) > 1:
             raise ss.InvalidArgument("with several sources, the destination must end with a /")
         else:
@@ -62,6 +62,7 @@ def copy(sandbox: ss.Sandbox, action: Copy, tree: Tree, sources: list[Source]) -
         return True
 
     for source in sources:
+        writer.first_names.clear()  # this source may replace the files that they name
         if source.node.kind == "directory":
             writer.make_directories(top)
             for path, node in source.beneath:
@@ -104,7 +105,7 @@ class _Writer:
         self._chmod = chmod
         self._known = {""}  # directories, and links to them
         self._directories: dict[str, Node] = {}  # their times are set once they are full
-        self._first_names: dict[object, str] = {}  # by `link_id`
+        self.first_names: dict[object, str] = {}  # of hard-linked files, by `link_id`
 
     def make_directories(self, path: str) -> None:
         missing = []
@@ -124,7 +125,7 @@ class _Writer:
         self.make_directories(path.rpartition("/")[0])
         if node.kind == "directory":
             return self._put_directory(path, node)
-        first = self._first_names.setdefault(node.link_id, path) if node.link_id else path
+        first = self.first_names.setdefault(node.link_id, path) if node.link_id else path
         if node.kind == "hardlink" and node.target == path:
             return None
         self._clear(path)

@@ -34,7 +34,7 @@ def decode(data: bytes) -> str:
         text = data.decode("utf-16", "replace")
     else:
         text = data.decode("utf-8-sig", "surrogateescape")
-    return text.replace("\r\n", "\n")
+    return text.replace("\r\n" if "\n" in text else "\r", "\n")
 
 
 def parse(text: str) -> DockerfileAst:
