@@ -26,6 +26,7 @@ def settings(tmp_path_factory):
 
 @pytest.fixture
 def env(settings, tmp_path):
+    (tmp_path / "shared").mkdir()
     return Environment(
         tmp_path / "environment",
         "task",
@@ -33,6 +34,7 @@ def env(settings, tmp_path):
         TrialPaths(tmp_path / "trial"),
         EnvironmentConfig(docker_image="base", memory_mb=200, storage_mb=50, env={"A": "1"}),
         network_policy=NetworkPolicy(network_mode="no-network"),
+        mounts=[{"type": "bind", "source": str(tmp_path / "shared"), "target": "/shared"}],
         config=str(settings),
     )
 
@@ -70,6 +72,12 @@ async def test_commands_behave_as_in_harbors_docker(env):
     with env.scoped_output_callback(collect):
         await env.exec("echo streamed")
     assert "".join(pieces) == "streamed\n"
+
+
+@started
+async def test_the_jobs_own_mounts_lead_to_the_host(env, tmp_path):
+    await env.exec("echo written >/shared/file")
+    assert (tmp_path / "shared/file").read_text() == "written\n"
 
 
 @started

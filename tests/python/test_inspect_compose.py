@@ -194,9 +194,13 @@ def test_a_dockerfile_is_built_with_a_network_and_runs_with_none(task, configure
 
 
 def test_the_operators_options_override_the_tasks(task, configure):
-    configure(sandbox={"memory": "100M", "env": {"B": "ours"}})
+    configure(
+        sandbox={"memory": "100M", "env": {"B": "ours"}},
+        runtime={"pools": {"default": {"min": 0, "processes": 77}}},
+    )
     config = compose(task, "image: box\nmem_limit: 1t\nenvironment: [A=1, B=2]")
-    assert options(config)["memory"] == 100 << 20
+    found = options(config)
+    assert (found["memory"], found["processes"]) == (100 << 20, 77)
     assert output(config, "echo $A $B") == "1 ours\n"
 
 
