@@ -20,6 +20,7 @@ configure() {
   release) options=(-DSBX_TESTS=ON -DSBX_WERROR=OFF "${bindings[@]}") ;;
   test) options+=("${bindings[@]}") ;;
   arm64) options+=("--toolchain=$PWD/cmake/Arm64.cmake") ;;
+  harbor) options+=(-DSBX_PYTHON=ON "-DPython_EXECUTABLE=$PWD/build/harbor-python/bin/python") ;;
   asan) options+=("${quick[@]}" "-DSBX_SANITIZE=address,undefined") ;;
   tsan) options+=("${quick[@]}" -DSBX_SANITIZE=thread) ;;
   files) options=(-DCMAKE_BUILD_TYPE=Debug -DCMAKE_{C,CXX}_FLAGS_DEBUG= -DSBX_UNITY=OFF) ;;

@@ -130,10 +130,40 @@ install_frameworks() {
 
 # Where tests/python/image_fixtures.py looks for them. Without them those tests skip, or fail if
 # SBX_REQUIRE_TESTS is set.
+# Only for the Dockerfiles in it, so without its dependencies, and not where Inspect would load it.
+install_inspect_evals() {
+  local version=0.28.0
+  [[ -d build/inspect-evals/inspect_evals-$version.dist-info ]] ||
+    .venv/bin/python -m pip install -q --disable-pip-version-check --no-deps --no-compile --upgrade \
+      --target build/inspect-evals "inspect-evals==$version"
+}
+
 make_test_images() {
   export SBX_TEST_IMAGES=${SBX_TEST_IMAGES:-$PWD/build/images}
   scripts/images.sh "$SBX_TEST_IMAGES" ||
     say "Debian images are not tested: scripts/images.sh could not make them."
+}
+
+harbor_requirement=harbor==0.26.0
+
+install_harbor() {
+  local folder=$PWD/build/harbor-python wanted
+  install_conda "$folder" python=3.12 pip
+  [[ -x $folder/bin/python ]] || die "Harbor needs Python 3.12"
+  wanted=$(echo $harbor_requirement && grep -E '^(e2b-dockerfile|pybind11|pytest)' requirements-dev.txt)
+  is_current "$folder/.requirements" "$wanted" && return
+  say "Installing Harbor into $folder"
+  "$folder/bin/python" -m pip install -q --disable-pip-version-check -r <(echo "$wanted") >&2
+  echo "$wanted" >"$folder/.requirements"
+}
+
+# Harbor alone, for mypy to read. Its dependencies take minutes to install.
+install_harbor_sources() {
+  is_current build/harbor-sources/.installed $harbor_requirement && return
+  rm -rf build/harbor-sources
+  python -m pip install -q --disable-pip-version-check --no-deps --no-compile \
+    --ignore-requires-python --target build/harbor-sources $harbor_requirement >&2
+  echo $harbor_requirement >build/harbor-sources/.installed
 }
 
 install_node_modules() {

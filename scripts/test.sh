@@ -18,6 +18,7 @@ test_python() {
   if have_node; then build_node test; fi
   install_pythons
   install_old_sqlite
+  install_inspect_evals
   make_test_images
   install_frameworks agents --no-deps -r requirements-agents.txt ||
     say "The agent frameworks are not tested: pip could not install them."
@@ -116,6 +117,16 @@ parity_all() {
   fi
   build test statesandbox_python
   python tests/parity/main.py "$@"
+}
+
+# Harbor needs a newer Python than the system's, so this has its own, and its own extension.
+test_harbor() {
+  setup run test
+  install_harbor
+  build harbor statesandbox_python
+  make_test_images
+  scripts/images.sh build/harbor-image gcc libc6-dev make python3-pip
+  build/harbor-python/bin/python -m pytest tests/harbor
 }
 
 test_packages() {
