@@ -7,8 +7,10 @@ option(SBX_TEST_SWITCHES "Let tests turn isolation layers off; never ship such a
 option(SBX_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
 option(SBX_PYTHON "Build the Python extension" OFF)
 option(SBX_NODE "Build the Node addon" OFF)
+option(SBX_LINK_ALL "Link libarchive, libcurl and libgit2, so that a wheel can carry them" OFF)
 option(SBX_UNITY "Compile each folder as one unit, which is several times faster from clean" ON)
 set(SBX_SANITIZE "" CACHE STRING "A value for -fsanitize, such as address,undefined")
+set(SBX_HELPER_FLAGS "" CACHE STRING "More flags to compile and link the static helper with")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -39,6 +41,11 @@ sbx_layer(config sbx_volumes sbx_pool sbx_net sbx_control sbx_image)
 target_include_directories(sbx_config SYSTEM PRIVATE ${SBX_TOML_INCLUDE})
 sbx_layer(instance sbx_config sbx_session sbx_files)
 sbx_layer(runtime sbx_instance)
+sbx_optimise_lightly(sbx_isolation sbx_link sbx_pool sbx_session sbx_files sbx_limits sbx_image
+                     sbx_volumes sbx_config sbx_instance sbx_runtime)
+if(SBX_LINK_ALL)
+  include(cmake/LinkAll.cmake)
+endif()
 
 add_subdirectory(src/helper)
 add_subdirectory(capi)

@@ -24,7 +24,7 @@ lint_tidy() {
   python -c 'import json, sys; print(*{unit["file"] for unit in json.load(sys.stdin)}, sep="\n")' \
     <build/test/compile_commands.json | grep -v /embedded/ | sort |
     xargs -d '\n' -n 1 -P "$(nproc)" "$(clang_tool clang-tidy)" --quiet -p build/test \
-      --extra-arg={-Wno-unknown-warning-option,-Wno-deprecated-declarations,-fno-caret-diagnostics}
+      --extra-arg={-Wno-unknown-warning-option,-Qunused-arguments,-Wno-deprecated-declarations,-fno-caret-diagnostics}
 }
 
 lint_python() {
@@ -43,6 +43,17 @@ lint_node() {
 lint_shell() {
   setup run lint
   sources dev .ci/run '*.sh' '*.bash' | xargs -d '\n' shellcheck --external-sources
+}
+
+lint_workflows() {
+  setup run lint workflows
+  local PATH=$PWD/build/actionlint/bin:$PATH
+  if command -v actionlint >/dev/null; then
+    sources '.github/workflows/*.yml' | xargs -d '\n' actionlint
+  else
+    [[ -z ${SBX_REQUIRE_TESTS:-} ]] || die "this needs actionlint"
+    say "Skipped: this needs actionlint."
+  fi
 }
 
 lint_includes() {
