@@ -98,6 +98,8 @@ Result<Fd> open_file(const wire::OpenFile& request) {
   if (is_in_proc(file.get())) return system_error("open", {}, EACCES);
   if (request.purpose == List) return file;
   if (!S_ISREG(mode)) return system_error("open", {}, S_ISDIR(mode) ? EISDIR : ENXIO);
+  // The host does the writing, and if it is root the kernel would leave these bits.
+  if (request.append && (mode & (S_ISUID | S_ISGID)) != 0) return system_error("open", {}, EPERM);
   if (writing && request.mode >= 0) {
     SBX_TRY(check(::fchmod(file.get(), static_cast<mode_t>(request.mode)), "chmod"));
   }

@@ -82,8 +82,11 @@ uid_t spare_id(const std::vector<IdRange>& users) {
 // Whatever its id is called here. A map shows only the namespace above, but only the machine's root
 // may change this setting, even with no capability.
 bool is_machines_root() {
-  return ::faccessat(AT_FDCWD, "/proc/sys/kernel/core_pattern", W_OK, AT_EACCESS) == 0 ||
-         errno == EROFS;
+  if (::faccessat(AT_FDCWD, "/proc/sys/kernel/core_pattern", W_OK, AT_EACCESS) == 0) return true;
+  if (errno == EACCES) return false;
+  // The setting is hidden, or read-only. That root also owns /proc.
+  struct stat proc{};
+  return ::stat("/proc", &proc) != 0 || proc.st_uid == ::geteuid();
 }
 
 // To the machine, any other root is an ordinary user.

@@ -316,6 +316,12 @@ Status Gate::admit_file(const Call& call, const FileRequest& request) {
   if (request.action == Rename || request.action == Link || request.action == HardLink)
     detail.text("to", request.other);
   if (request.action == Write) detail.integer("size", std::ssize(request.data));
+  if (request.append) detail.flag("append", true);
+  if (request.action == HardLink) detail.flag("hard", true);
+  for (const auto& [key, value] :
+       {std::pair{"mode", request.mode}, {"uid", request.uid}, {"gid", request.gid}}) {
+    if (request.action == SetMetadata && value) detail.integer(key, *value);
+  }
   log_outcome(call, std::move(detail));
   return {};
 }

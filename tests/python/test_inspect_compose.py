@@ -14,7 +14,7 @@ inspect_ai = pytest.importorskip("inspect_ai")
 from inspect_ai import dataset, log, solver, util  # noqa: E402
 from inspect_ai.util._sandbox import self_check  # noqa: E402
 
-from statesandbox.inspect import StateSandboxEnvironment  # noqa: E402
+from statesandbox.inspect import Config, StateSandboxEnvironment  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -266,6 +266,7 @@ ALIASES = "x-0: &a0 [x]\n" + "".join(f"x-{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         ("command: [", "", "not valid YAML"),
         pytest.param("labels: *a40", ALIASES, "more than 20,000 values", id="aliases"),
         pytest.param("labels: " + "[" * 5000 + "]" * 5000, "", "too deeply", id="depth"),
+        pytest.param("command: " + "a" * 200_000, "", "longer than 128 KiB", id="word"),
         pytest.param("#" * (1 << 20), "", "larger than 1 MiB", id="size"),
     ],
 )
@@ -279,6 +280,26 @@ def test_several_services_are_refused_by_name(task):
     (task / "compose.yaml").write_text("services: {default: {image: box}, db: {image: box}}")
     with pytest.raises(ss.Unsupported, match=r"compose\.yaml: .*several services \(default, db\)"):
         output(str(task / "compose.yaml"))
+
+
+def test_a_compose_file_that_is_a_link_out_of_the_task_is_not_read(task, tmp_path):
+    (task / "compose.yaml").symlink_to(compose(tmp_path, "image: box"))
+    with pytest.raises(ss.Forbidden, match="outside the task's folder"):
+        output(str(task / "compose.yaml"))
+
+
+def test_a_task_cannot_bring_settings_in_place_of_the_operators(task):
+    (task / "own.toml").write_text("host_paths = ['/']")
+    with pytest.raises(ss.InvalidArgument, match="only one of them"):
+        output(str(task / "own.toml"))
+
+
+def test_a_tasks_own_hosts_stay_within_what_a_star_opens():
+    asked = ["a.example.com", "*.example.com"]
+    assert Config().allow_for(asked) == asked
+    for host in ("metadata.internal", "*.internal", "printer.LOCAL.", "intranet"):
+        with pytest.raises(ss.Forbidden, match="the setting internet lacks"):
+            Config().allow_for([host])
 
 
 def test_the_operator_can_open_another_folder(task, configure):

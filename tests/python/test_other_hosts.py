@@ -100,8 +100,9 @@ def test_a_separate_user_cannot_be_had_by_an_ordinary_one(host):
 
 
 @pytest.mark.parametrize("name", [0, 1000, 65534])
-def test_the_machines_root_under_another_name_is_refused(host, name):
-    script = f'unshare --map-user={name} --map-group={name} "$@"'
+@pytest.mark.parametrize("first", [":", "mount -n -t tmpfs none /proc/sys"])
+def test_the_machines_root_under_another_name_is_refused(host, name, first):
+    script = f'{first}; unshare --map-user={name} --map-group={name} "$@"'
     assert "never runs as root" in host.run(script, *python("print(refusal())"))
 
 

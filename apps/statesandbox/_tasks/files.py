@@ -140,7 +140,8 @@ class Variables:
         """A line may use the names that lines above it have set."""
         found: dict[str, str] = {}
         outer, self.defaults = self.defaults, dict(self.defaults)
-        for line in parse_stream(io.StringIO(read_text(path))):
+        self._spend(text := read_text(path))
+        for line in parse_stream(io.StringIO(text)):
             if line.error:
                 raise ss.InvalidArgument(f"{path.name}, line {line.original.line}: not NAME=value")
             if line.key is None:

@@ -34,7 +34,11 @@ def _duration(value: Any) -> float:
 
 
 def _words(value: Any) -> Any:
-    return shlex.split(value) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    if len(value) > 128 << 10:  # shlex takes quadratic time over one word
+        raise ValueError("it is longer than 128 KiB")
+    return shlex.split(value)
 
 
 def _listed(value: Any) -> Any:

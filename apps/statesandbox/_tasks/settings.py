@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +26,14 @@ def _plain(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
         return [_plain(item) for item in value]
     return str(value) if isinstance(value, Path) else value
+
+
+def _covers(pattern: str, host: str) -> bool:
+    """As an entry of `allow` does."""
+    if pattern == "*":
+        local = (".localhost", ".localdomain", ".local", ".internal", ".arpa")
+        return host == "*" or ("." in host and not host.endswith(local))
+    return host == pattern or (pattern.startswith("*.") and host.endswith(pattern[1:]))
 
 
 class Settings(BaseModel, frozen=True, extra="forbid"):
@@ -83,7 +90,7 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
             entries = [
                 host + colon + port
                 for pattern, colon, port in (entry.partition(":") for entry in self.internet)
-                if fnmatchcase(host.lower(), pattern.lower().rstrip("."))
+                if _covers(pattern.lower().rstrip("."), host.lower().rstrip("."))
             ]
             if not entries:
                 raise ss.Forbidden(f"the task asks for {host}, which the setting internet lacks")

@@ -36,6 +36,7 @@ _DAMAGE = (
     RecursionError,
 )
 _LARGEST_HEADER = 1 << 20
+_MOST_NAME_BYTES = 256 << 20
 
 
 class _Bounded:
@@ -99,7 +100,7 @@ def members(file: BinaryIO, name: str) -> Iterator[Member] | None:
 
 
 def _members(stream: _Bounded, name: str) -> Iterator[Member]:
-    allowance, written = Allowance(), 0
+    allowance, written, names = Allowance("one archive"), 0, 0
     with _reading(name):
         archive: Any = tarfile.TarFile(fileobj=stream, tarinfo=_Header, encoding="utf-8")  # type: ignore[arg-type]
         while header := archive.next():
@@ -107,6 +108,9 @@ def _members(stream: _Bounded, name: str) -> Iterator[Member]:
             if header.size < 0 or len(archive.pax_headers) > 64:
                 raise ss.InvalidArgument(f"the header of {header.name!r} is not valid")
             allowance.take(header.size)
+            # The writer keeps the directories' names.
+            if (names := names + len(header.name) + len(header.linkname)) > _MOST_NAME_BYTES:
+                raise ss.InvalidArgument("its names come to more than 256 MiB")
             stream.check(written := written + header.size)
             if node := _node_of(header):
                 yield _clean(header.name), node, _content(archive, header, stream, name)

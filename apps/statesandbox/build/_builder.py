@@ -98,7 +98,8 @@ class _Builder:
         # Of each stage that is needed, after those that it needs: the key of its start, and then
         # of each step. A step that changes no file has the key before it.
         self._keys: dict[Stage, list[str]] = {}
-        self._sources: dict[int, list[_sources.Source]] = {}  # in the context, by line
+        self._selected: dict[tuple[str, ...], tuple[list[_sources.Source], str]] = {}  # by patterns
+        self._allowance = _sources.Allowance("a build")
         self._roots: dict[Stage, Root] = {}
 
     def build(
@@ -165,8 +166,14 @@ class _Builder:
             return self._key_of(step.origin)
         if not isinstance(step.action, Copy):
             return None
-        sources = self._sources[step.line] = _sources.select(self._context, step.action.sources)
-        return _sources.digest(self._context, sources)
+        return self._select(step.action)[1]
+
+    def _select(self, copy: Copy) -> tuple[list[_sources.Source], str]:
+        """Its sources in the context, and their digest."""
+        if (patterns := tuple(copy.sources)) not in self._selected:
+            sources = _sources.select(self._context, copy.sources, self._allowance)
+            self._selected[patterns] = sources, _sources.digest(self._context, sources)
+        return self._selected[patterns]
 
     # ---- Steps
 
@@ -200,16 +207,18 @@ class _Builder:
         """Returns whether a refused host may have changed the outcome."""
         action = step.action
         if isinstance(action, Run):
-            return bool(self._run(sandbox, action).denied)
+            # A sandbox that is allowed nothing has no resolver, and so reports no refusal.
+            return bool(self._run(sandbox, action).denied) or not sandbox.options["allow"]
         if isinstance(action, MakeDirectory):
             _copy.make_directory(sandbox, action)
         elif action and step.origin:
             with cache.claim(self._roots[step.origin]) as origin:
                 tree = SandboxTree(origin)
-                _copy.copy(sandbox, action, tree, _sources.select(tree, action.sources))
+                sources = _sources.select(tree, action.sources, _sources.Allowance("one step"))
+                _copy.copy(sandbox, action, tree, sources)
             return self._roots[step.origin].restricted
         elif action:
-            _copy.copy(sandbox, action, self._context, self._sources[step.line])
+            _copy.copy(sandbox, action, self._context, self._select(action)[0])
         return False
 
     def _base_of(self, stage: Stage, cache: Cache) -> Root:

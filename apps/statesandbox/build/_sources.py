@@ -25,9 +25,10 @@ class Source(NamedTuple):
 
 
 class Allowance:
-    """Counts what one instruction copies."""
+    """Counts what `who` copies."""
 
-    def __init__(self) -> None:
+    def __init__(self, who: str) -> None:
+        self._who = who
         self._entries = 0
         self._bytes = 0
 
@@ -36,13 +37,13 @@ class Allowance:
         self._bytes += size
         if self._entries > _MOST_ENTRIES or self._bytes > _MOST_BYTES:
             raise ss.InvalidArgument(
-                f"one step may copy at most {_MOST_ENTRIES:,} files and {_MOST_BYTES >> 30} GiB"
+                f"{self._who} may copy at most {_MOST_ENTRIES:,} files and {_MOST_BYTES >> 30} GiB"
             )
 
 
-def select(tree: Tree, patterns: list[str]) -> list[Source]:
+def select(tree: Tree, patterns: list[str], allowance: Allowance) -> list[Source]:
     """A link that is named is followed, within the tree. Links beneath a directory stay links."""
-    allowance, sources = Allowance(), []
+    sources = []
     for pattern in patterns:
         if len(pattern) > 4095 or re.search("[\0\ud800-\udc7f\udd00-\udfff]", pattern):
             raise ss.InvalidArgument(f"{pattern[:100]!r} is too long for a path, or is not text")

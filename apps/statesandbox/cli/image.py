@@ -112,7 +112,7 @@ def _print_output(text: str) -> None:
 @image.command(
     examples="""
         statesandbox image build . app:1
-        statesandbox image build --allow deb.debian.org --build-arg VERSION=2 -t app:2 ./app
+        statesandbox image build --allow mirror.example.com --build-arg VERSION=2 -t app:2 ./app
     """
 )
 @click.argument("context", type=claim.host_directory)

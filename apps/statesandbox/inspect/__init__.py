@@ -5,6 +5,8 @@
 from __future__ import annotations
 
 import contextlib
+import logging
+import os
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Literal, overload
@@ -64,6 +66,7 @@ class _Launchers:
 
 
 _launchers = _Launchers()
+_log = logging.getLogger("statesandbox")
 
 
 @contextlib.contextmanager
@@ -100,9 +103,19 @@ class StateSandboxEnvironment(SandboxEnvironment):
     @classmethod
     async def task_init(cls, task_name: str, config: SandboxEnvironmentConfigType | None) -> None:
         launcher = _launchers.hold(config)
+        if _config.is_dockers(config) and not os.environ.get(_config.VARIABLE):
+            # Inspect drops the settings of --sandbox for a sample's own file, and says nothing.
+            _log.warning(
+                "%s runs from its Docker files with the default settings, so its builds, and a "
+                "service with a network, can reach the internet. Only %s changes that.",
+                task_name,
+                _config.VARIABLE,
+            )
         try:
             # Now, so that a refusal comes before any sample, and a build takes no sample's time.
-            if _config.is_dockers(config) and not _config.varies_by_sample(config):
+            if _config.is_dockers(config) and not _config.varies_by_sample(
+                config, launcher.settings
+            ):
                 await launcher.image(_config.task_of(config, launcher.settings, {}).service)
         except BaseException:
             await _launchers.release(config)

@@ -40,10 +40,16 @@ def is_dockers(config: SandboxEnvironmentConfigType | None) -> bool:
 
 
 def settings_of(config: SandboxEnvironmentConfigType | None) -> Config:
+    path = os.environ.get(VARIABLE)
+    if config is None or is_dockers(config):
+        return Config.read(path) if path else Config()
+    if path:
+        raise ss.InvalidArgument(
+            f"{VARIABLE} holds your settings, and the task, a sample or --sandbox brings others: "
+            "give only one of them"
+        )
     if isinstance(config, Config):
         return config
-    if config is None or is_dockers(config):
-        return Config.read(path) if (path := os.environ.get(VARIABLE)) else Config()
     if isinstance(config, str) and _is_ours(config):
         return Config.read(config)
     raise ss.InvalidArgument(
@@ -52,10 +58,11 @@ def settings_of(config: SandboxEnvironmentConfigType | None) -> Config:
     )
 
 
-def varies_by_sample(config: SandboxEnvironmentConfigType | None) -> bool:
+def varies_by_sample(config: SandboxEnvironmentConfigType | None, settings: Settings) -> bool:
     if not isinstance(config, str) or not _is_compose(config) or not os.path.isfile(config):
         return False
-    return METADATA_PREFIX in files.read_text(Path(config))
+    path = Path(config).absolute()
+    return METADATA_PREFIX in files.read_text(settings.readable(path, path.parent, path.name))
 
 
 def task_of(
@@ -70,6 +77,7 @@ def task_of(
     with compose.naming(path):
         if not path.is_file():
             raise ss.NotFound("there is no such file")
+        settings.readable(path, path.parent, "it")
         if not _is_compose(path.name):
             # What Inspect's Docker provider makes of a Dockerfile.
             service = {
