@@ -23,7 +23,10 @@ class Buildah:
     def load(self, layout: Path, name: str) -> None:
         """From an OCI layout or archive."""
         kind = "oci" if layout.is_dir() else "oci-archive"
-        self("tag", self("pull", "--quiet", f"{kind}:{layout}"), name)
+        # Buildah makes an image's name of the path, and that of a temporary folder may be no valid
+        # one, as in "x-_y". This /run is private.
+        self._beside.run_beside("ln", "-sfn", layout.resolve(), "/run/layout")
+        self("tag", self("pull", "--quiet", f"{kind}:/run/layout"), name)
 
     def build(self, context: Path, name: str, *options: str) -> str:
         # Only Docker's format has SHELL and HEALTHCHECK.

@@ -278,7 +278,7 @@ def test_a_failure_names_its_line(make, line, error, words):
         ("RUN \0", ss.InvalidArgument, "NUL"),
         pytest.param("RUN " + "x" * 70000, ss.InvalidArgument, "longer", id="long"),
         ("ENV B=${A##*a*a*a*a*a*a*b}", ss.InvalidArgument, "too complex"),
-        ("ENV B=${A//a/${A//a/${A//a/$A}}}", ss.InvalidArgument, "16 MiB"),
+        ("ENV B=${A//a/${A//a/${A//a/$A}}}", ss.InvalidArgument, "4 MiB"),
     ],
 )
 def test_a_wrong_or_lacking_instruction_is_refused_by_its_line(line, error, words):
@@ -288,7 +288,7 @@ def test_a_wrong_or_lacking_instruction_is_refused_by_its_line(line, error, word
 
 
 def test_variables_that_keep_doubling_are_refused():
-    with pytest.raises(ss.InvalidArgument, match=r"line 2\d: .*16 MiB"):
+    with pytest.raises(ss.InvalidArgument, match=r"line 2\d: .*4 MiB"):
         plan("FROM base\nENV A=a\n" + "ENV A=$A$A\n" * 28)
 
 

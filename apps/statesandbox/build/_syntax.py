@@ -22,7 +22,7 @@ LARGEST_FILE = 1 << 20
 _LONGEST_LINE = 65535
 _LONGEST_DIRECTIVE = 4096
 # For all of a Dockerfile: the characters that variables stand for, and the steps of matching.
-_MOST_EXPANDED = 16 << 20
+_MOST_EXPANDED = 4 << 20
 _MOST_MATCHING = 200_000_000
 _VARIABLE = re.compile(r"\$\{?(?=(\d+|\w+|[@*#?$!-]))")
 _WITH_PATTERN = re.compile(r"""\$\{(\w*|[^\w}])([#%/])([^}$"'\\`]*)(?=(.?))""")
@@ -85,7 +85,7 @@ class Expander:
         """Counts text that the plan will hold, and that the Dockerfile does not spell out."""
         self._expanded += size
         if self._expanded > _MOST_EXPANDED:
-            raise ss.InvalidArgument("the Dockerfile expands to more than 16 MiB")
+            raise ss.InvalidArgument("the Dockerfile expands to more than 4 MiB")
 
     def _admit(self, text: str, variables: Mapping[str, str]) -> None:
         """Adds the worst case to the totals first: `ENV A=$A$A` doubles, and patterns backtrack."""
