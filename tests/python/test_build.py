@@ -166,6 +166,21 @@ def test_a_step_that_was_refused_a_host_runs_again_under_another_allow(rt, make)
         make("RUN wget -q http://refused.invalid/", allow=["one.invalid"])
 
 
+def test_a_step_that_had_no_network_runs_again_once_it_has_one(rt, make):
+    offline = make(f"RUN {RANDOM} >/mark")
+    mark = output(rt, offline, "cat /mark")
+    assert make(f"RUN {RANDOM} >/mark") == offline
+    assert output(rt, make(f"RUN {RANDOM} >/mark", allow=["one.invalid"]), "cat /mark") != mark
+
+
+def test_one_allowance_bounds_all_that_a_build_reads(make, context):
+    (context / "small").write_text("x")
+    with (context / "sparse").open("wb") as sparse:
+        sparse.truncate(32 << 30)
+    with pytest.raises(ss.InvalidArgument, match="line 3: a build may copy at most"):
+        make("COPY small /", "COPY sparse /")
+
+
 def test_a_steps_processes_end_with_it(rt, make):
     image = make("RUN sleep 1000 & ps >/during", "RUN ps >/after")
     assert "sleep 1000" not in output(rt, image, "cat /after")
