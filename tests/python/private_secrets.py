@@ -99,6 +99,8 @@ def programs(tmp_path_factory):
     """Mounts of the clients that neither the system nor the apt repository has."""
     if not shutil.which("go") or not PYTHON.exists():
         pytest.skip("needs Go, and the Python that `./dev test python` installs")
+    if subprocess.run(["node", "--experimental-websocket", "-e", "0"], check=False).returncode != 0:
+        pytest.skip("needs a Node with WebSockets, which 20.10 added")
     folder = tmp_path_factory.mktemp("go")
     (folder / "client.go").write_text(GO)
     build = ["go", "build", "-gcflags=all=-N -l", "client.go"]

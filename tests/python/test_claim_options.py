@@ -53,7 +53,7 @@ EFFECTS = {
     "host_ports": ([9], prints("getent hosts host.internal", "host.internal")),
 }
 CLOSINGS = {"idle_timeout": "idle", "max_lifetime": "lifetime"}
-OWN_TESTS = {"wait", "workspace", "checkpoint", "copy_on_write", "image", "pull", "user"}
+OWN_TESTS = {"wait", "workspace", "checkpoint", "copy_on_write", "image", "pull", "user", "secrets"}
 
 
 @pytest.fixture
