@@ -120,7 +120,9 @@ void Process::on_packet(Result<wire::Received> packet) {
       return;
     }
   }
-  // The keeper is gone, or talks nonsense. Whatever it kept must not outlive it.
+  // The keeper is gone, or talks nonsense. Whatever it kept must not outlive it. What killed it may
+  // have killed those that are ready too, whose sockets can still be open.
+  runner_->drop_keepers();
   sweep("signaled");
 }
 

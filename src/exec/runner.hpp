@@ -103,7 +103,7 @@ class Runner : public std::enable_shared_from_this<Runner> {
   void kill_all(std::function<void(Status)> done);
   // How often that has been asked for.
   [[nodiscard]] std::uint64_t times_emptied() const { return times_emptied_; }
-  // Forgets the keepers that are ready, which the daemon is about to kill.
+  // Forgets the keepers that are ready, which are about to die.
   void drop_keepers();
   // Every process fails with `why`.
   void close(const Error& why);

@@ -168,9 +168,10 @@ void Dial::hear_proxy() {
   std::array<char, 4096> buffer{};
   const ssize_t size = ::recv(socket_.get(), buffer.data(), buffer.size(), 0);
   if (size < 0 && errno == EAGAIN) return;
-  if (size <= 0 || (heard_ += static_cast<std::size_t>(size)) > kMostProxyAnswer) {
+  if (size <= 0 || heard_ > kMostProxyAnswer) {
     return finish(Error{Code::System, "no answer to CONNECT"});
   }
+  heard_ += static_cast<std::size_t>(size);
   proxy_answer_.append(buffer.data(), static_cast<std::size_t>(size));
   int status = 100;
   while (status / 100 == 1) {

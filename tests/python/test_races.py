@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import os
 import socket
+import subprocess
+import sys
 
 import pytest
 
@@ -224,3 +226,28 @@ def test_traffic_to_an_exposed_port_is_use(rt, eventually, need, traffic):
     # A connection that is open, but silent, is not use.
     eventually(lambda: sb.close_reason == "idle")
     clients[0].close()
+
+
+def test_a_command_that_kills_every_process_does_not_kill_the_next(rt, descendants):
+    """The keepers that were ready die with it, and here they wait long for a processor to do so."""
+    processor = {max(os.sched_getaffinity(0))}
+    spin = "import time\nend = time.time() + 30\nwhile time.time() < end: pass"
+    with subprocess.Popen([sys.executable, "-c", spin]) as rival:
+        try:
+            os.sched_setaffinity(rival.pid, processor)
+            for _ in range(10):
+                sb = rt.sandbox()
+                killer = sb.spawn("read; kill -9 -1", stdin=True)
+                before = descendants()
+                for process in [sb.spawn("read", stdin=True) for _ in range(4)]:
+                    process.close_stdin()
+                    process.wait()
+                for pid in descendants().keys() - before.keys():
+                    with contextlib.suppress(ProcessLookupError, PermissionError):
+                        os.sched_setaffinity(pid, processor)
+                        os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
+                killer.close_stdin()
+                killer.wait()
+                assert sb.run(["true"]).reason == "exited"
+        finally:
+            rival.kill()
