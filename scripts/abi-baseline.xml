@@ -49,6 +49,7 @@
     <elf-symbol name='sbx_sandbox_free' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_sandbox_get' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_sandbox_id' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sbx_sandbox_paused' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_sandbox_warm' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_sandbox_warning' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_session_close_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -178,6 +179,7 @@
     <elf-symbol name='value_of_SBX_EVENT_DONE' size='2' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='value_of_SBX_EVENT_OUTPUT' size='3' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='value_of_SBX_EVENT_PROGRESS' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='value_of_SBX_FILE_APPEND' size='9' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='value_of_SBX_FILE_DOWNLOAD' size='11' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='value_of_SBX_FILE_EXISTS' size='6' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='value_of_SBX_FILE_LIST' size='4' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -714,6 +716,10 @@
       <parameter type-id='9c313c2d'/>
       <return type-id='80f4b756'/>
     </function-decl>
+    <function-decl name='sbx_sandbox_paused' mangled-name='sbx_sandbox_paused' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_sandbox_paused'>
+      <parameter type-id='e9a084af'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
     <function-decl name='sbx_sandbox_close_reason' mangled-name='sbx_sandbox_close_reason' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_sandbox_close_reason'>
       <parameter type-id='e9a084af'/>
       <return type-id='80f4b756'/>
@@ -938,6 +944,7 @@
     <var-decl name='value_of_SBX_FILE_RECURSIVE' type-id='49f79167' mangled-name='value_of_SBX_FILE_RECURSIVE' visibility='default' elf-symbol-id='value_of_SBX_FILE_RECURSIVE'/>
     <var-decl name='value_of_SBX_FILE_SET_MODE' type-id='4df9d64a' mangled-name='value_of_SBX_FILE_SET_MODE' visibility='default' elf-symbol-id='value_of_SBX_FILE_SET_MODE'/>
     <var-decl name='value_of_SBX_FILE_SET_SIZE' type-id='4a08da88' mangled-name='value_of_SBX_FILE_SET_SIZE' visibility='default' elf-symbol-id='value_of_SBX_FILE_SET_SIZE'/>
+    <var-decl name='value_of_SBX_FILE_APPEND' type-id='4a11d4e4' mangled-name='value_of_SBX_FILE_APPEND' visibility='default' elf-symbol-id='value_of_SBX_FILE_APPEND'/>
     <var-decl name='value_of_SBX_NO_TIMEOUT_282d312e3029' type-id='a84c031d' mangled-name='value_of_SBX_NO_TIMEOUT_282d312e3029' visibility='default' elf-symbol-id='value_of_SBX_NO_TIMEOUT_282d312e3029'/>
     <var-decl name='value_of_SBX_NO_LIMIT_55494e5436345f4d4158' type-id='a84c031d' mangled-name='value_of_SBX_NO_LIMIT_55494e5436345f4d4158' visibility='default' elf-symbol-id='value_of_SBX_NO_LIMIT_55494e5436345f4d4158'/>
     <var-decl name='offset_of_sbx_output_data' type-id='89feb1ec' mangled-name='offset_of_sbx_output_data' visibility='default' elf-symbol-id='offset_of_sbx_output_data'/>
