@@ -1,6 +1,8 @@
 add_library(sbx_test_support STATIC support/main.cpp)
 target_include_directories(sbx_test_support PUBLIC .)
 target_link_libraries(sbx_test_support PUBLIC sbx_base)
+file(RELATIVE_PATH from_programs ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(sbx_test_support PUBLIC SBX_TESTS_FOLDER="${from_programs}")
 
 file(GLOB folders CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(folder IN LISTS folders)

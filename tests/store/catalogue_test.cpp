@@ -132,7 +132,7 @@ TEST_CASE_FIXTURE(TwoPacks,
 
 TEST_CASE_FIXTURE(TwoPacks, "a store of version 1 gains a witness, which knows its older copies") {
   must(empty_directory(state.fd()));
-  std::filesystem::copy(SBX_STORE_FIXTURES "/v1/state/tenants/default/store", state.path(),
+  std::filesystem::copy(test_data("store/fixtures/v1/state/tenants/default/store"), state.path(),
                         std::filesystem::copy_options::recursive);
   const std::string released = must(read_file(state.fd(), "catalogue.db"));
   store = must(open());

@@ -63,7 +63,7 @@ TEST_CASE("a manifest has version 2 only if it needs it") {
 }
 
 TEST_CASE_FIXTURE(RootRig, "the fixture of version 2 opens, as a store and as a bundle") {
-  const std::string fixture = SBX_STORE_FIXTURES "/v2";
+  const std::string fixture = test_data("store/fixtures/v2");
   const TempDir copy;
   must(write_file(copy.fd(), "catalogue.db", must(read_file(AT_FDCWD, fixture + "/catalogue.db"))));
   const auto kept = must(store::Store::open(copy.path()));

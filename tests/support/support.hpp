@@ -14,6 +14,11 @@
 
 namespace sbx::test {
 
+// A path in tests/. It is found from the program, since another user runs a copy of both.
+inline std::string test_data(const std::string& path) {
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / SBX_TESTS_FOLDER / path;
+}
+
 // The value of a result that has to be good.
 template <class T>
 T must(Result<T> result) {  // NOLINT(performance-unnecessary-value-param): a Status has no value
