@@ -197,7 +197,8 @@ TEST_CASE("each built-in rule knows its kind of abuse") {
 }
 
 TEST_CASE("ordinary commands are neither denied nor warned about") {
-  const std::string text = must(read_file(AT_FDCWD, test_data("control/ordinary_commands.txt")));
+  const std::string text =
+      must(read_file(AT_FDCWD, test::test_data("control/ordinary_commands.txt")));
   std::size_t count = 0;
   for (const std::string_view line : split(text, '\n')) {
     if (line.starts_with('#')) continue;
