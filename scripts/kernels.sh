@@ -101,6 +101,9 @@ run_guest() (
   verdict_port=(-serial chardev:verdict)
   if [[ $guest == systemd ]]; then
     init=/usr/lib/systemd/systemd commands='./test_limits -tse=slow; ./soak --alive 8'
+  elif [[ $guest == 6.1 ]]; then
+    # The guest systemd tests the limits on this kernel.
+    commands='./test_containment -tse=slow'
   elif [[ $guest == arm64 ]]; then
     build=$builds/arm64 system=$builds/arm64-root console=ttyAMA0
     machine=(qemu-system-aarch64 -M virt -cpu cortex-a72)

@@ -61,12 +61,20 @@ test_user() {
       SBX_BUILD_DIR="$copy/build/test" PYTHONPATH="$copy/build/test/python" \
       ${SBX_REQUIRE_TESTS:+SBX_REQUIRE_TESTS=1} "$@"
   }
-  local program status=0
-  for program in build/test/bin/test_*; do
-    echo "-- $program"
-    as_user timeout 900 "$program" || status=1
-  done
-  as_user python -m pytest tests --ignore=tests/{packages,wheel} -m isolation -p no:cacheprovider
+  programs_as_user() {
+    local program status=0
+    for program in build/test/bin/test_*; do
+      echo "-- $program"
+      as_user timeout 900 "$program" || status=1
+    done
+    return $status
+  }
+  # Each keeps about one processor busy.
+  programs_as_user &>"$scratch/programs.log" &
+  local programs=$! status=0
+  as_user python -m pytest tests --ignore=tests/{packages,wheel} -m isolation -p no:cacheprovider || status=1
+  wait $programs || status=1
+  cat "$scratch/programs.log"
   return $status
 }
 
