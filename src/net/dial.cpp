@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "net/http_framing.hpp"
 
 namespace sbx::net {
 namespace {
@@ -177,8 +178,7 @@ void Dial::hear_proxy() {
   while (status / 100 == 1) {
     const std::size_t end = proxy_answer_.find("\r\n\r\n");
     if (end == std::string::npos) return;
-    const bool http = proxy_answer_.starts_with("HTTP/1.") && end >= 12;
-    status = http ? parse_integer<int>(proxy_answer_.substr(9, 3)).value_or(0) : 0;
+    status = http_status(std::string_view(proxy_answer_).substr(0, end));
     proxy_answer_.erase(0, end + 4);
   }
   if (status / 100 == 2) return finish(Dialled{std::move(socket_), std::move(proxy_answer_)});

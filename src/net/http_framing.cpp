@@ -53,6 +53,20 @@ bool is_framing_header(std::string_view name) {
          name == "connection" || name == "upgrade" || name == "expect";
 }
 
+std::vector<std::string_view> http_lines(std::string_view head) {
+  std::vector<std::string_view> lines = split(head, '\n');
+  for (std::string_view& line : lines) {
+    if (line.ends_with('\r')) line.remove_suffix(1);
+  }
+  std::erase(lines, "");
+  return lines;
+}
+
+int http_status(std::string_view head) {
+  if (!head.starts_with("HTTP/1.") || head.size() < 12) return 0;
+  return parse_integer<int>(head.substr(9, 3)).value_or(0);
+}
+
 std::optional<HttpField> parse_http_field(std::string_view line) {
   const std::size_t colon = line.find(':');
   if (colon == std::string_view::npos || !is_http_token(line.substr(0, colon))) return std::nullopt;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "net/screen.hpp"
 
@@ -11,6 +12,11 @@ namespace sbx::net {
 bool is_http_token(std::string_view text);
 // Whether it says where a request goes, or where it ends. `name` is in lower case.
 bool is_framing_header(std::string_view name);
+
+// Without their ends, and without the empty ones.
+std::vector<std::string_view> http_lines(std::string_view head);
+// Of a reply's head; 0 if it is not HTTP/1.
+int http_status(std::string_view head);
 
 struct HttpField {
   std::string name;  // in lower case

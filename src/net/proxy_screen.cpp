@@ -36,8 +36,7 @@ class ProxyScreen final : public Screen {
     while (reply_ == Reply::Awaited) {
       const std::size_t end = rest.find("\r\n\r\n");
       if (end == std::string::npos && rest.size() <= kMostHeld) break;
-      const bool is_http = end != std::string::npos && end >= 12 && rest.starts_with("HTTP/1.");
-      const int status = is_http ? parse_integer<int>(rest.substr(9, 3)).value_or(0) : 0;
+      const int status = end == std::string::npos ? 0 : http_status(rest.substr(0, end));
       if (status < 100 || status == 407 || (status >= 400 && !credentials_.empty())) {
         passed += withheld(status);
         reply_ = Reply::Withheld;
@@ -71,20 +70,19 @@ class ProxyScreen final : public Screen {
 
   // `head` is well formed.
   Verdict rewrite(std::string& head) {
-    const std::vector<std::string_view> lines =
-        split(std::string_view(head).substr(head.find_first_not_of("\r\n")), '\n');
+    const std::vector<std::string_view> lines = http_lines(head);
     const std::vector<std::string_view> request = split(lines.front(), ' ');
     const std::string method = to_lower(request[0]);
     if (method == "trace" || method == "track" || !request[1].starts_with('/'))
       return Objection{"the proxy is given no TRACE, and no target but a path"};
     std::string result = std::string(request[0]) + " http://" + name_ + std::string(request[1]) +
-                         " " + std::string(request[2]) + "\n";
+                         " " + std::string(request[2]) + "\r\n";
     for (const std::string_view line : lines) {
       const auto field = parse_http_field(line);
       if (!field || field->name == "connection" || field->name == "upgrade" ||
           field->name.starts_with("proxy-"))
         continue;
-      result.append(line).append("\n");
+      result.append(line).append("\r\n");
     }
     if (!credentials_.empty())
       result += "Proxy-Authorization: Basic " + to_base64(credentials_) + "\r\n";

@@ -30,16 +30,6 @@ bool replace_each(std::string& text, std::string_view old, std::string_view with
   return true;
 }
 
-// Without their ends, and without the empty ones.
-std::vector<std::string_view> lines_of(std::string_view head) {
-  std::vector<std::string_view> lines = split(head, '\n');
-  for (std::string_view& line : lines) {
-    if (line.ends_with('\r')) line.remove_suffix(1);
-  }
-  std::erase(lines, "");
-  return lines;
-}
-
 // A proxy before the server drops the headers that `Connection` names, and would then take a body
 // for a request.
 bool drops_framing(const HttpField& field) {
@@ -95,7 +85,7 @@ Verdict SecretExchange::pass_requests(std::string_view& bytes, std::string& to_s
 
 // `head` is well formed.
 Verdict SecretExchange::rewrite(std::string& head) {
-  const std::vector<std::string_view> lines = lines_of(head);
+  const std::vector<std::string_view> lines = http_lines(head);
   const std::vector<std::string_view> request = split(lines.front(), ' ');
   const std::string method = to_lower(request[0]);
   if (method == "trace" || method == "track")
@@ -232,15 +222,14 @@ Verdict SecretExchange::take_reply_head(std::string_view& bytes, std::string& to
 
 // Whatever it cannot follow goes to the client until the server closes, and no request follows.
 void SecretExchange::follow_reply(std::string& head) {
-  const bool is_http = head.starts_with("HTTP/1.") && head.size() > 12;
-  const int status = is_http ? parse_integer<int>(head.substr(9, 3)).value_or(0) : 0;
+  const int status = http_status(head);
   if (status == 101) reply_ = Reply::Switched;
   if (status / 100 == 1) return;
 
   std::optional<HttpBody> body;
   bool is_encoded = false;
   bool has_length = false;
-  for (const std::string_view line : lines_of(head)) {
+  for (const std::string_view line : http_lines(head)) {
     const HttpField field = parse_http_field(line).value_or(HttpField());
     if (field.name == "transfer-encoding") {
       is_encoded = true;
