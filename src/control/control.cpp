@@ -57,7 +57,7 @@ Result<Caller> Control::authenticate(std::string_view token) {
     Detail detail;
     detail.text("reason", "unauthenticated").text("cause", caller.error().step);
     // What is not a token may be some other secret, typed in the wrong place.
-    if (token.starts_with(kTokenPrefix)) detail.text("token_id", Registry::id_of(token));
+    if (starts_as_token(token)) detail.text("token_id", Registry::id_of(token));
     audit_->record({.action = "authenticate", .outcome = "denied"}, detail);
     metrics_.add(Metric::Blocked, {"unauthenticated"});
   }

@@ -27,6 +27,12 @@ std::string_view name_of(Scope scope);
 
 // A token is this, followed by kTokenDigits hex digits.
 inline constexpr std::string_view kTokenPrefix = "sbx_";
+// A token may start with this in its place, since E2B's clients send no other kind of key.
+inline constexpr std::string_view kE2bTokenPrefix = "e2b_";
+
+inline bool starts_as_token(std::string_view text) {
+  return text.starts_with(kTokenPrefix) || text.starts_with(kE2bTokenPrefix);
+}
 inline constexpr std::size_t kTokenDigits = 64;
 
 class Scopes {

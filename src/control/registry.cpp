@@ -78,6 +78,12 @@ Result<std::int64_t> tenant_id(Database& db, const std::string& name) {
   return rows.integer(0);
 }
 
+std::string hash_of(std::string_view token) {
+  std::string spelt(token);
+  if (spelt.starts_with(kE2bTokenPrefix)) spelt.replace(0, kE2bTokenPrefix.size(), kTokenPrefix);
+  return sha256(spelt).hex();
+}
+
 }  // namespace
 
 Json to_json(const TenantSettings& settings) {
@@ -212,7 +218,7 @@ Result<std::shared_ptr<Principal>> Registry::load_token(const std::string& hash)
 // The look-up is by hash, so its timing says nothing about any token.
 Result<Caller> Registry::authenticate(std::string_view token) {
   if (token.empty()) return Error{Code::Unauthenticated, "no token was given", 0, "missing"};
-  const std::string hash = sha256(token).hex();
+  const std::string hash = hash_of(token);
   const std::lock_guard lock(mutex_);
   if (stopped_) return runtime_closed();
   SBX_TRY(refresh());
@@ -245,9 +251,7 @@ Result<Registry::TenantRef> Registry::find(const std::string& name) {
   return no_tenant(name);
 }
 
-std::string Registry::id_of(std::string_view token) {
-  return sha256(token).hex().substr(0, kIdDigits);
-}
+std::string Registry::id_of(std::string_view token) { return hash_of(token).substr(0, kIdDigits); }
 
 // ---- Writing
 
@@ -329,14 +333,14 @@ Result<std::string> Registry::issue(const std::string& tenant,
     const std::optional<double> expires = ttl ? std::optional(now + *ttl) : std::nullopt;
     SBX_TRY(db.run("DELETE FROM tokens WHERE expires < ?", {now - kKeepExpired}));
     SBX_TRY(db.run("INSERT INTO tokens VALUES (?, ?, ?, ?, ?, NULL)",
-                   {sha256(token).hex(), id, join(scopes, " "), now, expires}));
+                   {hash_of(token), id, join(scopes, " "), now, expires}));
     return {};
   }));
   return token;
 }
 
 Result<TokenInfo> Registry::revoke(std::string_view token) {
-  const std::string hash = sha256(token).hex();
+  const std::string hash = hash_of(token);
   TokenInfo info{std::string(kDefaultTenant), hash.substr(0, kIdDigits)};
   SBX_TRY(write([&](Database& db) -> Status {
     if (SBX_TRY(db.run("UPDATE tokens SET revoked = coalesce(revoked, ?) WHERE hash = ?",

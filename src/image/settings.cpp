@@ -4,7 +4,6 @@
 
 #include "base/fields.hpp"
 #include "base/text.hpp"
-#include "image/reference.hpp"
 
 namespace sbx::image {
 
@@ -41,6 +40,14 @@ void Settings::read(Fields& section) {
   if (std::optional<double> seconds; section.amount("stall_timeout", seconds)) {
     stall_timeout = seconds.value_or(1e9);
   }
+  std::string name;
+  section.text("host_image", name);
+  if (name.empty()) return;
+  auto parsed = Reference::parse_tagged(name);
+  if (parsed)
+    host_image = parsed.take();
+  else
+    section.fail("host_image", parsed.error().message);
 }
 
 }  // namespace sbx::image

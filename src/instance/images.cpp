@@ -77,27 +77,10 @@ image::Host image_host(Services& services) {
 
 std::string operators_tenant() { return std::string(control::kDefaultTenant); }
 
-bool may_use_image(const control::Tenant& tenant, const image::Reference& name) {
-  const auto settings = tenant.settings();
-  return std::ranges::any_of(settings->images,
-                             [&](const std::string& each) { return image::matches(each, name); });
-}
-
 template <class T>
 Result<T> about(const std::string& what, Result<T> outcome) {
   if (outcome || outcome.error().code == Code::Cancelled) return outcome;
   return outcome.error().within(what);
-}
-
-// The tenant's own come first.
-Result<std::vector<image::Record>> visible_records(const image::Store& store,
-                                                   const control::Tenant& tenant) {
-  std::vector<image::Record> records = SBX_TRY(store.records_of(tenant.name()).all());
-  if (tenant.name() == control::kDefaultTenant) return records;
-  const auto shared = SBX_TRY(store.records_of(operators_tenant()).all());
-  std::ranges::copy_if(shared, std::back_inserter(records),
-                       [&](const image::Record& each) { return may_use_image(tenant, each.name); });
-  return records;
 }
 
 }  // namespace
@@ -107,6 +90,23 @@ Images::Images(Services& services, control::Control& control)
 
 control::Attempt Images::claim_by(const control::Principal* caller) const {
   return {caller != nullptr ? *caller : *control_.operator_principal(), "claim"};
+}
+
+bool Images::may_use_image(const control::Tenant& tenant, const image::Reference& name) const {
+  if (name == services_.config.images.host_image) return true;
+  const auto settings = tenant.settings();
+  return std::ranges::any_of(settings->images,
+                             [&](const std::string& each) { return image::matches(each, name); });
+}
+
+// The tenant's own come first.
+Result<std::vector<image::Record>> Images::visible_records(const control::Tenant& tenant) const {
+  std::vector<image::Record> records = SBX_TRY(store_.records_of(tenant.name()).all());
+  if (tenant.name() == control::kDefaultTenant) return records;
+  const auto shared = SBX_TRY(store_.records_of(operators_tenant()).all());
+  std::ranges::copy_if(shared, std::back_inserter(records),
+                       [&](const image::Record& each) { return may_use_image(tenant, each.name); });
+  return records;
 }
 
 Status Images::admit(const control::Attempt& attempt, const image::Reference& name) {
@@ -140,7 +140,7 @@ Images::Found Images::find_by_id(const control::Tenant& tenant, const WantedImag
     if (record && record->id == wanted.id) return record;
   }
   std::optional<image::Record> found;
-  const auto records = SBX_TRY(visible_records(store_, tenant));
+  const auto records = SBX_TRY(visible_records(tenant));
   for (const image::Record& record : records) {
     if (record.id == wanted.id && (!found || (name && record.name == *name))) found = record;
   }
@@ -216,7 +216,7 @@ Result<image::Record> Images::pull_record(const control::Principal& caller,
   // gets only the blobs that its own registry has sent before.
   const auto reusable = [&]() -> Result<std::vector<image::Record>> {
     auto records =
-        SBX_TRY(visible_records(store_, is_own ? tenant : control_.operator_principal()->tenant()));
+        SBX_TRY(visible_records(is_own ? tenant : control_.operator_principal()->tenant()));
     std::erase_if(records, [&](const image::Record& each) {
       if (is_own) return false;
       return !each.pulled || each.name.registry != name.registry ||
@@ -290,7 +290,7 @@ Result<image::Image> Images::import_from(const control::Tenant& tenant,
 
 Result<std::vector<image::Image>> Images::list(const control::Tenant& tenant) {
   std::map<std::string, image::Image> by_name;
-  const auto records = SBX_TRY(visible_records(store_, tenant));
+  const auto records = SBX_TRY(visible_records(tenant));
   for (const image::Record& record : records) {
     if (!record.listed) continue;
     const std::string name = record.name.familiar();

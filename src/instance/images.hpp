@@ -68,6 +68,10 @@ class Images {
  private:
   using Found = Result<std::optional<image::Record>>;
   [[nodiscard]] control::Attempt claim_by(const control::Principal* caller) const;
+  [[nodiscard]] bool may_use_image(const control::Tenant& tenant,
+                                   const image::Reference& name) const;
+  [[nodiscard]] Result<std::vector<image::Record>> visible_records(
+      const control::Tenant& tenant) const;
   Status admit(const control::Attempt& attempt, const image::Reference& name);
   Found find_by_name(const control::Attempt& attempt, const image::Reference& name, bool pulling);
   Found find_by_id(const control::Tenant& tenant, const WantedImage& wanted);

@@ -70,7 +70,9 @@ struct Services {
   loop::Workers starters{"sbx-start", 2, 2};
   loop::Workers cleaners{"sbx-clean", 2, 4};
 
-  [[nodiscard]] volumes::Host host() const { return {state, identity, *etc, *launcher}; }
+  [[nodiscard]] volumes::Host host() const {
+    return {state, identity, *etc, *launcher, config.images.host_image.has_value()};
+  }
 };
 
 }  // namespace sbx::instance

@@ -134,6 +134,15 @@ bool is_kernel_path(std::string_view path) {
   return is_beneath(path, "/proc") || is_beneath(path, "/dev") || is_beneath(path, "/sys");
 }
 
+std::vector<Mount> system_mounts() {
+  std::vector<Mount> mounts;
+  for (const char* path : kSystemDirectories) {
+    if (struct stat status{}; ::lstat(path, &status) == 0 && S_ISDIR(status.st_mode))
+      mounts.push_back({Mount::Kind::System, path, path});
+  }
+  return mounts;
+}
+
 bool is_system_path(std::string_view path) {
   return std::ranges::any_of(kSystemDirectories,
                              [&](const char* directory) { return is_beneath(path, directory); });

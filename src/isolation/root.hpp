@@ -43,6 +43,8 @@ std::map<std::string, std::string> base_environment(const std::string& rootfs,
 
 // Whether it lies in /proc, /dev or /sys, where nothing of a caller's or an image's may be mounted.
 bool is_kernel_path(std::string_view path);
+// Those of the host's system directories that are no links.
+std::vector<Mount> system_mounts();
 // Whether a sandbox on the host's system directories sees this host path already.
 bool is_system_path(std::string_view path);
 // The same, for the few directories that it sees in /var.

@@ -15,6 +15,7 @@ struct Host {
   const link::Identity& user;
   SharedEtc& etc;
   link::Launcher& launcher;
+  bool lends_programs = false;  // to the images that ask for them
 
   [[nodiscard]] HiddenState hidden() const { return {state.path(), state.blank()}; }
 };

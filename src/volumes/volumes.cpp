@@ -56,6 +56,7 @@ Mounts Volumes::arrange(Mounts further) const {
 Mounts Volumes::pool_mounts() const {
   Mounts mounts = root_.mounts;
   if (image_) mounts.resize(root_.settings.mounts.size());
+  mounts.insert(mounts.begin(), borrowed_programs_.begin(), borrowed_programs_.end());
   return mounts;
 }
 

@@ -105,6 +105,7 @@ class Volumes {
   std::vector<std::string> warnings_;
   bool refilled_ = false;
   std::optional<image::Image> image_;
+  Mounts borrowed_programs_;  // the host's system directories, if the image asks for them
   ImageStart start_;
   std::uint64_t restores_ = 0;
   std::vector<SharedLayer> layers_;  // of shared directories

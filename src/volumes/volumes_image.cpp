@@ -1,7 +1,9 @@
 // The root of a sandbox that runs an image: one overlay, which a restore replaces.
 #include <cstdio>
 
+#include "base/json.hpp"
 #include "base/text.hpp"
+#include "isolation/root.hpp"
 #include "volumes/overlay_directory.hpp"
 #include "volumes/volumes.hpp"
 
@@ -10,6 +12,13 @@ namespace {
 
 isolation::Mount root_mount(const std::string& overlay, const ImageStack& stack) {
   return {isolation::Mount::Kind::Layered, overlay, "/", true, 0, 0, stack.lowers()};
+}
+
+bool borrows_programs(const image::Image& image) {
+  constexpr const char* kLabel = "statesandbox.host-programs";
+  if (image.config.find(kLabel) == std::string::npos) return false;
+  const auto config = parse_json(image.config);
+  return config && config->contains("Labels") && config->at("Labels").contains(kLabel);
 }
 
 }  // namespace
@@ -23,6 +32,15 @@ void Volumes::use_image(ImageStart start) {
     warnings_.push_back("commands for the user " + quote(start.user) +
                         " run as root, since this host has only one id for a sandbox: "
                         "`statesandbox doctor` says how to get more");
+  }
+  if (borrows_programs(*image_)) {
+    if (host_.lends_programs && !root_.has_rootfs()) {
+      borrowed_programs_ = isolation::system_mounts();
+    } else {
+      warnings_.push_back("the image " + quote(image_->name) +
+                          " has no programs of its own: to lend it the host's, set `host_image` "
+                          "under [images], and use a pool without `rootfs`");
+    }
   }
   start_ = std::move(start);
 }

@@ -167,10 +167,12 @@ def token() -> None:
     help="run, files, checkpoints, images, network, host or audit. Default: run and files.",
 )
 @click.option("--ttl", metavar="TIME", type=duration, help="Its life, or none. Default: 1d.")
-def issue(name: str, **flags: Any) -> None:
+@click.option("--e2b", is_flag=True, help="Spell it as a key for E2B's clients.")
+def issue(name: str, e2b: bool, **flags: Any) -> None:
     """Print a new token. It cannot be shown again."""
     with operate() as runtime:
-        click.echo(runtime.tokens.issue(name, **given(flags)))
+        text = runtime.tokens.issue(name, **given(flags))
+    click.echo(text.replace("sbx_", "e2b_") if e2b else text)
 
 
 @token.command(examples='echo "$token" | statesandbox token revoke -')

@@ -15,7 +15,7 @@ constexpr std::string_view kCutMark = "[cut]";
 
 // Also the start of a token that the cut went through.
 std::size_t token_length(std::string_view text) {
-  if (!text.starts_with(kTokenPrefix)) return 0;
+  if (!starts_as_token(text)) return 0;
   const std::string_view digits = text.substr(kTokenPrefix.size(), kTokenDigits);
   const std::size_t count = std::min(digits.find_first_not_of("0123456789abcdef"), digits.size());
   return count >= kTokenDigits / 2 ? kTokenPrefix.size() + count : 0;
@@ -58,7 +58,7 @@ void append_bounded(std::string& out, std::string_view value, std::size_t most) 
       out.append("\\u").append(
           to_hex(std::string{static_cast<char>(code >> 8), static_cast<char>(code)}));
       used = control;
-    } else if (const std::size_t token = c == kTokenPrefix[0] ? token_length(value) : 0) {
+    } else if (const std::size_t token = token_length(value)) {
       out += "[token]";
       used = token;
     } else {

@@ -60,11 +60,14 @@ Status list_pools(const Call& call, Fields& arguments) {
     for (const auto& each : call.runtime.pools()) {
       const config::PoolConfig& config = each->config;
       const pool::Stats stats = each->pool->stats();
+      const auto& limits = config.settings.limits;
       list.push_back({{"name", config.name},
                       {"labels", config.labels},
                       {"min", config.sizes.min},
                       {"max", config.sizes.max},
                       {"limit", config.sizes.limit ? Json(*config.sizes.limit) : Json()},
+                      {"memory", limits.memory ? Json(*limits.memory) : Json()},
+                      {"cpus", limits.cpus ? Json(*limits.cpus) : Json()},
                       {"ready", stats.ready},
                       {"target", stats.target},
                       {"live", stats.live},
