@@ -154,6 +154,10 @@ const char* sbx_process_id(const sbx_process* process) {
   return process == nullptr ? "" : process->job->id().c_str();
 }
 
+int32_t sbx_process_pid(const sbx_process* process) {
+  return process == nullptr ? 0 : process->job->pid();
+}
+
 sbx_code sbx_process_read_start(sbx_process* process, double timeout, sbx_op** op,
                                 sbx_error** error) {
   return start(process, operations::kProcessRead, op, error, [&](const Call& call) -> Status {

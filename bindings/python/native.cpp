@@ -305,6 +305,7 @@ void define_sandbox(py::module_& module) {
 void define_process(py::module_& module) {
   py::class_<Process>(module, "Process")
       .def("id", [](const Process& self) { return sbx_process_id(self.get()); })
+      .def("pid", [](const Process& self) { return sbx_process_pid(self.get()); })
       .def("read", start_wait<sbx_process_read_start>)
       .def("wait", start_wait<sbx_process_wait_start>)
       .def("close_stdin", start<Process, sbx_process_close_stdin_start>)

@@ -306,6 +306,9 @@ SBX_API sbx_code sbx_spawn_start(sbx_sandbox* sandbox, const sbx_command* comman
 SBX_API sbx_code sbx_process_get_start(sbx_sandbox* sandbox, const char* id, sbx_op** op,
                                        sbx_error** error);
 SBX_API const char* sbx_process_id(const sbx_process* process);
+/* The command's first process, as the sandbox numbers it. It means nothing on the host. 0 if the
+ * command was killed as it started. */
+SBX_API int32_t sbx_process_pid(const sbx_process* process);
 
 /* In the next three, a timeout of 0 polls, and one that runs out gives SBX_TIMEOUT. */
 

@@ -34,6 +34,14 @@ Result<Scopes> Scopes::parse(const std::vector<std::string>& names) {
   return scopes;
 }
 
+std::vector<std::string> Scopes::names() const {
+  std::vector<std::string> held;
+  for (std::size_t i = 1; i < static_cast<std::size_t>(Scope::Operator); ++i) {
+    if (has(static_cast<Scope>(i))) held.emplace_back(kScopeNames.at(i));
+  }
+  return held;
+}
+
 Scopes Scopes::all() {
   Scopes scopes;
   scopes.bits_ = ~0U;

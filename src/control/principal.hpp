@@ -37,6 +37,8 @@ class Scopes {
 
   // False if a token cannot have it.
   bool add(std::string_view name);
+  // Those of them that a token can have.
+  [[nodiscard]] std::vector<std::string> names() const;
   [[nodiscard]] bool has(Scope scope) const { return (bits_ >> static_cast<int>(scope) & 1) != 0; }
 
  private:
@@ -65,6 +67,9 @@ class Principal {
   [[nodiscard]] bool revoked() const { return standing_ == Standing::Revoked; }
   // The start of the token's hash, which is safe to log. Empty for the operator.
   [[nodiscard]] const std::string& token_id() const { return token_id_; }
+  [[nodiscard]] const Scopes& scopes() const { return scopes_; }
+  // Seconds since the epoch; infinite if never.
+  [[nodiscard]] double expires() const { return expires_; }
 
  private:
   friend class Registry;

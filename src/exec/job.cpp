@@ -58,6 +58,7 @@ void Job::start(Runner& runner, const Command& command, std::string id, Started 
   }
 
   const auto on_started = [job](Fd terminal) {
+    if (const auto process = job->process_.lock()) job->pid_ = process->pid();
     auto input = terminal ? duplicate(terminal.get()) : Fd();
     const Status attached =
         input ? job->connect(input.take(), std::move(terminal), {}) : input.error();

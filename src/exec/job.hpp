@@ -47,6 +47,8 @@ class Job : public std::enable_shared_from_this<Job> {
   [[nodiscard]] bool is_script() const { return is_script_; }
   [[nodiscard]] bool on_terminal() const { return on_terminal_; }
   [[nodiscard]] double started() const { return started_; }
+  // Its leader's, as the sandbox reported it. 0 if it was ended before that.
+  [[nodiscard]] int pid() const { return pid_; }
 
   [[nodiscard]] bool running() const { return !end_; }
   [[nodiscard]] bool gone() const { return gone_; }
@@ -79,6 +81,7 @@ class Job : public std::enable_shared_from_this<Job> {
   bool block_writer_;
   std::uint64_t max_output_;
   double started_;
+  int pid_ = 0;  // set before any caller has the job
 
   std::weak_ptr<Process> process_;
   Inlet out_;

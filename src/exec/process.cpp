@@ -14,6 +14,8 @@
 namespace sbx::exec {
 namespace {
 
+constexpr int kHighestPid = 1 << 22;  // the kernel's PID_MAX_LIMIT
+
 loop::Ending ending_of(int status, const wire::Usage& usage) {
   loop::Ending ending;
   if (WIFSIGNALED(status)) {
@@ -130,6 +132,8 @@ bool Process::on_started(wire::Received& packet) {
   const bool terminal = launch_.rows != 0;
   const auto started = packet.as<wire::Started>(terminal ? 1 : 0);
   if (!started || !callbacks_.on_started) return false;
+  // A caller may pass it to kill, where 1 is the daemon, and 0 or less is a whole group.
+  if (started->pid <= 1 || started->pid > kHighestPid) return false;
   if (terminal && !is_terminal_master(packet.fds[0].get())) return false;
   leader_ = started->pid;
   std::exchange(callbacks_.on_started, nullptr)(terminal ? std::move(packet.fds[0]) : Fd());

@@ -64,6 +64,7 @@ constexpr auto kMethods = std::to_array<Method>({
     {On::Runtime, {"images.gc", Scope::Images, Outcome}, collect_images},
     {On::Runtime, {"workspaces.list", Scope::Files}, list_workspaces},
     {On::Runtime, {"workspaces.delete", Scope::Files, Outcome}, delete_workspace},
+    {On::Runtime, {"identity", Scope::Any}, describe_caller},
     {On::Runtime, {"tenants.create", Scope::Operator, ByHandler}, create_tenant},
     {On::Runtime, {"tenants.update", Scope::Operator, ByHandler}, update_tenant},
     {On::Runtime, {"tenants.list", Scope::Operator}, list_tenants},

@@ -125,6 +125,8 @@ class ProcessBase:
         # What interrupted reads had already taken.
         self._unread: collections.deque[Chunk | None] = collections.deque()
         self.id = handle.id()
+        # As the sandbox numbers it: it means nothing on the host.
+        self.pid = handle.pid()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id}>"

@@ -14,7 +14,7 @@ from ._decorators import opener, operation
 from ._errors import NotFound, SandboxClosed
 from ._plans import Plan, call
 from ._sandbox import SandboxT, claim
-from ._values import Config, OnProgress, Path
+from ._values import Config, Identity, OnProgress, Path
 
 
 def open_runtime(state_dir: Path | None, config: Config) -> _native.Runtime:
@@ -79,6 +79,11 @@ class ClientBase(Generic[SandboxT]):
             with contextlib.suppress(NotFound, SandboxClosed):
                 found.append(self._sandbox_type._of(self._handle.get(listing["id"]), listing))
         return found
+
+    @operation
+    def identity(self) -> Plan[Identity]:
+        """Its tenant and scopes. Raises Unauthenticated once the token has expired or is revoked."""
+        return Identity((yield from call(self._handle, "identity")))
 
     def get(self, id: str) -> SandboxT:
         """A running sandbox, by its id."""

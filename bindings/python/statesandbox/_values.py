@@ -155,6 +155,15 @@ class Usage(Record):
     bytes_received: int
 
 
+class Identity(Record):
+    """Whom a client acts for. The operator has no `token_id`. `expires` is since the epoch."""
+
+    tenant: str
+    scopes: list[str]
+    token_id: str | None
+    expires: float | None
+
+
 class Decision(Record):
     """What policy says of a command: "allow", "warn" or "deny"."""
 

@@ -81,6 +81,7 @@ Status list_workspaces(const Call& call, Fields& arguments);
 Status delete_workspace(const Call& call, Fields& arguments);
 
 // tenants.cpp
+Status describe_caller(const Call& call, Fields& arguments);
 Status create_tenant(const Call& call, Fields& arguments);
 Status update_tenant(const Call& call, Fields& arguments);
 Status list_tenants(const Call& call, Fields& arguments);

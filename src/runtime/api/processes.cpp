@@ -41,6 +41,7 @@ Status list_processes(const Call& call, Fields& arguments) {
     Json list = Json::array();
     for (const auto& job : call.sandbox->jobs()) {
       list.push_back({{"id", job->id()},
+                      {"pid", job->pid()},
                       {"command", job->is_script() ? Json(job->words()[0]) : Json(job->words())},
                       {"running", job->running()},
                       {"pty", job->on_terminal()},

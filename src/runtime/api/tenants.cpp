@@ -1,5 +1,6 @@
 // Tenants and their tokens.
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 
 #include "base/clock.hpp"
@@ -85,6 +86,16 @@ Status set_tenant_files_aside(const Runtime& runtime, const std::string& name) {
 }
 
 }  // namespace
+
+Status describe_caller(const Call& call, Fields& arguments) {
+  SBX_TRY(arguments.finish());
+  const control::Principal& caller = *call.caller;
+  call.answer({{"tenant", caller.tenant().name()},
+               {"scopes", caller.scopes().names()},
+               {"token_id", caller.is_operator() ? Json() : Json(caller.token_id())},
+               {"expires", std::isinf(caller.expires()) ? Json() : Json(caller.expires())}});
+  return {};
+}
 
 Status create_tenant(const Call& call, Fields& arguments) {
   control::TenantSettings settings;
