@@ -83,6 +83,11 @@ Result<exec::Command> read_command(const sbx_command* from, Use use) {
   return command;
 }
 
+Result<sbx_file_request> read_file_struct(const sbx_file_request* from) {
+  return read_struct(from, "sbx_file_request",
+                     offsetof(sbx_file_request, mode) + sizeof(std::uint64_t));
+}
+
 Result<runtime::FileRequest> read_file_request(const sbx_file_request& given) {
   const auto only_for = [&](std::uint32_t flag, int action) {
     return given.action == action ? flag : 0;
@@ -220,6 +225,30 @@ sbx_code sbx_process_kill_start(sbx_process* process, sbx_op** op, sbx_error** e
 
 void sbx_process_free(sbx_process* process) { free_handle(process); }
 
+sbx_code sbx_process_follow_start(sbx_process* process, uint64_t max_output, sbx_op** op,
+                                  sbx_error** error) {
+  return start(process, operations::kProcessFollow, op, error, [&](const Call& call) {
+    return runtime::follow_process(call, process->job,
+                                   max_output == 0 ? kDefaultMaxOutput : max_output);
+  });
+}
+
+sbx_code sbx_follower_read_start(sbx_follower* follower, double timeout, sbx_op** op,
+                                 sbx_error** error) {
+  return start(follower, operations::kFollowerRead, op, error, [&](const Call& call) -> Status {
+    const auto wait = SBX_TRY(read_wait(timeout));
+    return runtime::read_follower(call, follower->follower, wait);
+  });
+}
+
+sbx_code sbx_follower_close_start(sbx_follower* follower, sbx_op** op, sbx_error** error) {
+  return start_closing(follower, operations::kFollowerClose, op, error, [&](const Call& call) {
+    return runtime::close_follower(call, follower->follower);
+  });
+}
+
+void sbx_follower_free(sbx_follower* follower) { free_handle(follower); }
+
 sbx_code sbx_session_open_start(sbx_sandbox* sandbox, const char* kind, sbx_op** op,
                                 sbx_error** error) {
   return sbx_session_open_as_start(sandbox, kind, nullptr, op, error);
@@ -273,8 +302,7 @@ sbx_code sbx_run_code_start(sbx_sandbox* sandbox, const char* language, const sb
 sbx_code sbx_file_start(sbx_sandbox* sandbox, const sbx_file_request* request, sbx_op** op,
                         sbx_error** error) {
   return produce(op, error, [&]() -> Result<sbx_op*> {
-    const auto given = SBX_TRY(read_struct(
-        request, "sbx_file_request", offsetof(sbx_file_request, mode) + sizeof(std::uint64_t)));
+    const auto given = SBX_TRY(read_file_struct(request));
     if (given.action < SBX_FILE_READ || given.action > SBX_FILE_DOWNLOAD)
       return invalid("there is no file action " + std::to_string(given.action));
     return enter(sandbox, operations::kFiles.at(given.action - 1), [&](const Call& call) -> Status {
@@ -282,3 +310,33 @@ sbx_code sbx_file_start(sbx_sandbox* sandbox, const sbx_file_request* request, s
     });
   });
 }
+
+sbx_code sbx_writer_open_start(sbx_sandbox* sandbox, const sbx_file_request* request, sbx_op** op,
+                               sbx_error** error) {
+  return start(sandbox, operations::kWriter, op, error, [&](const Call& call) -> Status {
+    const auto given = SBX_TRY(read_file_struct(request));
+    if (given.action != SBX_FILE_WRITE || given.size != 0 || (given.flags & SBX_FILE_APPEND) != 0)
+      return invalid("a writer takes the action SBX_FILE_WRITE, with no data and no append");
+    return runtime::open_writer(call, SBX_TRY(read_file_request(given)));
+  });
+}
+
+sbx_code sbx_writer_write_start(sbx_writer* writer, const void* data, size_t size, sbx_op** op,
+                                sbx_error** error) {
+  return start(writer, operations::kWriter, op, error, [&](const Call& call) -> Status {
+    return runtime::write_piece(call, writer->writer, SBX_TRY(bytes_of(data, size, "data")));
+  });
+}
+
+sbx_code sbx_writer_close_start(sbx_writer* writer, sbx_op** op, sbx_error** error) {
+  return start(writer, operations::kWriter, op, error,
+               [&](const Call& call) { return runtime::close_writer(call, writer->writer); });
+}
+
+sbx_code sbx_writer_abort_start(sbx_writer* writer, sbx_op** op, sbx_error** error) {
+  return start_closing(writer, operations::kWriter, op, error, [&](const Call& call) {
+    return runtime::abort_writer(call, writer->writer);
+  });
+}
+
+void sbx_writer_free(sbx_writer* writer) { free_handle(writer); }

@@ -52,12 +52,17 @@ struct OwnedEvent : sbx_event, Origin {
   }
 };
 
+// Null unless the event delivers that kind of thing.
+OwnedEvent* delivering(sbx_event* given, loop::Delivery::Kind kind) noexcept {
+  auto* owned = static_cast<OwnedEvent*>(given);
+  if (owned == nullptr || owned->inherited() || !owned->event.delivery) return nullptr;
+  return owned->event.delivery->kind == kind ? owned : nullptr;
+}
+
 template <class Handle, class Fill>
 Handle* take_delivery(sbx_event* given, loop::Delivery::Kind kind, Fill fill) noexcept {
-  auto* owned = static_cast<OwnedEvent*>(given);
-  if (owned == nullptr || owned->inherited() || !owned->event.delivery ||
-      owned->event.delivery->kind != kind)
-    return nullptr;
+  OwnedEvent* owned = delivering(given, kind);
+  if (owned == nullptr) return nullptr;
   auto* handle = new (std::nothrow) Handle{*owned->context};
   if (handle == nullptr) return nullptr;
   fill(*handle, owned->event.delivery->object);
@@ -161,6 +166,26 @@ sbx_session* sbx_event_take_session(sbx_event* event) {
   return take_delivery<sbx_session>(
       event, loop::Delivery::Kind::Session,
       [](sbx_session& handle, const auto& object) { handle.session = object; });
+}
+
+sbx_follower* sbx_event_take_follower(sbx_event* event) {
+  return take_delivery<sbx_follower>(
+      event, loop::Delivery::Kind::Follower, [](sbx_follower& handle, const auto& object) {
+        handle.follower = std::static_pointer_cast<exec::Follower>(object);
+      });
+}
+
+sbx_writer* sbx_event_take_writer(sbx_event* event) {
+  return take_delivery<sbx_writer>(
+      event, loop::Delivery::Kind::Writer, [](sbx_writer& handle, const auto& object) {
+        handle.writer = std::static_pointer_cast<runtime::FileWriter>(object);
+      });
+}
+
+int sbx_event_take_socket(sbx_event* event) {
+  OwnedEvent* owned = delivering(event, loop::Delivery::Kind::Socket);
+  if (owned == nullptr || owned->taken.exchange(true)) return -1;
+  return static_cast<Fd*>(owned->event.delivery->object.get())->release();
 }
 
 void sbx_event_free(sbx_event* event) { free_handle(static_cast<OwnedEvent*>(event)); }

@@ -9,6 +9,7 @@
 #include <new>
 
 #include "runtime/api/commands.hpp"
+#include "runtime/api/file_writers.hpp"
 #include "runtime/operations.hpp"
 #include "runtime/runtime.hpp"
 
@@ -47,6 +48,12 @@ struct sbx_process : sbx::capi::Context {
 };
 struct sbx_session : sbx::capi::Context {
   std::shared_ptr<void> session;
+};
+struct sbx_follower : sbx::capi::Context {
+  std::shared_ptr<sbx::exec::Follower> follower;
+};
+struct sbx_writer : sbx::capi::Context {
+  std::shared_ptr<sbx::runtime::FileWriter> writer;
 };
 struct sbx_op : sbx::capi::Origin {
   std::shared_ptr<sbx::capi::Context> context;

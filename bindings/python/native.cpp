@@ -29,6 +29,8 @@ using Runtime = Handle<sbx_runtime>;
 using Sandbox = Handle<sbx_sandbox>;
 using Process = Handle<sbx_process>;
 using Session = Handle<sbx_session>;
+using Follower = Handle<sbx_follower>;
+using Writer = Handle<sbx_writer>;
 
 struct Op : Handle<sbx_op> {
   using Handle::Handle;
@@ -126,6 +128,7 @@ py::tuple result_fields(const Event& event) {
                         optional_text(result->json));
 }
 
+template <auto Function>
 Op start_file(const Sandbox& sandbox, std::int32_t action, py::handle path, py::handle other,
               py::handle data, py::handle mode, py::handle offset, py::handle size, bool recursive,
               bool append, py::handle user) {
@@ -156,7 +159,7 @@ Op start_file(const Sandbox& sandbox, std::int32_t action, py::handle path, py::
   }
   if (recursive) request.flags |= SBX_FILE_RECURSIVE;
   if (append) request.flags |= SBX_FILE_APPEND;
-  return obtain<Op>(sbx_file_start, sandbox.get(), &request);
+  return obtain<Op>(Function, sandbox.get(), &request);
 }
 
 // The shapes of method that several handles share.
@@ -183,9 +186,15 @@ auto by_text(const char* name) {
   };
 }
 
-template <auto Function>
-Op start_wait(const Process& self, py::handle timeout) {
+template <class Self, auto Function>
+Op start_wait(const Self& self, py::handle timeout) {
   return obtain<Op>(Function, self.get(), wait_timeout(timeout));
+}
+
+template <class Self, auto Function>
+Op start_write(const Self& self, py::handle value) {
+  const Data data(value, "data");
+  return obtain<Op>(Function, self.get(), data.get(), data.size());
 }
 
 void define_constants(py::module_& module) {
@@ -232,6 +241,9 @@ void define_operations(py::module_& module) {
       .def("result", result_fields)
       .def("take_sandbox", [](Event& self) { return taken(sbx_event_take_sandbox(self.get())); })
       .def("take_process", [](Event& self) { return taken(sbx_event_take_process(self.get())); })
+      .def("take_follower", [](Event& self) { return taken(sbx_event_take_follower(self.get())); })
+      .def("take_writer", [](Event& self) { return taken(sbx_event_take_writer(self.get())); })
+      .def("take_socket", [](Event& self) { return sbx_event_take_socket(self.get()); })
       .def("take_session", [](Event& self) { return taken(sbx_event_take_session(self.get())); });
 
   py::class_<Op>(module, "Op")
@@ -289,7 +301,13 @@ void define_sandbox(py::module_& module) {
              return obtain<Op>(sbx_session_open_as_start, self.get(),
                                text(kind, "language").c_str(), user_text(user).get());
            })
-      .def("file", start_file)
+      .def("file", start_file<sbx_file_start>)
+      .def("writer",
+           [](const Sandbox& self, py::handle path, py::handle mode, py::handle user) {
+             const py::none none;
+             return start_file<sbx_writer_open_start>(self, SBX_FILE_WRITE, path, none, py::bytes(),
+                                                      mode, py::int_(0), none, false, false, user);
+           })
       .def("run_code", [](const Sandbox& self, py::handle language, const Command& command) {
         return obtain<Op>(sbx_run_code_start, self.get(), text(language, "language").c_str(),
                           command.get());
@@ -300,14 +318,23 @@ void define_sandbox(py::module_& module) {
       .def("spawn", start_command<Session, sbx_session_spawn_start>)
       .def("interrupt", start<Session, sbx_session_interrupt_start>)
       .def("close", start<Session, sbx_session_close_start>);
+
+  py::class_<Writer>(module, "Writer")
+      .def("write", start_write<Writer, sbx_writer_write_start>)
+      .def("close", start<Writer, sbx_writer_close_start>)
+      .def("abort", start<Writer, sbx_writer_abort_start>);
 }
 
 void define_process(py::module_& module) {
+  py::class_<Follower>(module, "Follower")
+      .def("read", start_wait<Follower, sbx_follower_read_start>)
+      .def("close", start<Follower, sbx_follower_close_start>);
+
   py::class_<Process>(module, "Process")
       .def("id", [](const Process& self) { return sbx_process_id(self.get()); })
       .def("pid", [](const Process& self) { return sbx_process_pid(self.get()); })
-      .def("read", start_wait<sbx_process_read_start>)
-      .def("wait", start_wait<sbx_process_wait_start>)
+      .def("read", start_wait<Process, sbx_process_read_start>)
+      .def("wait", start_wait<Process, sbx_process_wait_start>)
       .def("close_stdin", start<Process, sbx_process_close_stdin_start>)
       .def("kill", start<Process, sbx_process_kill_start>)
       .def("expect",
@@ -315,10 +342,10 @@ void define_process(py::module_& module) {
              return obtain<Op>(sbx_process_expect_start, self.get(),
                                text(pattern, "pattern").c_str(), wait_timeout(timeout));
            })
-      .def("write",
-           [](const Process& self, py::handle value) {
-             const Data data(value, "data");
-             return obtain<Op>(sbx_process_write_start, self.get(), data.get(), data.size());
+      .def("write", start_write<Process, sbx_process_write_start>)
+      .def("follow",
+           [](const Process& self, py::handle max_output) {
+             return obtain<Op>(sbx_process_follow_start, self.get(), output_limit(max_output));
            })
       .def("resize",
            [](const Process& self, py::handle rows, py::handle cols) {

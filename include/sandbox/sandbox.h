@@ -69,6 +69,8 @@ typedef struct sbx_runtime sbx_runtime;
 typedef struct sbx_sandbox sbx_sandbox;
 typedef struct sbx_process sbx_process;
 typedef struct sbx_session sbx_session;
+typedef struct sbx_follower sbx_follower;
+typedef struct sbx_writer sbx_writer;
 typedef struct sbx_op sbx_op;
 typedef struct sbx_queue sbx_queue;
 
@@ -163,6 +165,12 @@ typedef struct sbx_event {
 SBX_API sbx_sandbox* sbx_event_take_sandbox(sbx_event* event);
 SBX_API sbx_process* sbx_event_take_process(sbx_event* event);
 SBX_API sbx_session* sbx_event_take_session(sbx_event* event);
+SBX_API sbx_follower* sbx_event_take_follower(sbx_event* event);
+SBX_API sbx_writer* sbx_event_take_writer(sbx_event* event);
+/* The stream socket that the method "connect" delivers: blocking, close-on-exec, and yours to
+ * close. Only the first call gives it; otherwise -1. One that is never taken is closed with the
+ * event. */
+SBX_API int sbx_event_take_socket(sbx_event* event);
 SBX_API void sbx_event_free(sbx_event* event);
 
 /* ---- Operations and queues ------------------------------------------------------------------ */
@@ -248,7 +256,7 @@ SBX_API int sbx_sandbox_paused(const sbx_sandbox* sandbox);
 SBX_API const char* sbx_sandbox_close_reason(const sbx_sandbox* sandbox);
 
 /* Runs a named method of the sandbox, such as "processes", "checkpoint" or "expose"; the manual
- * lists them. DONE: `json`, and for "fork" a sandbox. */
+ * lists them. DONE: `json`, for "fork" a sandbox, and for "connect" a socket. */
 SBX_API sbx_code sbx_sandbox_call_start(sbx_sandbox* sandbox, const char* method,
                                         const char* arguments_json, sbx_op** op, sbx_error** error);
 
@@ -342,6 +350,19 @@ SBX_API sbx_code sbx_process_kill_start(sbx_process* process, sbx_op** op, sbx_e
 /* The process runs on. */
 SBX_API void sbx_process_free(sbx_process* process);
 
+/* Opens one more reader of the output, from now on. It takes nothing from other readers, and never
+ * slows the process: past `max_output` unread bytes (0 is 10 MiB) the oldest go. A process has at
+ * most 16, and then gives SBX_BUSY. DONE: a follower. */
+SBX_API sbx_code sbx_process_follow_start(sbx_process* process, uint64_t max_output, sbx_op** op,
+                                          sbx_error** error);
+/* As sbx_process_read_start. */
+SBX_API sbx_code sbx_follower_read_start(sbx_follower* follower, double timeout, sbx_op** op,
+                                         sbx_error** error);
+/* Drops what is unread. Pending and later reads give the end. */
+SBX_API sbx_code sbx_follower_close_start(sbx_follower* follower, sbx_op** op, sbx_error** error);
+/* A follower ends with its last handle and operation. */
+SBX_API void sbx_follower_free(sbx_follower* follower);
+
 /* ---- Sessions: shells and interpreters that keep their state -------------------------------- */
 
 /* `kind` is "shell", "python" or "javascript". DONE: a session. */
@@ -405,6 +426,21 @@ typedef struct sbx_file_request {
 
 SBX_API sbx_code sbx_file_start(sbx_sandbox* sandbox, const sbx_file_request* request, sbx_op** op,
                                 sbx_error** error);
+
+/* Begins an SBX_FILE_WRITE whose bytes come in pieces. `request` has that action, and no `data` or
+ * SBX_FILE_APPEND. Nothing changes inside until the writer is closed. A sandbox has at most 64, and
+ * then gives SBX_BUSY. DONE: a writer, whose calls run in the order that they were started. */
+SBX_API sbx_code sbx_writer_open_start(sbx_sandbox* sandbox, const sbx_file_request* request,
+                                       sbx_op** op, sbx_error** error);
+/* If the operation fails, the bytes so far are dropped, and later writes and the close fail too. */
+SBX_API sbx_code sbx_writer_write_start(sbx_writer* writer, const void* data, size_t size,
+                                        sbx_op** op, sbx_error** error);
+/* Writes the file. Once that has begun, a cancel does not stop it. */
+SBX_API sbx_code sbx_writer_close_start(sbx_writer* writer, sbx_op** op, sbx_error** error);
+/* Drops the bytes. Does nothing to a writer that has ended. */
+SBX_API sbx_code sbx_writer_abort_start(sbx_writer* writer, sbx_op** op, sbx_error** error);
+/* A writer that is still open is aborted with its last handle and operation. */
+SBX_API void sbx_writer_free(sbx_writer* writer);
 
 #ifdef __cplusplus
 }

@@ -49,6 +49,8 @@ namespace detail {
 struct Free {
   void operator()(sbx_error* handle) const { sbx_error_free(handle); }
   void operator()(sbx_event* handle) const { sbx_event_free(handle); }
+  void operator()(sbx_follower* handle) const { sbx_follower_free(handle); }
+  void operator()(sbx_writer* handle) const { sbx_writer_free(handle); }
   void operator()(sbx_op* handle) const { sbx_op_free(handle); }
   void operator()(sbx_queue* handle) const { sbx_queue_free(handle); }
   void operator()(sbx_runtime* handle) const { sbx_runtime_free(handle); }

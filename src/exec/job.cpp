@@ -3,6 +3,8 @@
 #include <re2/re2.h>
 #include <sys/ioctl.h>
 
+#include <algorithm>
+
 #include "base/clock.hpp"
 #include "base/text.hpp"
 #include "exec/run.hpp"
@@ -88,6 +90,14 @@ void Job::accept(loop::Stream stream, std::string_view data) {
   (stream == loop::Stream::Out ? kept_out_ : kept_err_).append(data);
   unread_.append(stream, data);
   received_ += data.size();
+  for (const auto& weak : followers_) {
+    const auto follower = weak.lock();
+    if (!follower || follower->closed) continue;
+    follower->unread.append(stream, data);
+    waiters_.remove_if(
+        [&](const auto& waiter) { return waiter->follower == follower && answer(*waiter); });
+    follower->unread.trim(follower->max_output);
+  }
   serve();
 }
 
@@ -97,6 +107,7 @@ void Job::end(Result<loop::Ending> ending) {
   for (Inlet* inlet : {&out_, &err_}) inlet->drain();
   for (Inlet* inlet : {&out_, &err_}) inlet->discard();
   in_.close();
+  followers_.clear();
   std::shared_ptr<loop::Outcome> outcome;
   if (ending) {
     outcome = std::make_shared<loop::Outcome>(
@@ -145,8 +156,13 @@ bool Job::answer(Waiter& waiter) {
     return true;
   }
   if (waiter.kind == Waiter::Kind::Expect) return answer_expect(waiter);
-  if (waiter.kind == Waiter::Kind::Read && !unread_.bytes().empty()) {
-    waiter.reply.done(unread_.take_piece());
+  Backlog& unread = waiter.follower ? waiter.follower->unread : unread_;
+  if (waiter.kind == Waiter::Kind::Read && !unread.bytes().empty()) {
+    waiter.reply.done(unread.take_piece());
+    return true;
+  }
+  if (waiter.follower && waiter.follower->closed) {
+    waiter.reply.done();
     return true;
   }
   if (!end_) return false;
@@ -162,7 +178,9 @@ bool Job::answer(Waiter& waiter) {
 void Job::serve() {
   waiters_.remove_if([this](const auto& waiter) { return answer(*waiter); });
   // Someone who waits for the end or for a match will not read, so blocking would never end.
-  const bool block = block_writer_ && waiters_.empty();
+  const bool block = block_writer_ && std::ranges::all_of(waiters_, [](const auto& waiter) {
+                       return waiter->follower != nullptr;
+                     });
   if (!block) unread_.trim(max_output_);
   if (end_) return;
   const bool full = block && unread_.bytes().size() >= max_output_;
@@ -203,6 +221,31 @@ void Job::expect(Pattern pattern, std::optional<double> timeout, const loop::Rep
 
 void Job::wait(std::optional<double> timeout, const loop::Reply& reply) {
   add({timeout == 0.0 ? Waiter::Kind::Poll : Waiter::Kind::Wait, reply}, timeout);
+}
+
+Result<std::shared_ptr<Follower>> Job::follow(std::uint64_t max_output) {
+  std::erase_if(followers_, [](const auto& weak) {
+    const auto follower = weak.lock();
+    return !follower || follower->closed;
+  });
+  if (followers_.size() == kMostFollowers) {
+    return Error{Code::Busy, "a process can have at most " + std::to_string(kMostFollowers) +
+                                 " followers at once; close one first"};
+  }
+  auto follower = std::make_shared<Follower>(Follower{shared_from_this(), max_output});
+  if (running()) followers_.push_back(follower);
+  return follower;
+}
+
+void Job::read(std::shared_ptr<Follower> follower, std::optional<double> timeout,
+               const loop::Reply& reply) {
+  add({Waiter::Kind::Read, reply, {}, std::move(follower)}, timeout);
+}
+
+void Job::unfollow(Follower& follower) {
+  follower.closed = true;
+  follower.unread.clear();
+  serve();
 }
 
 void Job::write(std::string data, const loop::Reply& reply) {

@@ -18,10 +18,23 @@ using Pattern = std::shared_ptr<const re2::RE2>;
 // From any thread.
 Result<Pattern> compile_pattern(const std::string& pattern);
 
+class Job;
+
+// One more reader of a job's output, which the job feeds for as long as someone keeps it. It may be
+// destroyed on any thread.
+struct Follower {
+  const std::shared_ptr<Job> job;
+  const std::uint64_t max_output;
+  Backlog unread = {};
+  bool closed = false;
+};
+
 // Once it has ended and its processes are gone, it holds nothing of the loop's, and may be
 // destroyed on any thread.
 class Job : public std::enable_shared_from_this<Job> {
  public:
+  static constexpr std::size_t kMostFollowers = 16;
+
   using Started = std::function<void(Result<std::shared_ptr<Job>>)>;
   // Sees the outcome first, and may add to it. Gets an error instead if the job failed.
   using Ended = std::function<void(loop::Outcome*, const Error*)>;
@@ -34,6 +47,12 @@ class Job : public std::enable_shared_from_this<Job> {
   void read(std::optional<double> timeout, const loop::Reply& reply);
   void expect(Pattern pattern, std::optional<double> timeout, const loop::Reply& reply);
   void wait(std::optional<double> timeout, const loop::Reply& reply);
+
+  // A follower gets the output from now on. It never holds up the job, or its other readers.
+  Result<std::shared_ptr<Follower>> follow(std::uint64_t max_output);
+  void read(std::shared_ptr<Follower> follower, std::optional<double> timeout,
+            const loop::Reply& reply);
+  void unfollow(Follower& follower);
 
   void write(std::string data, const loop::Reply& reply);
   void close_stdin(const loop::Reply& reply);
@@ -59,7 +78,8 @@ class Job : public std::enable_shared_from_this<Job> {
     Kind kind;
     loop::Reply reply;
     Pattern pattern;
-    std::uint64_t searched = 0;  // of `received_`
+    std::shared_ptr<Follower> follower;  // of a Read that is not the job's own
+    std::uint64_t searched = 0;          // of `received_`
     loop::Timer timeout;
   };
 
@@ -94,6 +114,7 @@ class Job : public std::enable_shared_from_this<Job> {
   OutputBuffer kept_out_;
   OutputBuffer kept_err_;
   std::list<std::shared_ptr<Waiter>> waiters_;
+  std::vector<std::weak_ptr<Follower>> followers_;
   Started on_started_;
   Ended on_ended_;
   std::optional<Result<std::shared_ptr<loop::Outcome>>> end_;

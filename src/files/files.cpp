@@ -66,7 +66,8 @@ Status Files::change(wire::ChangeFile request) {
   SBX_TRY(may_continue(request.other));
   const auto answer = daemon_->call_blocking(request);
   if (answer) return {};
-  constexpr std::array kSteps{"mkdir", "chmod", "link", "remove", "rename", "link", "change"};
+  constexpr std::array kSteps{"mkdir",  "chmod", "link",   "remove",
+                              "rename", "link",  "change", "open"};
   Error error =
       file_error(kSteps.at(static_cast<std::size_t>(request.action)), request.path, answer.error());
   if (request.action == wire::ChangeFile::Action::Rename)
@@ -103,6 +104,11 @@ Result<std::string> Files::read(const std::string& path, std::uint64_t offset,
 
 Status Files::write(const std::string& path, std::string_view data, std::optional<mode_t> mode,
                     bool append) {
+  return write_with(path, [data](int file) { return write_all(file, data); }, mode, append);
+}
+
+Status Files::write_with(const std::string& path, const std::function<Status(int file)>& fill,
+                         std::optional<mode_t> mode, bool append) {
   // A program cannot be started while anyone has it open for writing.
   const Fd file = SBX_TRY(open({wire::OpenFile::Purpose::Write,
                                 path,
@@ -111,8 +117,13 @@ Status Files::write(const std::string& path, std::string_view data, std::optiona
                                 {},
                                 append},
                                link::Daemon::Until::Released));
-  const Status written = write_all(file.get(), data);
+  const Status written = fill(file.get());
   return written ? written : file_error("write", path, written.error());
+}
+
+Status Files::check_write(const std::string& path, std::optional<mode_t> mode) {
+  return change(
+      {wire::ChangeFile::Action::CheckWrite, path, {}, mode.value_or(wire::ChangeFile::kKeep)});
 }
 
 Result<std::vector<FileInfo>> Files::entries_of(int dir, const std::string& shown) {

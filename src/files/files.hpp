@@ -48,6 +48,11 @@ class Files {
                            std::optional<std::uint64_t> size);
   Status write(const std::string& path, std::string_view data, std::optional<mode_t> mode,
                bool append = false);
+  // The same, with `fill` to write the open file.
+  Status write_with(const std::string& path, const std::function<Status(int file)>& fill,
+                    std::optional<mode_t> mode, bool append = false);
+  // Changes nothing, and fails as a write would for its path, its mode or the user's rights.
+  Status check_write(const std::string& path, std::optional<mode_t> mode);
   Result<std::vector<FileInfo>> list(const std::string& path);
   Result<FileInfo> stat(const std::string& path, bool follow);
   Result<bool> exists(const std::string& path);

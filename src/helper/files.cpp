@@ -2,6 +2,7 @@
 
 #include <linux/magic.h>
 #include <sys/statfs.h>
+#include <sys/syscall.h>
 
 #include <array>
 #include <climits>
@@ -23,6 +24,13 @@ struct Place {
   std::string name;
 };
 
+// What to do about a missing directory on the way.
+enum class Parents : std::uint8_t {
+  Needed,
+  Made,
+  Sought,  // the first one that is missing is the Place
+};
+
 void push_components(std::string_view path, std::vector<std::string>& pending) {
   const auto components = split(path, '/');
   pending.insert(pending.end(), components.rbegin(), components.rend());
@@ -31,7 +39,7 @@ void push_components(std::string_view path, std::vector<std::string>& pending) {
 // Walks the path one name at a time, and never through /proc: there the daemon's rights are more
 // than a command's, and links lead to its own descriptors. openat2 would do most of this, but the
 // set-id filter has to hide it.
-Result<Place> resolve(const std::string& path, bool follow, bool make_parents) {
+Result<Place> resolve(const std::string& path, bool follow, Parents parents = Parents::Needed) {
   if (path.size() >= PATH_MAX) return system_error("open", {}, ENAMETOOLONG);
   Fd dir = SBX_TRY(open_at(AT_FDCWD, "/", O_PATH));
   std::vector<std::string> pending;
@@ -43,7 +51,8 @@ Result<Place> resolve(const std::string& path, bool follow, bool make_parents) {
     if (last && !follow) return Place{std::move(dir), std::move(name)};
 
     auto next = open_at(dir.get(), name, O_PATH | O_NOFOLLOW);
-    if (!next && next.error().number == ENOENT && !last && make_parents) {
+    if (!next && next.error().number == ENOENT && !last && parents != Parents::Needed) {
+      if (parents == Parents::Sought) return Place{std::move(dir), std::move(name)};
       if (::mkdirat(dir.get(), name.c_str(), 0755) != 0 && errno != EEXIST)
         return system_error("mkdir");
       next = open_at(dir.get(), name, O_PATH | O_NOFOLLOW);
@@ -81,13 +90,34 @@ Status set_metadata(int dir, const char* name, const wire::ChangeFile& wanted) {
   return check(::utimensat(dir, name, times.data(), AT_SYMLINK_NOFOLLOW), "touch");
 }
 
+// It asks, and does not open: an overlay would copy the file up, and a watch would see a change.
+Status check_write(const wire::ChangeFile& request) {
+  if (request.path.ends_with('/')) return system_error("open", {}, EISDIR);
+  const Place place = SBX_TRY(resolve(request.path, true, Parents::Sought));
+  const auto may = [&](const char* name, int rights) {
+    const long allowed =
+        ::syscall(SYS_faccessat2, place.dir.get(), name, rights, AT_EACCESS | AT_SYMLINK_NOFOLLOW);
+    return allowed == 0 || errno == ENOSYS ? Status() : system_error("open");
+  };
+  struct stat status{};
+  if (::fstatat(place.dir.get(), place.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0)
+    return errno == ENOENT ? may(".", W_OK | X_OK) : system_error("open");
+  if (!S_ISREG(status.st_mode))
+    return system_error("open", {}, S_ISDIR(status.st_mode) ? EISDIR : ENXIO);
+  SBX_TRY(may(place.name.c_str(), W_OK));
+  const bool may_chmod = ::geteuid() == 0 || ::geteuid() == status.st_uid;
+  if (request.mode == wire::ChangeFile::kKeep || may_chmod) return {};
+  return system_error("chmod", {}, EPERM);
+}
+
 }  // namespace
 
 Result<Fd> open_file(const wire::OpenFile& request) {
   using enum wire::OpenFile::Purpose;
   const bool writing = request.purpose == Write;
   if (writing && request.path.ends_with('/')) return system_error("open", {}, EISDIR);
-  const Place place = SBX_TRY(resolve(request.path, request.follow, writing));
+  const Place place =
+      SBX_TRY(resolve(request.path, request.follow, writing ? Parents::Made : Parents::Needed));
   // Non-blocking, or a FIFO or a lease would hold the daemon.
   const int flags = O_NOFOLLOW | O_NONBLOCK | O_NOCTTY |
                     (writing ? O_WRONLY | O_CREAT | (request.append ? O_APPEND : O_TRUNC)
@@ -108,9 +138,11 @@ Result<Fd> open_file(const wire::OpenFile& request) {
 
 Status change_file(const wire::ChangeFile& request) {
   using enum wire::ChangeFile::Action;
+  if (request.action == CheckWrite) return check_write(request);
   const bool makes =
       request.action == MakeDirectory || request.action == Link || request.action == HardLink;
-  const Place place = SBX_TRY(resolve(request.path, request.action == MakeDirectory, makes));
+  const Place place = SBX_TRY(resolve(request.path, request.action == MakeDirectory,
+                                      makes ? Parents::Made : Parents::Needed));
   const int dir = place.dir.get();
   const char* name = place.name.c_str();
   switch (request.action) {
@@ -127,18 +159,19 @@ Status change_file(const wire::ChangeFile& request) {
       return check(errno == EISDIR ? ::unlinkat(dir, name, AT_REMOVEDIR) : -1, "remove");
     case SetMetadata:
       return set_metadata(dir, name, request);
+    case CheckWrite:
     case Rename:
     case HardLink:
       break;
   }
-  const Place other = SBX_TRY(resolve(request.other, false, false));
+  const Place other = SBX_TRY(resolve(request.other, false));
   if (request.action == HardLink)
     return check(::linkat(other.dir.get(), other.name.c_str(), dir, name, 0), "link");
   return check(::renameat(dir, name, other.dir.get(), other.name.c_str()), "rename");
 }
 
 Result<wire::StatFile::Reply> stat_file(const wire::StatFile& request) {
-  const Place place = SBX_TRY(resolve(request.path, request.follow, false));
+  const Place place = SBX_TRY(resolve(request.path, request.follow));
   struct stat status{};
   SBX_TRY(
       check(::fstatat(place.dir.get(), place.name.c_str(), &status, AT_SYMLINK_NOFOLLOW), "stat"));

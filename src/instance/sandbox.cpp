@@ -10,6 +10,7 @@ namespace sbx::instance {
 namespace {
 
 constexpr std::size_t kEndedJobsKept = 16;
+constexpr std::size_t kMostFileWriters = 64;
 
 // The scratch directory, and each writable mount that is not in it.
 std::vector<limits::WatchedDirectory> directories_to_watch(const volumes::Volumes& volumes,
@@ -180,6 +181,15 @@ std::shared_ptr<FileWatch> Sandbox::find_watch(const std::string& id) const {
 
 void Sandbox::close_watch(const std::string& id) {
   if (const auto closed = watches_.extract(id)) closed.mapped()->close(FileWatch::closed_error());
+}
+
+Result<std::shared_ptr<void>> Sandbox::admit_writer() {
+  if (open_writers_++ < kMostFileWriters)
+    return std::shared_ptr<void>(this,
+                                 [self = shared_from_this()](void*) { --self->open_writers_; });
+  --open_writers_;
+  return Error{Code::Busy, "a sandbox can have at most " + std::to_string(kMostFileWriters) +
+                               " file writers at once; close or abort one first"};
 }
 
 void Sandbox::remember(std::shared_ptr<exec::Job> job) {

@@ -125,6 +125,9 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   [[nodiscard]] std::shared_ptr<FileWatch> find_watch(const std::string& id) const;
   void close_watch(const std::string& id);
 
+  // From any thread: a place for one of its file writers, for as long as the result is kept.
+  Result<std::shared_ptr<void>> admit_writer();
+
  private:
   enum class State : std::uint8_t { Starting, Ready, Claiming, Open, Closing, Gone };
 
@@ -184,6 +187,7 @@ class Sandbox : public pool::Member, public std::enable_shared_from_this<Sandbox
   std::uint64_t jobs_started_ = 0;
   std::map<std::string, std::shared_ptr<FileWatch>> watches_;
   std::uint64_t watches_opened_ = 0;
+  std::atomic<std::size_t> open_writers_ = 0;
 };
 
 }  // namespace sbx::instance

@@ -49,7 +49,7 @@ struct Outcome {
 
 // An object that an event hands to the caller.
 struct Delivery {
-  enum class Kind : std::uint8_t { Sandbox, Process, Session, Forward };
+  enum class Kind : std::uint8_t { Sandbox, Process, Session, Forward, Socket, Follower, Writer };
   Delivery(Kind of, std::shared_ptr<void> thing, Task if_unwanted = {})
       : kind(of), object(std::move(thing)), unwanted(std::move(if_unwanted)) {}
   Delivery(const Delivery&) = delete;

@@ -8,16 +8,20 @@
 
 namespace sbx::net {
 
+constexpr int kNoListener = -1;
+
 // Its steps are: screen the client's first bytes, dial, relay. Each step's last act is to start
 // the next or to call `close`, which destroys it.
 class Connections::Connection {
  public:
-  Connection(Connections& owner, Share::Lease lease, Fd client, Route route, int listener)
+  Connection(Connections& owner, Share::Lease lease, Fd client, Route route, int listener,
+             Opened opened)
       : owner_(owner),
         context_(owner.context_),
         lease_(std::move(lease)),
         route_(std::move(route)),
         listener_(listener),
+        opened_(std::move(opened)),
         client_(std::move(client)) {}
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
@@ -143,11 +147,13 @@ class Connections::Connection {
             .for_server = std::move(opening_),
             .for_client = std::move(dialled.early),
             .screen = screen_.get(),
+            .paired = listener_ == kNoListener,
             .quantum = [this] { return quantum(); },
             .active = [this] { note_visit(); },
             .done = [this](const auto& objection) { objection ? refuse(*objection) : close(); },
         });
-    if (const Status started = relay_->start(); !started) fail(started.error());
+    if (const Status started = relay_->start(); !started) return fail(started.error());
+    if (opened_) std::exchange(opened_, nullptr)({});
   }
 
   void refuse(const Objection& objection) {
@@ -161,6 +167,7 @@ class Connections::Connection {
   }
 
   void fail(const Error& error) {
+    if (opened_) std::exchange(opened_, nullptr)(error.within(route_.text()));
     if (error.code == Code::Forbidden) return refuse({error.message});
     failure_ = error.message;
     say_farewell(false, route_.text() + ": " + failure_);
@@ -191,7 +198,8 @@ class Connections::Connection {
   Context& context_;
   Share::Lease lease_;
   Route route_;
-  int listener_;
+  int listener_;  // or kNoListener
+  Opened opened_;
   Fd client_;
   loop::Watch watch_;
   loop::Timer deadline_;
@@ -221,15 +229,24 @@ Result<std::unique_ptr<PacedSocket>> Connections::serve(Fd listener, const Route
                                 });
 }
 
-void Connections::admit(Fd client, const Route& route, int listener) {
+void Connections::serve_pair(Fd client, const Route& route, Opened opened) {
+  admit(std::move(client), route, kNoListener, std::move(opened));
+}
+
+void Connections::admit(Fd client, const Route& route, int listener, Opened opened) {
   Share::Lease lease = share_.take(2);
   if (!lease) {
     context_.refuse(route.text(), "too many open connections");
     reset_on_close(client.get());
+    if (opened) {
+      opened(Error{Code::Busy, route.text() + ": too many open connections. A sandbox can have " +
+                                   std::to_string(kMost) +
+                                   ", or fewer if the host is short of descriptors"});
+    }
     return;
   }
-  auto owned =
-      std::make_unique<Connection>(*this, std::move(lease), std::move(client), route, listener);
+  auto owned = std::make_unique<Connection>(*this, std::move(lease), std::move(client), route,
+                                            listener, std::move(opened));
   Connection* connection = owned.get();
   live_.emplace(connection, std::move(owned));
   connection->start();

@@ -165,6 +165,19 @@ Status Network::unexpose(std::uint16_t host_port) {
   });
 }
 
+Status Network::connect(std::uint16_t port, std::function<void(Result<Fd>)> done) {
+  const auto ends = std::make_shared<FdPair>(SBX_TRY(make_socket_pair(SOCK_STREAM)));
+  SBX_TRY(set_nonblocking(ends->first.get()));
+  const auto opened = [ends, done = std::move(done)](const Status& status) {
+    done(status ? Result(std::move(ends->second)) : status.error());
+  };
+  return hub_->call(id_, [&](Hub::Gateway& gateway) {
+    gateway.connections.serve_pair(std::move(ends->first),
+                                   {Route::Kind::Exposed, "localhost", port}, opened);
+    return Status();
+  });
+}
+
 void Network::close() {
   hub_->loop->call([this] { hub_->gateways.erase(id_); });
 }

@@ -60,6 +60,9 @@ class Network {
   Result<std::uint16_t> expose(std::uint16_t port, std::uint16_t host_port = 0);
   // Also resets the connections that came through it.
   Status unexpose(std::uint16_t host_port);
+  // Gives `done` a socket that leads to `port` on the sandbox's loopback, once a server there has
+  // accepted. It runs on the network's loop, and is dropped if the network closes first.
+  Status connect(std::uint16_t port, std::function<void(Result<Fd>)> done);
   // Resets every connection. When it returns, the observer has had its last event.
   void close();
 

@@ -22,6 +22,7 @@ Relay::Relay(loop::Loop& loop, RelayBuffers& buffers, Options options)
       client_{std::move(options.client), std::move(options.for_client)},
       server_{std::move(options.server), std::move(options.for_server)},
       screen_(options.screen),
+      paired_(options.paired),
       quantum_(std::move(options.quantum)),
       active_(std::move(options.active)),
       done_(std::move(options.done)) {}
@@ -100,6 +101,7 @@ void Relay::copy_across(End& from, End& to) {
   if (size == 0) {
     from.ended = true;
     if (!from.broken) ::shutdown(to.socket.get(), SHUT_WR);
+    if (client_has_left()) server_.ended = true;
     watch_for_loss();
     return;
   }
@@ -128,11 +130,17 @@ void Relay::flush(End& end) {
   end.backlog_taken = 0;
 }
 
+// A pair has no keep-alive probes, but unlike TCP it tells a close from a half-close.
+bool Relay::client_has_left() const {
+  return paired_ && client_.ended && has_hung_up(client_.socket.get());
+}
+
 // A socket that has ended is no longer watched. If its owner has gone for good, only the answer to
 // a keep-alive probe shows it, and the other end might wait for ever.
 void Relay::watch_for_loss() {
   loss_check_.start(loop_, 30, [this] {
-    if (pending_error((client_.ended ? client_ : server_).socket.get()) == 0) {
+    if (pending_error((client_.ended ? client_ : server_).socket.get()) == 0 &&
+        !client_has_left()) {
       watch_for_loss();
     } else {
       std::exchange(done_, nullptr)(std::nullopt);

@@ -29,6 +29,7 @@ class Relay {
     std::string for_server;  // bytes that were read before the relay began
     std::string for_client;
     Screen* screen = nullptr;
+    bool paired = false;  // the client is one of a socket pair
     // How much one direction may move in one turn of the loop.
     std::function<std::size_t()> quantum;
     // Optional. Called at each turn in which either end has sent or taken something.
@@ -64,6 +65,7 @@ class Relay {
   void flush(End& end);
   [[nodiscard]] bool screens(const End& from) const;
   void watch_for_loss();
+  [[nodiscard]] bool client_has_left() const;
   void update();
 
   loop::Loop& loop_;
@@ -71,6 +73,7 @@ class Relay {
   End client_;
   End server_;
   Screen* screen_;
+  bool paired_;
   std::function<std::size_t()> quantum_;
   std::function<void()> active_;
   std::function<void(const Verdict&)> done_;

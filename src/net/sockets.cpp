@@ -2,6 +2,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/syscall.h>
 
 namespace sbx::net {
@@ -57,6 +58,11 @@ int pending_error(int fd) {
   int number = 0;
   socklen_t size = sizeof number;
   return ::getsockopt(fd, SOL_SOCKET, SO_ERROR, &number, &size) < 0 ? errno : number;
+}
+
+bool has_hung_up(int fd) {
+  pollfd probe{fd, 0, 0};
+  return ::poll(&probe, 1, 0) == 1 && (probe.revents & POLLHUP) != 0;
 }
 
 }  // namespace sbx::net

@@ -35,5 +35,7 @@ void reset_on_close(int fd);
 void discard_input(int fd);
 // Takes the error that waits on a socket, or 0.
 int pending_error(int fd);
+// Whether it can neither send nor receive any more, as when the other of a pair has been closed.
+bool has_hung_up(int fd);
 
 }  // namespace sbx::net

@@ -315,7 +315,8 @@ Status Gate::admit_file(const Call& call, const FileRequest& request) {
   }
   if (request.action == Rename || request.action == Link || request.action == HardLink)
     detail.text("to", request.other);
-  if (request.action == Write) detail.integer("size", std::ssize(request.data));
+  if (request.action == Write)
+    detail.integer("size", static_cast<std::int64_t>(request.size.value_or(request.data.size())));
   if (request.append) detail.flag("append", true);
   if (request.action == HardLink) detail.flag("hard", true);
   for (const auto& [key, value] :

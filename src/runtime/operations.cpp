@@ -33,6 +33,7 @@ constexpr auto kMethods = std::to_array<Method>({
     {On::Sandbox, {"watch.read", Scope::Files}, read_watch},
     {On::Sandbox, {"watch.close", Scope::Files}, close_watch},
     {On::Sandbox, {"processes", Scope::Run}, list_processes},
+    {On::Sandbox, {"connect", Scope::Run, ByHandler}, connect_to_port},
     {On::Sandbox, {"expose", Scope::Host, Outcome}, expose_port},
     {On::Sandbox, {"unexpose", Scope::Host, Outcome}, unexpose_port},
     {On::Sandbox,

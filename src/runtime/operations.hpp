@@ -26,12 +26,17 @@ inline constexpr Operation kProcessCloseStdin{"process.close_stdin", Scope::Run}
 inline constexpr Operation kProcessResize{"process.resize", Scope::Run};
 inline constexpr Operation kProcessSignal{"process.signal", Scope::Run};
 inline constexpr Operation kProcessKill{"process.kill", Scope::Run};
+inline constexpr Operation kProcessFollow{"process.follow", Scope::Run};
+inline constexpr Operation kFollowerRead{"follower.read", Scope::Run};
+inline constexpr Operation kFollowerClose{"follower.close", Scope::Run};
 inline constexpr Operation kSessionOpen{"session.open", Scope::Run};
 inline constexpr Operation kSessionRun{"session.run", Scope::Run, ByHandler, 0, "step"};
 inline constexpr Operation kSessionSpawn{"session.spawn", Scope::Run, ByHandler, 0, "spawn"};
 inline constexpr Operation kSessionInterrupt{"session.interrupt", Scope::Run};
 inline constexpr Operation kSessionClose{"session.close", Scope::Run};
 inline constexpr Operation kRunCode{"run_code", Scope::Run, ByHandler, 0, "cell"};
+// Every call of a file's writer. Together they are logged as one write.
+inline constexpr Operation kWriter{"files.write", Scope::Files, ByHandler};
 // In the order of the C ABI's actions. The last two need the scope `host` as well.
 inline constexpr std::array<Operation, 10> kFiles{{{"files.read", Scope::Files, ByHandler},
                                                    {"files.write", Scope::Files, ByHandler},

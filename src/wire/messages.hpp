@@ -13,7 +13,7 @@
 namespace sbx::wire {
 
 // Both ends must be the same build; this catches a stale file at helper_path.
-inline constexpr std::uint32_t kProtocol = 6;
+inline constexpr std::uint32_t kProtocol = 7;
 
 enum class Type : std::uint8_t {
   Failure = 1,
@@ -256,9 +256,10 @@ struct ChangeFile {
     Remove,
     Rename,
     HardLink,
-    SetMetadata  // of the entry itself, even if it is a link
+    SetMetadata,  // of the entry itself, even if it is a link
+    CheckWrite    // changes nothing, but fails where an OpenFile to write would
   };
-  static constexpr std::uint32_t kKeep = UINT32_MAX;  // SetMetadata: as a mode, a uid or a gid
+  static constexpr std::uint32_t kKeep = UINT32_MAX;  // as a mode, a uid or a gid
   Action action = Action::MakeDirectory;
   std::string path;
   std::string other;  // a link's target, or the new name

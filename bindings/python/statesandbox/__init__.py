@@ -12,7 +12,19 @@ import importlib
 from typing import TYPE_CHECKING
 
 from . import _native
-from ._blocking import Client, Files, Forward, Interpreter, Process, Runtime, Sandbox, Shell, Watch
+from ._blocking import (
+    Client,
+    Files,
+    Follower,
+    Forward,
+    Interpreter,
+    Process,
+    Runtime,
+    Sandbox,
+    Shell,
+    Watch,
+    Writer,
+)
 from ._errors import (
     Busy,
     CommandFailed,
@@ -62,6 +74,7 @@ __all__ = [
     "Decision",
     "Entry",
     "Files",
+    "Follower",
     "Forbidden",
     "Forward",
     "Identity",
@@ -88,6 +101,7 @@ __all__ = [
     "Unsupported",
     "Usage",
     "Watch",
+    "Writer",
     "doctor",
 ]
 

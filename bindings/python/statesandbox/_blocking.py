@@ -23,12 +23,20 @@ class _Scoped(Blocking):
         block_on(self._leave())
 
 
-class Process(_commands.ProcessBase, _Scoped):
-    """A command in the background. Iterating gives its output; leaving a `with` kills it."""
-
+class _Output(_commands.Reader, _Scoped):
     def __iter__(self) -> Iterator[Chunk]:
         while (chunk := self.read()) is not None:
             yield chunk
+
+
+class Follower(_commands.FollowerBase, _Output):
+    """One more reader of a process. Iterating gives its output until that ends, or it is closed."""
+
+
+class Process(_commands.ProcessBase[Follower], _Output):
+    """A command in the background. Iterating gives its output; leaving a `with` kills it."""
+
+    _follower_type = Follower
 
 
 class Shell(_commands.ShellBase[Process], _Scoped):
@@ -49,10 +57,21 @@ class Watch(_files.WatchBase, _Scoped):
             yield change
 
 
-class Files(_files.FilesBase[Watch], Blocking):
+class Writer(_files.WriterBase, Blocking):
+    """A file in the making. Leaving a `with` closes it, or through an exception aborts it."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *exception: object) -> None:
+        block_on(self._leave(kind is not None))
+
+
+class Files(_files.FilesBase[Watch, Writer], Blocking):
     """A sandbox's files. Relative paths start at the workspace, and `~` is the home."""
 
     _watch_type = Watch
+    _writer_type = Writer
 
 
 class Forward(_sandbox.ForwardBase, _Scoped):
@@ -69,6 +88,7 @@ class Sandbox(
     _interpreter_type = Interpreter
     _files_type = Files
     _forward_type = Forward
+    _sockets_block = True
 
     def __init__(self, *, on_progress: OnProgress | None = None, **options: Any) -> None:
         self._adopt(block_on(_sandbox.claim(_runtime.default.get(), options, on_progress)))

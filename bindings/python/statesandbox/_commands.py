@@ -14,7 +14,8 @@ from ._native import Command, Event, Op
 from ._plans import Listener, Plan, block_on, call, finish
 from ._values import Cell, Chunk, Cmd, Data, Env, OnText, Path, Result, Size, User
 
-ProcessT = TypeVar("ProcessT", bound="ProcessBase")
+ProcessT = TypeVar("ProcessT", bound="ProcessBase[Any]")
+FollowerT = TypeVar("FollowerT", bound="FollowerBase")
 ResultT = TypeVar("ResultT", bound=Result)
 
 
@@ -112,18 +113,49 @@ def _chunk(event: Event) -> Chunk | None:
     )
 
 
-class ProcessBase:
+class Reader:
+    """What a process and its followers share."""
+
+    def __init__(self, handle: _native.Process | _native.Follower) -> None:
+        self._handle = handle
+        # What interrupted reads had already taken.
+        self._unread: collections.deque[Chunk | None] = collections.deque()
+
+    @operation
+    def read(self, timeout: float | None = None) -> Plan[Chunk | None]:
+        """The next piece of output, or None at the end. Raises TimeoutError."""
+        if self._unread:
+            return self._unread.popleft()
+        op = self._handle.read(timeout)
+        return _chunk((yield from finish(op, salvage=lambda e: self._unread.append(_chunk(e)))))
+
+
+class FollowerBase(Reader):
+    _handle: _native.Follower
+
+    def _leave(self) -> Plan[None]:
+        self._unread.clear()
+        yield from finish(self._handle.close())
+
+    @operation
+    def close(self) -> Plan[None]:
+        """Drops what is unread, and ends a loop over it. May be repeated."""
+        return self._leave()
+
+
+class ProcessBase(Reader, Generic[FollowerT]):
+    _follower_type: type[FollowerT]
+    _handle: _native.Process
+
     def __init__(
         self,
         handle: _native.Process,
         sandbox: _native.Sandbox,
         listing: dict[str, Any] | None = None,
     ) -> None:
-        self._handle = handle
+        super().__init__(handle)
         self._sandbox = sandbox
         self._listing = listing
-        # What interrupted reads had already taken.
-        self._unread: collections.deque[Chunk | None] = collections.deque()
         self.id = handle.id()
         # As the sandbox numbers it: it means nothing on the host.
         self.pid = handle.pid()
@@ -184,13 +216,15 @@ class ProcessBase:
         """Ends the command and all its descendants."""
         yield from finish(self._handle.kill())
 
-    @operation
-    def read(self, timeout: float | None = None) -> Plan[Chunk | None]:
-        """The next piece of output, or None at the end. Raises TimeoutError."""
-        if self._unread:
-            return self._unread.popleft()
-        op = self._handle.read(timeout)
-        return _chunk((yield from finish(op, salvage=lambda e: self._unread.append(_chunk(e)))))
+    @opener
+    def follow(self, max_output: Size = "10M") -> Plan[FollowerT]:
+        """One more reader of the output, from now on. It takes nothing from the others.
+
+        It never slows the process: past `max_output` unread bytes the oldest go.
+        """
+        op = self._handle.follow(max_output)
+        event = yield from finish(op, salvage=lambda e: e.take_follower().close())
+        return self._follower_type(event.take_follower())
 
     @operation
     def expect(self, pattern: str | re.Pattern[str], timeout: float | None = 10) -> Plan[str]:

@@ -8,12 +8,13 @@ from typing import Any, Generic, TypeVar
 
 from . import _json, _native
 from ._decorators import opener, operation
-from ._errors import SandboxClosed
+from ._errors import SandboxClosed, SandboxError
 from ._native import Event
 from ._plans import Plan, call, finish
 from ._values import Change, Data, Entry, Metadata, Path, User
 
 WatchT = TypeVar("WatchT", bound="WatchBase")
+WriterT = TypeVar("WriterT", bound="WriterBase")
 
 
 class WatchBase:
@@ -48,8 +49,39 @@ class WatchBase:
         return self._leave()
 
 
-class FilesBase(Generic[WatchT]):
+class WriterBase:
+    def __init__(self, handle: _native.Writer) -> None:
+        self._handle = handle
+        self._aborted = False
+
+    @operation
+    def write(self, data: Data) -> Plan[None]:
+        """Adds bytes, or text as UTF-8. If it fails, the file can no longer be written."""
+        yield from finish(self._handle.write(data))
+
+    @operation
+    def close(self) -> Plan[None]:
+        """Writes the file. May be repeated."""
+        yield from finish(self._handle.close())
+
+    @operation
+    def abort(self) -> Plan[None]:
+        """Drops the bytes, and leaves the file as it was. Does nothing after `close`."""
+        self._aborted = True
+        yield from finish(self._handle.abort())
+
+    def _leave(self, failed: bool) -> Plan[None]:
+        if failed:
+            # It must not hide the block's own exception.
+            with contextlib.suppress(SandboxError):
+                yield from finish(self._handle.abort())
+        elif not self._aborted:
+            yield from finish(self._handle.close())
+
+
+class FilesBase(Generic[WatchT, WriterT]):
     _watch_type: type[WatchT]
+    _writer_type: type[WriterT]
 
     def __init__(self, sandbox: _native.Sandbox) -> None:
         self._sandbox = sandbox
@@ -89,6 +121,13 @@ class FilesBase(Generic[WatchT]):
         yield from self._request(
             _native.FILE_WRITE, user, path, data=data, mode=mode, append=bool(append)
         )
+
+    @opener
+    def writer(self, path: Path, mode: int | None = None, *, user: User = None) -> Plan[WriterT]:
+        """A `write` whose bytes come in pieces. Nothing changes inside until it is closed."""
+        op = self._sandbox.writer(path, mode, user)
+        event = yield from finish(op, salvage=lambda e: e.take_writer().abort())
+        return self._writer_type(event.take_writer())
 
     @operation
     def read(

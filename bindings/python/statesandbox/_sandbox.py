@@ -43,12 +43,14 @@ from ._values import (
 )
 
 if TYPE_CHECKING:
+    import socket
+
     from typing_extensions import Self
 
 SandboxT = TypeVar("SandboxT", bound="SandboxBase[Any, Any, Any, Any, Any, Any]")
 ShellT = TypeVar("ShellT", bound="ShellBase[Any]")
 InterpreterT = TypeVar("InterpreterT", bound=InterpreterBase)
-FilesT = TypeVar("FilesT", bound="FilesBase[Any]")
+FilesT = TypeVar("FilesT", bound="FilesBase[Any, Any]")
 ForwardT = TypeVar("ForwardT", bound="ForwardBase")
 
 _LIVE_OPTIONS = ("allow", "secrets", "idle_timeout", "max_lifetime", "metadata")
@@ -140,6 +142,7 @@ class SandboxBase(
     _interpreter_type: type[InterpreterT]
     _files_type: type[FilesT]
     _forward_type: type[ForwardT]
+    _sockets_block: bool
 
     _handle: _native.Sandbox
     _listing: dict[str, Any] | None = None
@@ -336,6 +339,20 @@ class SandboxBase(
     @operation
     def usage(self) -> Plan[Usage]:
         return Usage((yield from call(self._handle, "usage")))
+
+    @operation
+    def connect(self, port: int) -> Plan[socket.socket]:
+        """A stream socket to `port` on the loopback inside. Under asyncio it is non-blocking.
+
+        Raises ConnectionRefusedError if nothing listens there.
+        """
+        import socket  # noqa: PLC0415  (slow to import, and few programs need it)
+
+        event = yield from finish(self._handle.call("connect", _json.dump({"port": port})))
+        connected = socket.socket(fileno=event.take_socket())
+        if not self._sockets_block:
+            connected.setblocking(False)
+        return connected
 
     @opener
     def expose(self, port: int, host_port: int | None = None) -> Plan[ForwardT]:

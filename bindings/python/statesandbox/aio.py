@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Client",
     "Files",
+    "Follower",
     "Forward",
     "Interpreter",
     "Process",
@@ -32,6 +33,7 @@ __all__ = [
     "Sandbox",
     "Shell",
     "Watch",
+    "Writer",
 ]
 
 
@@ -45,12 +47,20 @@ class _Scoped(Awaiting):
         await await_plan(self._leave())
 
 
-class Process(_commands.ProcessBase, _Scoped):
-    """A command in the background. `async for` gives its output; leaving a `with` kills it."""
-
+class _Output(_commands.Reader, _Scoped):
     async def __aiter__(self) -> AsyncIterator[Chunk]:
         while (chunk := await self.read()) is not None:
             yield chunk
+
+
+class Follower(_commands.FollowerBase, _Output):
+    """One more reader of a process. `async for` gives its output until that ends, or it is closed."""
+
+
+class Process(_commands.ProcessBase[Follower], _Output):
+    """A command in the background. `async for` gives its output; leaving a `with` kills it."""
+
+    _follower_type = Follower
 
 
 class Shell(_commands.ShellBase[Process], _Scoped):
@@ -71,10 +81,21 @@ class Watch(_files.WatchBase, _Scoped):
             yield change
 
 
-class Files(_files.FilesBase[Watch], Awaiting):
+class Writer(_files.WriterBase, Awaiting):
+    """A file in the making. Leaving a `with` closes it, or through an exception aborts it."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, *exception: object) -> None:
+        await await_plan(self._leave(kind is not None))
+
+
+class Files(_files.FilesBase[Watch, Writer], Awaiting):
     """A sandbox's files. Relative paths start at the workspace, and `~` is the home."""
 
     _watch_type = Watch
+    _writer_type = Writer
 
 
 class Forward(_sandbox.ForwardBase, _Scoped):
@@ -100,6 +121,7 @@ class Sandbox(
     _interpreter_type = Interpreter
     _files_type = Files
     _forward_type = Forward
+    _sockets_block = False
     if not TYPE_CHECKING:
         _handle = _Unclaimed()
 

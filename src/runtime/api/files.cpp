@@ -43,18 +43,6 @@ Json metadata_json(const files::FileInfo& info) {
   return described;
 }
 
-// A directory on the host's disk that a write to `path` would take space from.
-Result<Fd> disk_of(const Sandbox& sandbox, const std::string& path) {
-  const volumes::Directory& workspace = sandbox.volumes().directories().workspace;
-  const bool borrowed = workspace.borrowed && is_beneath(path, workspace.inside);
-  return open_at(AT_FDCWD, borrowed ? workspace.path : sandbox.services().state.scratch(), O_PATH);
-}
-
-Result<bool> is_state_disk(const Sandbox& sandbox, int disk) {
-  const Fd scratch = SBX_TRY(open_at(AT_FDCWD, sandbox.services().state.scratch(), O_PATH));
-  return SBX_TRY(stat_of(disk)).st_dev == SBX_TRY(stat_of(scratch.get())).st_dev;
-}
-
 Status write_into(const Sandbox& sandbox, files::Files& files, const FileRequest& request,
                   std::uint64_t most) {
   const Fd disk = SBX_TRY(disk_of(sandbox, request.path));
@@ -167,15 +155,32 @@ Result<loop::Event> perform(const Call& call, const FileRequest& request) {
 
 }  // namespace
 
-Status use_files(const Call& call, FileRequest request) {
+Result<Fd> disk_of(const Sandbox& sandbox, const std::string& path) {
+  const volumes::Directory& workspace = sandbox.volumes().directories().workspace;
+  const bool borrowed = workspace.borrowed && is_beneath(path, workspace.inside);
+  return open_at(AT_FDCWD, borrowed ? workspace.path : sandbox.services().state.scratch(), O_PATH);
+}
+
+Result<bool> is_state_disk(const Sandbox& sandbox, int disk) {
+  const Fd scratch = SBX_TRY(open_at(AT_FDCWD, sandbox.services().state.scratch(), O_PATH));
+  return SBX_TRY(stat_of(disk)).st_dev == SBX_TRY(stat_of(scratch.get())).st_dev;
+}
+
+Status complete_request(const Sandbox& sandbox, FileRequest& request) {
   using enum FileRequest::Action;
-  const exec::Setting& setting = call.sandbox->runner().setting;
+  const exec::Setting& setting = sandbox.runner().setting;
   // An empty path would be the workspace, and is more likely a slip than a wish to remove that.
   if (request.path.empty() && request.action != List) return invalid("the path is empty");
   request.user = SBX_TRY(setting.user_for(request.user));
   request.path = setting.absolute(request.path);
   if (request.action == Rename || request.action == HardLink)
     request.other = setting.absolute(request.other);
+  return {};
+}
+
+Status use_files(const Call& call, FileRequest request) {
+  using enum FileRequest::Action;
+  SBX_TRY(complete_request(*call.sandbox, request));
   SBX_TRY(call.runtime.gate().admit_file(call, request));
   const bool lengthy = request.action == Upload || request.action == Download || request.recursive;
   call.sandbox->submit(call.reply, Turn::Shared,

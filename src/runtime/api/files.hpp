@@ -28,7 +28,7 @@ struct FileRequest {
   std::string other;
   std::string data;
   std::uint64_t offset = 0;
-  std::optional<std::uint64_t> size;
+  std::optional<std::uint64_t> size;  // to read; or that a writer had, in place of `data`
   std::optional<mode_t> mode;
   bool recursive = false;
   std::string user;  // empty for the sandbox's own
@@ -39,5 +39,11 @@ struct FileRequest {
 };
 // Runs on the caller's thread, and does not block.
 Status use_files(const Call& call, FileRequest request);
+// The first step of that: makes its paths absolute, and its user the one to tell the daemon.
+Status complete_request(const Sandbox& sandbox, FileRequest& request);
+
+// These two block. A directory on the host's disk that a write to `path` would take space from.
+Result<Fd> disk_of(const Sandbox& sandbox, const std::string& path);
+Result<bool> is_state_disk(const Sandbox& sandbox, int disk);
 
 }  // namespace sbx::runtime

@@ -42,6 +42,7 @@ Status close_watch(const Call& call, Fields& arguments);
 Status list_processes(const Call& call, Fields& arguments);
 
 // ports.cpp
+Status connect_to_port(const Call& call, Fields& arguments);
 Status expose_port(const Call& call, Fields& arguments);
 Status unexpose_port(const Call& call, Fields& arguments);
 

@@ -1,4 +1,5 @@
-// Ports of the host that lead into a sandbox.
+// Ports and sockets of the host that lead into a sandbox.
+#include "base/descriptor_room.hpp"
 #include "runtime/api/methods.hpp"
 #include "runtime/runtime.hpp"
 
@@ -36,6 +37,22 @@ Status close_forward(const Call& call, std::uint16_t host_port) {
   return {};
 }
 
+Status open_connection(const Call& call, std::uint16_t port) {
+  SBX_TRY(admit_descriptors(Demand::Command, "another connection"));
+  net::Network* network = SBX_TRY(call.sandbox->network());
+  // A server whose backlog is full keeps the dial waiting. It goes on after a cancel, and its
+  // socket is then closed unused.
+  const auto waiting = std::make_shared<loop::Reply>(call.reply);
+  call.reply.on_cancel([weak = std::weak_ptr(waiting)] {
+    if (const auto unanswered = weak.lock()) unanswered->fail(loop::cancelled_error());
+  });
+  return network->connect(port, [waiting](Result<Fd> socket) {
+    if (!socket) return waiting->fail(socket.error());
+    waiting->done({.delivery = std::make_shared<loop::Delivery>(
+                       loop::Delivery::Kind::Socket, std::make_shared<Fd>(socket.take()))});
+  });
+}
+
 }  // namespace
 
 Status expose_port(const Call& call, Fields& arguments) {
@@ -45,6 +62,13 @@ Status expose_port(const Call& call, Fields& arguments) {
   call.sandbox->submit(call.reply, Turn::Now, call.runtime.workers(), [call, port, host_port] {
     return open_forward(call, port, static_cast<std::uint16_t>(host_port));
   });
+  return {};
+}
+
+Status connect_to_port(const Call& call, Fields& arguments) {
+  const std::uint16_t port = SBX_TRY(read_port(arguments));
+  call.sandbox->submit(call.reply, Turn::Now, call.runtime.workers(),
+                       [call, port] { return open_connection(call, port); });
   return {};
 }
 

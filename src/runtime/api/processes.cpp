@@ -2,6 +2,7 @@
 
 #include "base/text.hpp"
 #include "runtime/api/methods.hpp"
+#include "runtime/runtime.hpp"
 
 namespace sbx::runtime {
 namespace {
@@ -99,6 +100,30 @@ Status kill_process(const Call& call, const JobRef& job) {
   return on_job(call, job, [](exec::Job& found, const loop::Reply& reply) {
     found.kill([reply] { reply.done(); });
   });
+}
+
+Status follow_process(const Call& call, const JobRef& job, std::uint64_t max_output) {
+  return on_job(call, job, [max_output](exec::Job& found, const loop::Reply& reply) {
+    auto follower = found.follow(max_output);
+    if (!follower) return reply.fail(follower.error());
+    reply.done({.delivery = std::make_shared<loop::Delivery>(loop::Delivery::Kind::Follower,
+                                                             follower.take())});
+  });
+}
+
+Status read_follower(const Call& call, const FollowerRef& follower, std::optional<double> wait) {
+  return on_job(call, follower->job, [follower, wait](exec::Job& found, const loop::Reply& reply) {
+    found.read(follower, wait, reply);
+  });
+}
+
+// Not through the sandbox's queue, which would refuse it once the sandbox has closed.
+Status close_follower(const Call& call, const FollowerRef& follower) {
+  call.runtime.loop().post([follower, reply = call.reply] {
+    follower->job->unfollow(*follower);
+    reply.done();
+  });
+  return {};
 }
 
 }  // namespace sbx::runtime

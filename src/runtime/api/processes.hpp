@@ -23,4 +23,10 @@ Status resize_process(const Call& call, const JobRef& job, std::uint16_t rows, s
 Status signal_process(const Call& call, const JobRef& job, int signal);
 Status kill_process(const Call& call, const JobRef& job);
 
+using FollowerRef = std::shared_ptr<exec::Follower>;
+
+Status follow_process(const Call& call, const JobRef& job, std::uint64_t max_output);
+Status read_follower(const Call& call, const FollowerRef& follower, std::optional<double> wait);
+Status close_follower(const Call& call, const FollowerRef& follower);
+
 }  // namespace sbx::runtime
