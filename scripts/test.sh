@@ -25,6 +25,22 @@ test_python() {
   pytest tests --ignore=tests/{packages,wheel}
 }
 
+# offline COMMAND...: with a network that has only a loopback. Nothing of it outlives it.
+offline() {
+  local prefix
+  mapfile -t prefix < <(PYTHONPATH=tests/python python -c \
+    'import offline; print(*offline.offline_prefix(), sep="\n")')
+  ((${#prefix[@]})) || die "cannot make a network namespace here"
+  "${prefix[@]}" "$@"
+}
+
+test_serve() {
+  setup run test
+  build test statesandbox_python
+  make_test_images
+  offline pytest tests/serve
+}
+
 test_agents() {
   setup run test
   build test statesandbox_python

@@ -11,7 +11,7 @@ import click
 
 import statesandbox as ss
 
-from . import control, host, image, mcp, run, store
+from . import control, host, image, mcp, run, serve, store
 from .base import FAILED, Group
 from .display import note
 
@@ -38,6 +38,7 @@ for _command in (
     host.doctor,
     host.host,
     mcp.mcp,
+    serve.serve,
     image.image,
     store.checkpoint,
     store.workspace,

@@ -1,0 +1,171 @@
+"""The content of files, in and out. Neither way is a file ever held whole."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import os
+import posixpath
+import zlib
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Any
+
+import python_multipart
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import parse_options_header
+
+from .. import access
+from ..call import Call
+from ..errors import Refusal
+from ..routing import Routes
+
+routes = Routes(access.token_or_signature, "files")
+
+_PIECE = 1 << 20
+_MOST_FILES = 10_000
+
+# An upload is a run of these: a path starts a file, bytes add to it, and None ends it.
+Part = str | bytes | None
+
+
+def _user(call: Call) -> str | None:
+    return call.boot.users.choose(call.request.query_params.get("username"))
+
+
+def _given_path(call: Call) -> str:
+    if path := call.request.query_params.get("path"):
+        return path
+    raise Refusal(400, "the query has no path")
+
+
+@routes.add("GET", "/files")
+async def download(call: Call) -> None:
+    user, files = _user(call), call.sandbox.files
+    path = await call.boot.users.resolve(call.sandbox, _given_path(call), user)
+    piece = await files.read(path, 0, _PIECE, user=user)
+    headers = {"content-type": "application/octet-stream", "content-disposition": "attachment"}
+    if len(piece) < _PIECE:
+        await call.begin(200, headers | {"content-length": str(len(piece))})
+        return await call.write(piece, last=True)
+    await call.begin(200, headers)
+    offset = 0
+    async with call.while_connected():
+        while piece:
+            await call.write(piece)
+            offset += len(piece)
+            piece = await files.read(path, offset, _PIECE, user=user)
+    await call.write(b"", last=True)
+
+
+@routes.add("POST", "/files")
+async def upload(call: Call) -> None:
+    """A file keeps its old content unless all of the new has arrived."""
+    user = _user(call)
+    written: list[dict[str, str]] = []
+    kind, options = parse_options_header(call.headers.get("content-type"))
+    is_form = kind.lower() == b"multipart/form-data"
+    parts = _form_parts(call, options.get(b"boundary")) if is_form else _whole_body(call)
+    async with contextlib.aclosing(parts):
+        async for given in parts:
+            if len(written) == _MOST_FILES:
+                raise Refusal(413, f"an upload may have {_MOST_FILES:,} files at most")
+            path = await call.boot.users.resolve(call.sandbox, str(given), user)
+            async with call.sandbox.files.writer(path, user=user) as writer:
+                while isinstance(piece := await anext(parts), bytes):
+                    await writer.write(piece)
+            written.append({"name": posixpath.basename(path), "type": "file", "path": path})
+    await call.answer(written)
+
+
+async def _whole_body(call: Call) -> AsyncGenerator[Part, None]:
+    yield _given_path(call)
+    async for piece in _decoded(call):
+        yield piece
+    yield None
+
+
+async def _form_parts(call: Call, boundary: bytes | None) -> AsyncGenerator[Part, None]:
+    if not boundary:
+        raise Refusal(400, "the form has no boundary")
+    form = _Form(call.request.query_params.get("path"))
+    try:
+        parser = python_multipart.MultipartParser(boundary, form.callbacks())
+        async for piece in _decoded(call):
+            parser.write(piece)
+            parts, form.parts = form.parts, []
+            for part in parts:
+                yield part
+    except FormParserError as error:
+        raise Refusal(400, f"the form is malformed: {error}") from None
+    if not form.has_ended:
+        raise Refusal(400, "the form breaks off")
+
+
+class _Form:
+    """Collects what the parser finds. Fields other than "file" are passed over."""
+
+    def __init__(self, path: str | None) -> None:
+        self.parts: list[Part] = []
+        self.has_ended = False
+        self._path = path
+        self._head = bytearray()
+        self._files = 0
+        self._in_file = False
+
+    def callbacks(self) -> Any:
+        def add_to_head(data: bytes, start: int, end: int) -> None:
+            self._head += data[start:end]
+            if len(self._head) > 16 << 10:
+                raise Refusal(400, "a part's headers are over 16 KiB")
+
+        def add_to_file(data: bytes, start: int, end: int) -> None:
+            if self._in_file:
+                self.parts.append(data[start:end])
+
+        return {
+            "on_part_begin": self._head.clear,
+            "on_header_value": add_to_head,
+            "on_header_end": lambda: self._head.extend(b"\n"),
+            "on_headers_finished": self._begin_part,
+            "on_part_data": add_to_file,
+            "on_part_end": lambda: self.parts.append(None) if self._in_file else None,
+            "on_end": lambda: setattr(self, "has_ended", True),
+        }
+
+    def _begin_part(self) -> None:
+        headers = dict(map(parse_options_header, bytes(self._head).splitlines()))
+        options = headers.get(b"form-data", {})
+        self._in_file = options.get(b"name") == b"file"
+        if not self._in_file:
+            return
+        self._files += 1
+        if self._path and self._files > 1:
+            raise Refusal(400, "a form with several files must not have a path in its query")
+        # Clients spell a quote as browsers do.
+        named = os.fsdecode(options.get(b"filename", b"")).replace("%22", '"')
+        if not (self._path or named):
+            raise Refusal(400, "the file has no name, and the query has no path")
+        self.parts.append(self._path or named)
+
+
+async def _decoded(call: Call) -> AsyncIterator[bytes]:
+    encoding = call.headers.get("content-encoding", "identity").lower()
+    if encoding not in ("identity", "gzip"):
+        raise Refusal(415, f"the encoding {encoding[:40]!r} is not supported: use gzip")
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 16)
+    async for piece in call.pieces():
+        if encoding == "identity":
+            yield piece
+            continue
+        while piece:
+            if unpacker.eof:
+                unpacker = zlib.decompressobj(zlib.MAX_WBITS | 16)
+            try:
+                yield unpacker.decompress(piece, _PIECE)
+            except zlib.error as error:
+                raise Refusal(400, f"the body is not gzip: {error}") from None
+            piece = unpacker.unused_data if unpacker.eof else unpacker.unconsumed_tail
+            # A small body can stand for gigabytes that lead to no file.
+            await asyncio.sleep(0)
+    if encoding == "gzip" and not unpacker.eof:
+        raise Refusal(400, "the gzip stream breaks off")
