@@ -52,11 +52,11 @@ Result<LayerOutline> outline_layer(const Files& files, const Place& place, const
 Status copy_layer(const Files& files, const Place& place, Tree& empty, bool flatten,
                   const Job& job) {
   Meter meter(job);
-  Merge merge(place, meter, flatten ? Merge::Of::AllLayers : Merge::Of::Upper);
+  Merge merge(place, meter, flatten ? Merge::Of::AllLayers : Merge::Of::Upper, &empty);
   SBX_TRY(merge.survey({.include = place.include}, files.writers));
   SBX_TRY(merge.digest(nullptr));
   merge.succeed();
-  Turn target(empty);
+  Turn& target = merge.turn_on(empty);
   SBX_TRY(target->survey({.include = place.include}, {}, meter));
   if (merge.top().merged != nullptr) SBX_TRY(check_new_layer(*target));
   Restorer restorer(*target, SBX_TRY(merge.source()), false, meter);

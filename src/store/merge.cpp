@@ -20,22 +20,26 @@ void refresh(Item& item) {
   if (item.merged != nullptr) item.entry.address = item.merged->address;
 }
 
+std::set<Tree*> trees_of(const Place& place, Tree* target) {
+  std::set<Tree*> trees{place.tree.get()};
+  for (const auto& tree : place.below) trees.insert(tree.get());
+  if (target != nullptr) trees.insert(target);
+  return trees;
+}
+
 }  // namespace
 
-// Sandboxes share layers, so every call takes its turns in one order: that of the trees' addresses.
-Merge::Merge(Place place, Meter& meter, Of what)
-    : place_(std::move(place)), meter_(meter), what_(what) {
-  std::map<Tree*, Model*> models{{place_.tree.get(), nullptr}};
-  for (const auto& tree : place_.below) models[tree.get()] = nullptr;
-  for (auto& [tree, model] : models) model = &*turns_.emplace_back(*tree);
-  layers_.push_back(models[place_.tree.get()]);
+Merge::Merge(Place place, Meter& meter, Of what, Tree* target)
+    : place_(std::move(place)), meter_(meter), what_(what), turns_(trees_of(place_, target)) {
+  layers_.push_back(&*turns_.on(*place_.tree));
   for (auto tree = place_.below.rbegin(); tree != place_.below.rend(); ++tree) {
-    layers_.push_back(models[tree->get()]);
+    layers_.push_back(&*turns_.on(**tree));
   }
 }
 
 void Merge::succeed() {
-  for (Turn& turn : turns_) turn.succeed();
+  turns_.on(*place_.tree).succeed();
+  for (const auto& tree : place_.below) turns_.on(*tree).succeed();
 }
 
 Status Merge::survey(const Scope& scope, const Writers& writers) {

@@ -7,7 +7,6 @@
 #pragma once
 
 #include <deque>
-#include <list>
 #include <map>
 #include <memory>
 #include <span>
@@ -24,14 +23,16 @@ class Merge {
   // just those names that it hides in the layers beneath it or in the image.
   enum class Of : std::uint8_t { AllLayers, Upper };
 
-  Merge(Place place, Meter& meter, Of what = Of::AllLayers);
+  // `target` is a tree that the caller is to write meanwhile. Its turn is taken with the others.
+  Merge(Place place, Meter& meter, Of what = Of::AllLayers, Tree* target = nullptr);
 
   // Reads no file. It comes before all else.
   Status survey(const Scope& scope, const Writers& writers);
   // Gives every entry its address, and `writer` all that the store lacks.
   Status digest(Writer* writer);
-  // See Turn.
+  // For the place's trees: see Turn.
   void succeed();
+  Turn& turn_on(Tree& tree) { return turns_.on(tree); }
 
   [[nodiscard]] const Item& top() const { return top_; }
   // After a digest.
@@ -64,7 +65,7 @@ class Merge {
   Place place_;
   Meter& meter_;
   Of what_;
-  std::list<Turn> turns_;
+  Turns turns_;
   std::vector<Model*> layers_;  // top first
   std::unique_ptr<ImageView> image_;
   Item top_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <set>
 #include <span>
 
@@ -110,6 +111,20 @@ class Turn {
   std::lock_guard<std::mutex> lock_;
   Model& model_;
   bool succeeded_ = false;
+};
+
+// A Turn on each of several trees. Sandboxes share layers, and a tree that was written is later
+// read, so the turns are taken in one order whatever the trees' roles: that of their addresses.
+class Turns {
+ public:
+  explicit Turns(const std::set<Tree*>& trees) {
+    for (Tree* tree : trees) turns_.try_emplace(tree, *tree);
+  }
+  // `tree` is one of those given.
+  Turn& on(Tree& tree) { return turns_.at(&tree); }
+
+ private:
+  std::map<Tree*, Turn> turns_;
 };
 
 // The name of one of overlayfs's attributes, such as "opaque".

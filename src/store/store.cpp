@@ -209,8 +209,9 @@ Status copy_files(const Files& from, const Files& to, std::optional<std::uint64_
   for (const Place& place : to.places) {
     const Place* original = find_place(from, place.name);
     if (original == nullptr) continue;
-    Turn source(*original->tree);
-    Turn target(*place.tree);
+    Turns turns({original->tree.get(), place.tree.get()});
+    Turn& source = turns.on(*original->tree);
+    Turn& target = turns.on(*place.tree);
     const Scope scope{.include = original->include};
     SBX_TRY(within_place(*original, source->survey(scope, from.writers, meter)));
     SBX_TRY(within_place(place, target->survey(scope, to.writers, meter)));
