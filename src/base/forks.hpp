@@ -35,8 +35,9 @@ class ForkLock {
 };
 
 // While one lasts, a fork by another thread waits, for a second at the most. They may nest. Hold
-// one around the making of a descriptor, and around a slow first use of a function's static, which
-// a child would find for ever half made. Wait for no other thread meanwhile.
+// one around the making of a descriptor, around a call that opens and closes one of its own, as
+// many of the C library's do, and around a slow first use of a function's static, which a child
+// would find for ever half made. Wait for no other thread meanwhile.
 class DelayForks {
  public:
   DelayForks();

@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <system_error>
 
+#include "base/forks.hpp"
+
 namespace sbx {
 
 Result<std::thread> start_thread(const char* name, std::function<void()> body) {
@@ -59,6 +61,7 @@ std::size_t stack_left() {
   thread_local const Extent stack = [] {
     Extent found;
     pthread_attr_t attributes;
+    const DelayForks delay;  // for the main thread, it reads /proc/self/maps
     if (::pthread_getattr_np(::pthread_self(), &attributes) != 0) return found;
     ::pthread_attr_getstack(&attributes, &found.low, &found.size);
     ::pthread_attr_destroy(&attributes);

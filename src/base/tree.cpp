@@ -15,11 +15,10 @@ struct Level {
 Result<Fd> open_unlocked(int dir, const std::string& name) {
   constexpr int kFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW;
   auto opened = open_at(dir, name, kFlags);
-  if (!opened && opened.error().number == EACCES &&
-      ::fchmodat(dir, name.c_str(), S_IRWXU, AT_SYMLINK_NOFOLLOW) == 0) {
-    return open_at(dir, name, kFlags);
-  }
-  return opened;
+  if (opened || opened.error().number != EACCES) return opened;
+  const DelayForks delay;  // so as not to follow a link, the C library opens the entry
+  if (::fchmodat(dir, name.c_str(), S_IRWXU, AT_SYMLINK_NOFOLLOW) != 0) return opened;
+  return open_at(dir, name, kFlags);
 }
 
 // Whether `name` is gone. False means that it is a directory with something in it.

@@ -18,6 +18,7 @@ constexpr std::size_t kLargestConfigFile = 1 << 20;
 
 // As PowerShell and Notepad's "Unicode" save it.
 Result<std::string> from_utf16(std::string bytes) {
+  const DelayForks delay;  // iconv loads its converter from a file
   iconv_t converter = ::iconv_open("UTF-8", "UTF-16");
   std::string text(bytes.size() * 2, '\0');
   char* in = bytes.data();

@@ -4,6 +4,7 @@
 #include <array>
 #include <ctime>
 
+#include "base/forks.hpp"
 #include "base/sha256.hpp"
 #include "base/text.hpp"
 #include "image/reference.hpp"
@@ -64,6 +65,7 @@ double parse_time(const std::string& text) {
   std::tm parts{};
   const char* rest = ::strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S", &parts);
   if (rest == nullptr) return 0;
+  const DelayForks delay;  // timegm reads the time zone's file, under a lock
   auto seconds = static_cast<double>(::timegm(&parts));
   if (*rest == '.') {
     double unit = 1;
@@ -231,6 +233,7 @@ std::string format_time(double seconds) {
   const auto whole = static_cast<std::time_t>(std::clamp(seconds, 0.0, kYear10000 - 1));
   std::tm parts{};
   std::array<char, 32> text{};
+  const DelayForks delay;  // gmtime_r reads the time zone's file, under a lock
   return {text.data(), std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ",
                                      ::gmtime_r(&whole, &parts))};
 }

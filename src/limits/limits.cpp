@@ -10,6 +10,7 @@
 #include <cmath>
 
 #include "base/fields.hpp"
+#include "base/forks.hpp"
 
 namespace sbx::limits {
 namespace {
@@ -86,6 +87,7 @@ std::map<std::string, std::string> Limits::environment() const {
 }
 
 std::vector<std::uint16_t> choose_processors(std::optional<double> cpus) {
+  const DelayForks delay;  // sysconf reads /sys
   const auto& all = host_processors();
   const std::size_t count = whole_processors(cpus);
   // All of the host process's may be fewer than the machine's, which a command could take.

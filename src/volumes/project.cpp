@@ -194,19 +194,25 @@ class ProjectSurvey {
       if (auto mount = resolve_mount("python", {.source = prefix + part, .target = prefix + part}))
         mounts.push_back(mount.take());
     };
-    std::error_code failure;
-    for (const auto& program : std::filesystem::directory_iterator(prefix + "/bin", failure)) {
-      const std::string name = program.path().filename();
-      if (name.starts_with("python") || name.starts_with("pypy")) share("/bin/" + name);
+    const auto list = [&](const char* part) -> Result<std::vector<DirectoryEntry>> {
+      return list_directory(
+          SBX_TRY(open_at(AT_FDCWD, prefix + part, O_RDONLY | O_DIRECTORY)).get());
+    };
+    const auto libraries = list("/lib");
+    if (!libraries) return false;
+    if (const auto programs = list("/bin")) {
+      for (const auto& [name, type] : *programs) {
+        if (name.starts_with("python") || name.starts_with("pypy")) share("/bin/" + name);
+      }
     }
     share("/include");
     share("/lib");
-    for (const auto& library : std::filesystem::directory_iterator(prefix + "/lib", failure)) {
-      const std::string packages = library.path() / "site-packages";
-      if (!library.is_symlink(failure) && exists(packages))
+    for (const DirectoryEntry& entry : *libraries) {
+      const std::string library = prefix + "/lib/" + entry.name;
+      const std::string packages = library + "/site-packages";
+      if (!read_link(AT_FDCWD, library) && exists(packages))
         mounts.push_back({isolation::Mount::Kind::System, setting_.blank, packages});
     }
-    if (failure) return false;
     support_.mounts.insert(support_.mounts.end(), mounts.begin(), mounts.end());
     return true;
   }
