@@ -2,6 +2,7 @@
 
 #include <linux/magic.h>
 #include <sys/statfs.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 #include <array>
@@ -90,21 +91,27 @@ Status set_metadata(int dir, const char* name, const wire::ChangeFile& wanted) {
   return check(::utimensat(dir, name, times.data(), AT_SYMLINK_NOFOLLOW), "touch");
 }
 
+// A read-only mount comes first, as it does for open. Without faccessat2 the rights go unchecked.
+Status check_rights(int dir, const std::string& name, int rights) {
+  const Fd entry = SBX_TRY(open_at(dir, name, O_PATH | O_NOFOLLOW));
+  struct statfs system{};
+  SBX_TRY(check(::fstatfs(entry.get(), &system), "stat"));
+  if ((system.f_flags & ST_RDONLY) != 0) return system_error("open", {}, EROFS);
+  const long allowed =
+      ::syscall(SYS_faccessat2, entry.get(), "", rights, AT_EACCESS | AT_EMPTY_PATH);
+  return allowed == 0 || errno == ENOSYS ? Status() : system_error("open");
+}
+
 // It asks, and does not open: an overlay would copy the file up, and a watch would see a change.
 Status check_write(const wire::ChangeFile& request) {
   if (request.path.ends_with('/')) return system_error("open", {}, EISDIR);
   const Place place = SBX_TRY(resolve(request.path, true, Parents::Sought));
-  const auto may = [&](const char* name, int rights) {
-    const long allowed =
-        ::syscall(SYS_faccessat2, place.dir.get(), name, rights, AT_EACCESS | AT_SYMLINK_NOFOLLOW);
-    return allowed == 0 || errno == ENOSYS ? Status() : system_error("open");
-  };
   struct stat status{};
   if (::fstatat(place.dir.get(), place.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0)
-    return errno == ENOENT ? may(".", W_OK | X_OK) : system_error("open");
+    return errno == ENOENT ? check_rights(place.dir.get(), ".", W_OK | X_OK) : system_error("open");
   if (!S_ISREG(status.st_mode))
     return system_error("open", {}, S_ISDIR(status.st_mode) ? EISDIR : ENXIO);
-  SBX_TRY(may(place.name.c_str(), W_OK));
+  SBX_TRY(check_rights(place.dir.get(), place.name, W_OK));
   const bool may_chmod = ::geteuid() == 0 || ::geteuid() == status.st_uid;
   if (request.mode == wire::ChangeFile::kKeep || may_chmod) return {};
   return system_error("chmod", {}, EPERM);

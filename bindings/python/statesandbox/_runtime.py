@@ -82,7 +82,7 @@ class ClientBase(Generic[SandboxT]):
 
     @operation
     def identity(self) -> Plan[Identity]:
-        """Its tenant and scopes. Raises Unauthenticated once the token has expired or is revoked."""
+        """Its tenant and scopes. Raises Unauthenticated if the token is no longer valid."""
         return Identity((yield from call(self._handle, "identity")))
 
     def get(self, id: str) -> SandboxT:

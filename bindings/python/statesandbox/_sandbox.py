@@ -346,7 +346,7 @@ class SandboxBase(
 
         Raises ConnectionRefusedError if nothing listens there.
         """
-        import socket  # noqa: PLC0415  (slow to import, and few programs need it)
+        import socket  # slow to import, and few programs need it
 
         event = yield from finish(self._handle.call("connect", _json.dump({"port": port})))
         connected = socket.socket(fileno=event.take_socket())

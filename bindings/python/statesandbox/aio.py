@@ -54,7 +54,7 @@ class _Output(_commands.Reader, _Scoped):
 
 
 class Follower(_commands.FollowerBase, _Output):
-    """One more reader of a process. `async for` gives its output until that ends, or it is closed."""
+    """One more reader of a process. `async for` gives its output, until either ends."""
 
 
 class Process(_commands.ProcessBase[Follower], _Output):
