@@ -9,10 +9,16 @@
     <elf-symbol name='sbx_error_message' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_error_step' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_event_free' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sbx_event_take_follower' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_event_take_process' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_event_take_sandbox' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_event_take_session' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sbx_event_take_socket' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sbx_event_take_writer' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_file_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sbx_follower_close_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sbx_follower_free' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sbx_follower_read_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_op_cancel' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_op_free' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_op_next' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -20,10 +26,12 @@
     <elf-symbol name='sbx_parse_size' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_process_close_stdin_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_process_expect_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sbx_process_follow_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_process_free' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_process_get_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_process_id' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_process_kill_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sbx_process_pid' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_process_read_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_process_resize_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_process_signal_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -61,6 +69,11 @@
     <elf-symbol name='sbx_session_spawn_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_spawn_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='sbx_version' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sbx_writer_abort_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sbx_writer_close_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sbx_writer_free' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sbx_writer_open_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='sbx_writer_write_start' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
   </elf-function-symbols>
   <elf-variable-symbols>
     <elf-symbol name='offset_of_sbx_command_argv' size='17' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -500,6 +513,7 @@
     <typedef-decl name='sbx_error' type-id='8dcebd09' id='ceed7e66'/>
     <typedef-decl name='sbx_event' type-id='27925c37' id='73e5a3a8'/>
     <typedef-decl name='sbx_file_request' type-id='bbca4e55' id='0582e7f4'/>
+    <typedef-decl name='sbx_follower' type-id='e9eba95f' id='ccb5092e'/>
     <typedef-decl name='sbx_op' type-id='ea2c93d2' id='01be8cd7'/>
     <typedef-decl name='sbx_output' type-id='a67f464c' id='ac208e8d'/>
     <typedef-decl name='sbx_process' type-id='c2d757d2' id='6891037d'/>
@@ -509,6 +523,7 @@
     <typedef-decl name='sbx_runtime_options' type-id='cb5da98a' id='48e4b9a9'/>
     <typedef-decl name='sbx_sandbox' type-id='40d56abc' id='30eff0cf'/>
     <typedef-decl name='sbx_session' type-id='f5801c8f' id='b1760f0c'/>
+    <typedef-decl name='sbx_writer' type-id='1442aa92' id='a44e3b27'/>
     <typedef-decl name='size_t' type-id='f0981eeb' id='b59d7dce'/>
     <typedef-decl name='uint16_t' type-id='253c2d2a' id='149c6638'/>
     <typedef-decl name='uint32_t' type-id='62f1140c' id='8f92235e'/>
@@ -540,6 +555,7 @@
     <pointer-type-def type-id='60fe43b1' size-in-bits='64' id='4b446d01'/>
     <pointer-type-def type-id='73e5a3a8' size-in-bits='64' id='e991745f'/>
     <pointer-type-def type-id='e991745f' size-in-bits='64' id='24fa542f'/>
+    <pointer-type-def type-id='ccb5092e' size-in-bits='64' id='b8b4ebe7'/>
     <pointer-type-def type-id='01be8cd7' size-in-bits='64' id='a8320130'/>
     <pointer-type-def type-id='a8320130' size-in-bits='64' id='e0b7bbee'/>
     <pointer-type-def type-id='6891037d' size-in-bits='64' id='de628f20'/>
@@ -550,15 +566,18 @@
     <pointer-type-def type-id='30eff0cf' size-in-bits='64' id='a4670e3a'/>
     <pointer-type-def type-id='a4670e3a' size-in-bits='64' id='de3b2330'/>
     <pointer-type-def type-id='b1760f0c' size-in-bits='64' id='e15d2ff7'/>
+    <pointer-type-def type-id='a44e3b27' size-in-bits='64' id='5a8d6290'/>
     <pointer-type-def type-id='9c313c2d' size-in-bits='64' id='5d6479ae'/>
     <pointer-type-def type-id='48b5725f' size-in-bits='64' id='eaa32e2f'/>
     <class-decl name='sbx_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='8dcebd09'/>
+    <class-decl name='sbx_follower' is-struct='yes' visibility='default' is-declaration-only='yes' id='e9eba95f'/>
     <class-decl name='sbx_op' is-struct='yes' visibility='default' is-declaration-only='yes' id='ea2c93d2'/>
     <class-decl name='sbx_process' is-struct='yes' visibility='default' is-declaration-only='yes' id='c2d757d2'/>
     <class-decl name='sbx_queue' is-struct='yes' visibility='default' is-declaration-only='yes' id='eb915880'/>
     <class-decl name='sbx_runtime' is-struct='yes' visibility='default' is-declaration-only='yes' id='c4b3a303'/>
     <class-decl name='sbx_sandbox' is-struct='yes' visibility='default' is-declaration-only='yes' id='40d56abc'/>
     <class-decl name='sbx_session' is-struct='yes' visibility='default' is-declaration-only='yes' id='f5801c8f'/>
+    <class-decl name='sbx_writer' is-struct='yes' visibility='default' is-declaration-only='yes' id='1442aa92'/>
     <type-decl name='void' id='48b5725f'/>
     <function-decl name='sbx_version' mangled-name='sbx_version' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_version'>
       <return type-id='80f4b756'/>
@@ -594,6 +613,18 @@
     <function-decl name='sbx_event_take_session' mangled-name='sbx_event_take_session' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_event_take_session'>
       <parameter type-id='e991745f'/>
       <return type-id='e15d2ff7'/>
+    </function-decl>
+    <function-decl name='sbx_event_take_follower' mangled-name='sbx_event_take_follower' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_event_take_follower'>
+      <parameter type-id='e991745f'/>
+      <return type-id='b8b4ebe7'/>
+    </function-decl>
+    <function-decl name='sbx_event_take_writer' mangled-name='sbx_event_take_writer' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_event_take_writer'>
+      <parameter type-id='e991745f'/>
+      <return type-id='5a8d6290'/>
+    </function-decl>
+    <function-decl name='sbx_event_take_socket' mangled-name='sbx_event_take_socket' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_event_take_socket'>
+      <parameter type-id='e991745f'/>
+      <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='sbx_event_free' mangled-name='sbx_event_free' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_event_free'>
       <parameter type-id='e991745f'/>
@@ -785,6 +816,10 @@
       <parameter type-id='976f3c25'/>
       <return type-id='80f4b756'/>
     </function-decl>
+    <function-decl name='sbx_process_pid' mangled-name='sbx_process_pid' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_process_pid'>
+      <parameter type-id='976f3c25'/>
+      <return type-id='3ff5601b'/>
+    </function-decl>
     <function-decl name='sbx_process_read_start' mangled-name='sbx_process_read_start' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_process_read_start'>
       <parameter type-id='de628f20'/>
       <parameter type-id='a0eb0f08'/>
@@ -846,6 +881,30 @@
       <parameter type-id='de628f20'/>
       <return type-id='48b5725f'/>
     </function-decl>
+    <function-decl name='sbx_process_follow_start' mangled-name='sbx_process_follow_start' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_process_follow_start'>
+      <parameter type-id='de628f20'/>
+      <parameter type-id='9c313c2d'/>
+      <parameter type-id='e0b7bbee'/>
+      <parameter type-id='4b446d01'/>
+      <return type-id='bd44fe75'/>
+    </function-decl>
+    <function-decl name='sbx_follower_read_start' mangled-name='sbx_follower_read_start' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_follower_read_start'>
+      <parameter type-id='b8b4ebe7'/>
+      <parameter type-id='a0eb0f08'/>
+      <parameter type-id='e0b7bbee'/>
+      <parameter type-id='4b446d01'/>
+      <return type-id='bd44fe75'/>
+    </function-decl>
+    <function-decl name='sbx_follower_close_start' mangled-name='sbx_follower_close_start' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_follower_close_start'>
+      <parameter type-id='b8b4ebe7'/>
+      <parameter type-id='e0b7bbee'/>
+      <parameter type-id='4b446d01'/>
+      <return type-id='bd44fe75'/>
+    </function-decl>
+    <function-decl name='sbx_follower_free' mangled-name='sbx_follower_free' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_follower_free'>
+      <parameter type-id='b8b4ebe7'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
     <function-decl name='sbx_session_open_start' mangled-name='sbx_session_open_start' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_session_open_start'>
       <parameter type-id='a4670e3a'/>
       <parameter type-id='80f4b756'/>
@@ -905,6 +964,37 @@
       <parameter type-id='e0b7bbee'/>
       <parameter type-id='4b446d01'/>
       <return type-id='bd44fe75'/>
+    </function-decl>
+    <function-decl name='sbx_writer_open_start' mangled-name='sbx_writer_open_start' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_writer_open_start'>
+      <parameter type-id='a4670e3a'/>
+      <parameter type-id='bcfb2c8a'/>
+      <parameter type-id='e0b7bbee'/>
+      <parameter type-id='4b446d01'/>
+      <return type-id='bd44fe75'/>
+    </function-decl>
+    <function-decl name='sbx_writer_write_start' mangled-name='sbx_writer_write_start' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_writer_write_start'>
+      <parameter type-id='5a8d6290'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='e0b7bbee'/>
+      <parameter type-id='4b446d01'/>
+      <return type-id='bd44fe75'/>
+    </function-decl>
+    <function-decl name='sbx_writer_close_start' mangled-name='sbx_writer_close_start' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_writer_close_start'>
+      <parameter type-id='5a8d6290'/>
+      <parameter type-id='e0b7bbee'/>
+      <parameter type-id='4b446d01'/>
+      <return type-id='bd44fe75'/>
+    </function-decl>
+    <function-decl name='sbx_writer_abort_start' mangled-name='sbx_writer_abort_start' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_writer_abort_start'>
+      <parameter type-id='5a8d6290'/>
+      <parameter type-id='e0b7bbee'/>
+      <parameter type-id='4b446d01'/>
+      <return type-id='bd44fe75'/>
+    </function-decl>
+    <function-decl name='sbx_writer_free' mangled-name='sbx_writer_free' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='sbx_writer_free'>
+      <parameter type-id='5a8d6290'/>
+      <return type-id='48b5725f'/>
     </function-decl>
     <var-decl name='value_of_SBX_OK' type-id='89feb1ec' mangled-name='value_of_SBX_OK' visibility='default' elf-symbol-id='value_of_SBX_OK'/>
     <var-decl name='value_of_SBX_INTERNAL' type-id='49f79167' mangled-name='value_of_SBX_INTERNAL' visibility='default' elf-symbol-id='value_of_SBX_INTERNAL'/>

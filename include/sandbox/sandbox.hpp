@@ -288,19 +288,39 @@ Event call(Function function, T* handle, const std::string& method, const std::s
       .wait(listener);
 }
 
+inline std::optional<Event> chunk_of(Event done) {
+  if (done->stream == 0) return std::nullopt;
+  return done;
+}
+
 }  // namespace detail
+
+// One more reader of a process's output. Destroying it closes it.
+class Follower : public detail::Handle<sbx_follower> {
+ public:
+  explicit Follower(const Event& done) : Handle(sbx_event_take_follower(done.get())) {}
+  // Nothing at the end of the output, or once it is closed.
+  std::optional<Event> read(double timeout = SBX_NO_TIMEOUT) {
+    return detail::chunk_of(detail::finish(sbx_follower_read_start, get(), timeout));
+  }
+  void close() { detail::finish(sbx_follower_close_start, get()); }
+};
 
 // The process runs on when this is destroyed. A wait that runs out throws SBX_TIMEOUT.
 class Process : public detail::Handle<sbx_process> {
  public:
   explicit Process(const Event& done) : Handle(sbx_event_take_process(done.get())) {}
   [[nodiscard]] std::string id() const { return sbx_process_id(get()); }
+  // As the sandbox numbers it: it means nothing on the host.
+  [[nodiscard]] int pid() const { return sbx_process_pid(get()); }
 
   // Nothing at the end of the output.
   std::optional<Event> read(double timeout = SBX_NO_TIMEOUT) {
-    Event chunk = detail::finish(sbx_process_read_start, get(), timeout);
-    if (chunk->stream == 0) return std::nullopt;
-    return chunk;
+    return detail::chunk_of(detail::finish(sbx_process_read_start, get(), timeout));
+  }
+  // It gets the output from now on, and keeps at most `max_output` unread bytes; 0 is the default.
+  Follower follow(std::uint64_t max_output = 0) {
+    return Follower(detail::finish(sbx_process_follow_start, get(), max_output));
   }
   std::string expect(const std::string& pattern, double timeout = 10) {
     const char* text = detail::c_text(pattern, "pattern");
@@ -363,6 +383,17 @@ class Watch {
   std::string id_;  // the whole object that holds it
 };
 
+// A file in the making. Destroying it before close() aborts it.
+class Writer : public detail::Handle<sbx_writer> {
+ public:
+  explicit Writer(const Event& done) : Handle(sbx_event_take_writer(done.get())) {}
+  void write(std::string_view data) {
+    detail::finish(sbx_writer_write_start, get(), data.data(), data.size());
+  }
+  void close() { detail::finish(sbx_writer_close_start, get()); }
+  void abort() { detail::finish(sbx_writer_abort_start, get()); }
+};
+
 // A sandbox's files, for as long as its Sandbox object lives. Entries are JSON.
 class Files {
  public:
@@ -379,13 +410,15 @@ class Files {
   }
   void write(const std::string& path, std::string_view data, std::optional<std::uint32_t> mode = {},
              bool append = false) {
-    sbx_file_request request = about(SBX_FILE_WRITE, path);
+    sbx_file_request request = about_writing(path, mode);
     request.data = data.data();
     request.size = data.size();
-    request.mode = mode.value_or(0);
-    if (mode) request.flags = SBX_FILE_SET_MODE;
     if (append) request.flags |= SBX_FILE_APPEND;
     send(request);
+  }
+  // A `write` whose bytes come in pieces. Nothing changes inside until it is closed.
+  Writer writer(const std::string& path, std::optional<std::uint32_t> mode = {}) {
+    return Writer(send(about_writing(path, mode), sbx_writer_open_start));
   }
   void remove(const std::string& path, bool recursive = false) {
     sbx_file_request request = about(SBX_FILE_REMOVE, path);
@@ -447,9 +480,16 @@ class Files {
     request.path = detail::c_text(path, "path");
     return request;
   }
-  Event send(sbx_file_request request) {
+  static sbx_file_request about_writing(const std::string& path,
+                                        std::optional<std::uint32_t> mode) {
+    sbx_file_request request = about(SBX_FILE_WRITE, path);
+    request.mode = mode.value_or(0);
+    if (mode) request.flags = SBX_FILE_SET_MODE;
+    return request;
+  }
+  Event send(sbx_file_request request, decltype(&sbx_file_start) start = sbx_file_start) {
     request.user = detail::c_text_or_null(user_, "user");
-    return detail::finish(sbx_file_start, sandbox_, &request);
+    return detail::finish(start, sandbox_, &request);
   }
   std::string report(std::int32_t action, const std::string& path) {
     return std::string(send(about(action, path)).json());
@@ -532,6 +572,12 @@ class Sandbox {
   // Interrupts the cell that `run_code` is running.
   void interrupt(const std::string& language = "python") {
     call("interrupt", R"({"language":)" + detail::json_string(language) + "}");
+  }
+  // A stream socket to `port` on the loopback inside. The descriptor is yours to close.
+  [[nodiscard]] int connect(int port) {
+    const std::string arguments = R"({"port":)" + std::to_string(port) + "}";
+    return sbx_event_take_socket(
+        detail::call(sbx_sandbox_call_start, get(), "connect", arguments, {}).get());
   }
   Sandbox fork(const std::string& options = "{}") {
     const Event done = detail::call(sbx_sandbox_call_start, get(), "fork", options, {});
@@ -661,6 +707,8 @@ class Runtime : public detail::Handle<sbx_runtime> {
     return Runtime(
         detail::obtain<sbx_runtime>(sbx_runtime_client, get(), detail::c_text(token, "token")));
   }
+  // Its "tenant", "scopes", "token_id" and "expires", as JSON.
+  std::string identity() { return call("identity"); }
   // A named method, such as "wait_ready". Takes and returns JSON.
   std::string call(const std::string& method, const std::string& arguments = "{}",
                    const Listener& on_progress = {}) {

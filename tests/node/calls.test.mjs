@@ -3,7 +3,8 @@ import assert from "node:assert/strict";
 import { AsyncLocalStorage } from "node:async_hooks";
 import { randomBytes } from "node:crypto";
 import { getEventListeners, once } from "node:events";
-import { createServer } from "node:http";
+import { createServer, get } from "node:http";
+import { text } from "node:stream/consumers";
 import { test } from "node:test";
 import { inspect } from "node:util";
 
@@ -29,6 +30,32 @@ test("a signal that is already aborted starts nothing", async (t) => {
   await assert.rejects(sb.run("touch ran", { signal: AbortSignal.abort() }), ss.AbortError);
   await assert.rejects(sb.files.write("ran", "", { signal: AbortSignal.abort() }), ss.AbortError);
   assert.equal(await sb.files.exists("ran"), false);
+});
+
+test("connect gives a socket that can half-close, and that http can use", async (t) => {
+  const sb = await openSandbox(t, { tools: ["node"] });
+  const source = `require("http").createServer((q, r) => r.end("hello")).listen(8000, () =>
+    require("net").createServer({ allowHalfOpen: true }, (s) => s.resume().on("end", () => s.end("bye")))
+      .listen(8001, () => console.log("ready")))`;
+  await (await sb.spawn(["node", "-e", source])).expect("ready");
+  assert.equal(await text((await sb.connect(8001)).end("hi")), "bye");
+  const socket = await sb.connect(8000);
+  const [response] = await once(get({ createConnection: () => socket }), "response");
+  assert.equal(await text(response), "hello");
+  await assert.rejects(sb.connect(8000, { signal: AbortSignal.abort() }), ss.AbortError);
+});
+
+test("a writer keeps the order of calls that are not awaited, and disposal aborts it", async (t) => {
+  const sb = await openSandbox(t);
+  const pieces = Array.from({ length: 200 }, (_, n) => `${n}\n`);
+  const writer = await sb.files.writer("f");
+  await Promise.all([...pieces.map((piece) => writer.write(piece)), writer.close()]);
+  await writer[Symbol.asyncDispose]();
+  const second = await sb.files.writer("f");
+  await second.write("lost");
+  await second[Symbol.asyncDispose]();
+  await assert.rejects(second.close(), ss.SandboxClosed);
+  assert.equal(await sb.files.readText("f"), pieces.join(""));
 });
 
 test("many calls share one signal and one listener", async (t) => {

@@ -4,6 +4,7 @@
 #include <map>
 #include <sandbox/sandbox.hpp>
 
+#include "base/fd.hpp"
 #include "base/json.hpp"
 #include "support/sandboxes.hpp"
 
@@ -71,6 +72,42 @@ TEST_CASE_FIXTURE(Wrapped, "a live sandbox is updated, paused, measured and watc
   box.resume();
   box.interrupt();
   CHECK(sbx::Json::parse(box.usage())["processes"] == 0);
+}
+
+TEST_CASE_FIXTURE(Wrapped, "a server is written in pieces, followed and connected to") {
+  CHECK(sbx::Json::parse(runtime.identity())["tenant"] == "default");
+  box.files().writer("dropped").write("x");
+  sandbox::Writer writer = box.files().writer("serve", 0755);
+  writer.write("#!/bin/sh\nread _; echo $$; ");
+  writer.write("exec busybox nc -l -p 8000 -e echo hi\n");
+  writer.close();
+  writer.abort();
+  CHECK_FALSE(box.files().exists("dropped"));
+
+  Command command = Command::program({"./serve"});
+  command.flags = SBX_OPEN_STDIN;
+  sandbox::Process server = box.spawn(command);
+  sandbox::Follower follower = server.follow();
+  CHECK(thrown_by([&] { (void)box.connect(8000); }).number() == ECONNREFUSED);
+  server.write("\n");
+  CHECK(follower.read().value().data() == std::to_string(server.pid()) + "\n");
+  follower.close();
+  CHECK_FALSE(follower.read());
+  sbx::test::output_of(box, "until grep -q ':1F40 .* 0A ' /proc/net/tcp*; do sleep .01; done");
+  CHECK(*sbx::read_all(sbx::Fd(box.connect(8000)).get()) == "hi\n");
+
+  const sandbox::Event done =
+      sandbox::Operation::start(sbx_sandbox_call_start, box.get(), "info", "{}").wait();
+  CHECK(sbx_event_take_socket(done.get()) == -1);
+  CHECK(sbx_event_take_socket(nullptr) == -1);
+  CHECK(sbx_event_take_writer(done.get()) == nullptr);
+  CHECK(sbx_process_pid(nullptr) == 0);
+  sbx_file_request request{.struct_size = sizeof request, .action = SBX_FILE_READ, .path = "f"};
+  const auto open = [&] { sandbox::Operation::start(sbx_writer_open_start, box.get(), &request); };
+  CHECK(thrown_by(open).code() == SBX_INVALID_ARGUMENT);
+  request.action = SBX_FILE_WRITE;
+  request.flags = SBX_FILE_APPEND;
+  CHECK(thrown_by(open).code() == SBX_INVALID_ARGUMENT);
 }
 
 TEST_CASE_FIXTURE(Wrapped, "patches and saved files come as bytes") {

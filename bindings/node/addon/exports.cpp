@@ -21,6 +21,8 @@ struct Call {
   sbx_sandbox* sandbox() const { return unwrap<sbx_sandbox>((*this)[0]).get(); }
   sbx_process* process() const { return unwrap<sbx_process>((*this)[0]).get(); }
   sbx_session* session() const { return unwrap<sbx_session>((*this)[0]).get(); }
+  sbx_follower* follower() const { return unwrap<sbx_follower>((*this)[0]).get(); }
+  sbx_writer* writer() const { return unwrap<sbx_writer>((*this)[0]).get(); }
   Value nothing() const { return Value::undefined(env); }
 
   template <class Function, class... Arguments>
@@ -120,6 +122,7 @@ constexpr Export kExports[] = {
   {"sandboxWarm", [](const Call& c) { return Value::of(c.env, sbx_sandbox_warm(c.sandbox())); }},
   {"sandboxPaused", [](const Call& c) { return Value::of(c.env, sbx_sandbox_paused(c.sandbox())); }},
   {"processId", [](const Call& c) { return Value::of(c.env, sbx_process_id(c.process())); }},
+  {"processPid", [](const Call& c) { return Value::of(c.env, sbx_process_pid(c.process())); }},
 
   {"runtimeCall", [](const Call& c) {
     return c.start(sbx_runtime_call_start, c.runtime(), c[1].text().c_str(), c[2].text().c_str());
@@ -134,6 +137,14 @@ constexpr Export kExports[] = {
   {"file", [](const Call& c) {
     return c.start(sbx_file_start, c.sandbox(), FileRequest(c[1]).get());
   }},
+  {"openWriter", [](const Call& c) {
+    return c.start(sbx_writer_open_start, c.sandbox(), FileRequest(c[1]).get());
+  }},
+  {"writerWrite", [](const Call& c) {
+    return c.start(sbx_writer_write_start, c.writer(), c[1].bytes().data(), c[1].bytes().size());
+  }},
+  {"closeWriter", [](const Call& c) { return c.start(sbx_writer_close_start, c.writer()); }},
+  {"abortWriter", [](const Call& c) { return c.start(sbx_writer_abort_start, c.writer()); }},
 
   {"run", [](const Call& c) { return c.start(sbx_run_start, c.sandbox(), Command(c[1]).get()); }},
   {"spawn", [](const Call& c) {
@@ -163,6 +174,13 @@ constexpr Export kExports[] = {
     return c.start(sbx_process_signal_start, c.process(), static_cast<int>(c[1].count()));
   }},
   {"kill", [](const Call& c) { return c.start(sbx_process_kill_start, c.process()); }},
+  {"follow", [](const Call& c) {
+    return c.start(sbx_process_follow_start, c.process(), c[1].count());
+  }},
+  {"followerRead", [](const Call& c) {
+    return c.start(sbx_follower_read_start, c.follower(), c[1].number());
+  }},
+  {"closeFollower", [](const Call& c) { return c.start(sbx_follower_close_start, c.follower()); }},
 
   {"openSession", [](const Call& c) {
     return c.start(sbx_session_open_as_start, c.sandbox(), c[1].text().c_str(),

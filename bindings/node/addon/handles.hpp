@@ -11,12 +11,17 @@ namespace sbx::node {
 
 // Shared, so that a job on another thread can outlive the JavaScript value.
 using Handle = std::variant<std::shared_ptr<sbx_runtime>, std::shared_ptr<sbx_sandbox>,
-                            std::shared_ptr<sbx_process>, std::shared_ptr<sbx_session>>;
+                            std::shared_ptr<sbx_process>, std::shared_ptr<sbx_session>,
+                            std::shared_ptr<sbx_follower>, std::shared_ptr<sbx_writer>>;
 
 inline Handle own(sbx_runtime* raw) { return std::shared_ptr<sbx_runtime>(raw, sbx_runtime_free); }
 inline Handle own(sbx_sandbox* raw) { return std::shared_ptr<sbx_sandbox>(raw, sbx_sandbox_free); }
 inline Handle own(sbx_process* raw) { return std::shared_ptr<sbx_process>(raw, sbx_process_free); }
 inline Handle own(sbx_session* raw) { return std::shared_ptr<sbx_session>(raw, sbx_session_free); }
+inline Handle own(sbx_follower* raw) {
+  return std::shared_ptr<sbx_follower>(raw, sbx_follower_free);
+}
+inline Handle own(sbx_writer* raw) { return std::shared_ptr<sbx_writer>(raw, sbx_writer_free); }
 
 inline Value wrap(napi_env env, Handle handle) {
   auto* held = new Handle(std::move(handle));

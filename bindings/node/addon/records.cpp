@@ -119,6 +119,9 @@ Value event_record(napi_env env, sbx_event* event) {
     set_handle(record, sbx_event_take_sandbox(event));
     set_handle(record, sbx_event_take_process(event));
     set_handle(record, sbx_event_take_session(event));
+    set_handle(record, sbx_event_take_follower(event));
+    set_handle(record, sbx_event_take_writer(event));
+    if (const int socket = sbx_event_take_socket(event); socket >= 0) record.set("socket", socket);
   }
   return record;
 }

@@ -30,7 +30,7 @@ function timeoutOf({ timeoutMs }: Options): number {
   return seconds;
 }
 
-function maxOutputOf({ maxOutput }: Options): number {
+export function maxOutputOf({ maxOutput }: Pick<Options, "maxOutput">): number {
   if (maxOutput === undefined) return 0;
   if (maxOutput === null || maxOutput === Infinity) return Infinity;
   return arg.size("maxOutput", maxOutput, 1);

@@ -1,10 +1,17 @@
 import * as arg from "./arguments.js";
 import { SandboxClosed } from "./errors.js";
 import { type Caller, decode, parse } from "./json.js";
-import { type EventRecord, type FileRecord, native, type SandboxHandle } from "./native.js";
+import {
+  type EventRecord,
+  type FileRecord,
+  native,
+  type SandboxHandle,
+  type WriterHandle,
+} from "./native.js";
 import { perform } from "./operations.js";
 import { unlessClosed } from "./process.js";
 import type {
+  CallOptions,
   Change,
   Entry,
   LongCallOptions,
@@ -71,6 +78,41 @@ export class Watch implements AsyncIterable<Change>, AsyncDisposable {
   }
 }
 
+/** A file in the making. Only `close` writes it: disposing of it before that aborts it. */
+export class Writer implements AsyncDisposable {
+  readonly #handle: WriterHandle;
+
+  /** @internal */
+  constructor(event: EventRecord) {
+    this.#handle = event.handle as WriterHandle;
+  }
+
+  /** Adds bytes, or text as UTF-8. If it fails, the file can no longer be written. */
+  async write(data: string | Uint8Array, options: CallOptions = {}): Promise<void> {
+    arg.known(options, ["signal"]);
+    await perform(() => native.writerWrite(this.#handle, arg.bytes("data", data)), options);
+  }
+
+  /** Writes the file, with the bytes of every `write` so far, awaited or not. */
+  async close(): Promise<void> {
+    await perform(() => native.closeWriter(this.#handle));
+  }
+
+  /** Drops the bytes, and leaves the file as it was. Does nothing after `close`. */
+  async abort(): Promise<void> {
+    await perform(() => native.abortWriter(this.#handle));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.abort();
+  }
+}
+
+function modeFields(mode: number | null = null): { flags: number; mode?: number } {
+  if (mode === null) return { flags: 0 };
+  return { flags: Flag.setMode, mode: arg.integer("mode", mode, 0, 0o7777) };
+}
+
 /** The sandbox's files, as its user or `user` sees them. Relative paths start at the workspace. */
 export class Files {
   readonly #handle: SandboxHandle;
@@ -87,10 +129,11 @@ export class Files {
     path: Path,
     options: LongCallOptions & UserOptions,
     fields: Partial<FileRecord> = {},
+    start: "file" | "openWriter" = "file",
   ): Promise<EventRecord> {
     const user = arg.user(options.user);
     const record = { action: Action[action], path: arg.text("the path", path), user, ...fields };
-    return perform(() => native.file(this.#handle, record), options);
+    return perform(() => native[start](this.#handle, record), options);
   }
 
   /** Writes text as UTF-8, or bytes, and makes the parent directories. */
@@ -100,13 +143,17 @@ export class Files {
     options: UserOptions & { mode?: number | null; append?: boolean } = {},
   ): Promise<void> {
     arg.known(options, ["mode", "append", "user", "signal"]);
-    const { mode = null } = options;
-    const flags = arg.flag("append", options.append) ? Flag.append : 0;
-    await this.#request("write", path, options, {
-      data: arg.bytes("data", data),
-      flags: mode === null ? flags : flags | Flag.setMode,
-      ...(mode !== null && { mode: arg.integer("mode", mode, 0, 0o7777) }),
-    });
+    const fields = { ...modeFields(options.mode), data: arg.bytes("data", data) };
+    if (arg.flag("append", options.append)) fields.flags |= Flag.append;
+    await this.#request("write", path, options, fields);
+  }
+
+  /** A `write` whose bytes come in pieces. Nothing changes inside until it is closed. */
+  async writer(path: Path, options: UserOptions & { mode?: number | null } = {}): Promise<Writer> {
+    arg.known(options, ["mode", "user", "signal"]);
+    return new Writer(
+      await this.#request("write", path, options, modeFields(options.mode), "openWriter"),
+    );
   }
 
   async read(path: Path, options: ReadOptions = {}): Promise<Buffer> {

@@ -19,8 +19,8 @@ export {
   Unauthenticated,
   Unsupported,
 } from "./errors.js";
-export type { Files, ReadOptions, Watch } from "./files.js";
-export { Process } from "./process.js";
+export type { Files, ReadOptions, Watch, Writer } from "./files.js";
+export { type Follower, Process } from "./process.js";
 export { Client, doctor, Runtime } from "./runtime.js";
 export { type CloseReason, Forward, Sandbox, type SandboxInfo } from "./sandbox.js";
 export type * from "./services.js";

@@ -12,6 +12,8 @@ export type RuntimeHandle = Handle<"runtime">;
 export type SandboxHandle = Handle<"sandbox">;
 export type ProcessHandle = Handle<"process">;
 export type SessionHandle = Handle<"session">;
+export type FollowerHandle = Handle<"follower">;
+export type WriterHandle = Handle<"writer">;
 
 /** Names an operation that has started. */
 export type Tag = number;
@@ -81,6 +83,8 @@ export interface EventRecord {
   stream?: number;
   skipped?: number;
   handle?: unknown;
+  /** A descriptor, which whoever gets the record must close. */
+  socket?: number;
 }
 
 /** A function that fails throws a `Failure`, which `attempt` and `perform` turn into an error. */
@@ -114,6 +118,7 @@ interface Addon {
   runCode(sandbox: SandboxHandle, language: string, command: CommandRecord): Tag;
 
   processId(process: ProcessHandle): string;
+  processPid(process: ProcessHandle): number;
   read(process: ProcessHandle, timeout: number): Tag;
   expect(process: ProcessHandle, pattern: string, timeout: number): Tag;
   wait(process: ProcessHandle, timeout: number): Tag;
@@ -122,6 +127,14 @@ interface Addon {
   resize(process: ProcessHandle, rows: number, cols: number): Tag;
   signal(process: ProcessHandle, signal: number): Tag;
   kill(process: ProcessHandle): Tag;
+  follow(process: ProcessHandle, maxOutput: number): Tag;
+  followerRead(follower: FollowerHandle, timeout: number): Tag;
+  closeFollower(follower: FollowerHandle): Tag;
+
+  openWriter(sandbox: SandboxHandle, request: FileRecord): Tag;
+  writerWrite(writer: WriterHandle, data: Uint8Array): Tag;
+  closeWriter(writer: WriterHandle): Tag;
+  abortWriter(writer: WriterHandle): Tag;
 
   sessionRun(session: SessionHandle, command: CommandRecord): Tag;
   sessionSpawn(session: SessionHandle, command: CommandRecord): Tag;

@@ -2,10 +2,10 @@ import { constants } from "node:os";
 import { types } from "node:util";
 
 import * as arg from "./arguments.js";
-import { SPAWN_OPTIONS, terminalSize, toCommand } from "./commands.js";
+import { maxOutputOf, SPAWN_OPTIONS, terminalSize, toCommand } from "./commands.js";
 import { SandboxClosed, TimeoutError } from "./errors.js";
 import { type CommandRecord, type EventRecord, native, STDOUT } from "./native.js";
-import type { ProcessHandle, ResultRecord, Tag } from "./native.js";
+import type { FollowerHandle, ProcessHandle, ResultRecord, Tag } from "./native.js";
 import { onAbort, perform } from "./operations.js";
 import { toResult } from "./results.js";
 import type { CallOptions, Chunk, Command, Result, SpawnOptions, WaitOptions } from "./types.js";
@@ -25,9 +25,48 @@ function toPattern(pattern: unknown): string {
   return flags ? `(?${flags})${pattern.source}` : pattern.source;
 }
 
+function toChunk(event: EventRecord): Chunk | null {
+  if (!event.stream) return null;
+  return {
+    stream: event.stream === STDOUT ? "stdout" : "stderr",
+    data: event.data ?? Buffer.alloc(0),
+    skipped: event.skipped ?? 0,
+  };
+}
+
+/** One more reader of a process. It takes nothing from the others, and never slows the process. */
+export class Follower implements AsyncIterable<Chunk>, AsyncDisposable {
+  readonly #handle: FollowerHandle;
+
+  /** @internal */
+  constructor(event: EventRecord) {
+    this.#handle = event.handle as FollowerHandle;
+  }
+
+  /** The next piece of output, or null at the end or once it is closed. */
+  async read(options: WaitOptions = {}): Promise<Chunk | null> {
+    return toChunk(await waitFor((seconds) => native.followerRead(this.#handle, seconds), options));
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<Chunk, void> {
+    for (let chunk = await this.read(); chunk; chunk = await this.read()) yield chunk;
+  }
+
+  /** Drops what is unread. */
+  async close(): Promise<void> {
+    await perform(() => native.closeFollower(this.#handle));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}
+
 /** A command that runs in the background. Disposing of it kills it. */
 export class Process implements AsyncIterable<Chunk>, AsyncDisposable {
   readonly id: string;
+  /** Its first process, as the sandbox numbers it. It means nothing on the host. */
+  readonly pid: number;
   readonly #handle: ProcessHandle;
   #forgetSignal?: () => void;
 
@@ -35,6 +74,7 @@ export class Process implements AsyncIterable<Chunk>, AsyncDisposable {
   constructor(event: EventRecord) {
     this.#handle = event.handle as ProcessHandle;
     this.id = native.processId(this.#handle);
+    this.pid = native.processPid(this.#handle);
   }
 
   /** @internal As with `child_process.spawn`, the signal also kills the process later on. */
@@ -82,13 +122,15 @@ export class Process implements AsyncIterable<Chunk>, AsyncDisposable {
 
   /** The next piece of output, or null at the end. */
   async read(options: WaitOptions = {}): Promise<Chunk | null> {
-    const event = await waitFor((seconds) => native.read(this.#handle, seconds), options);
-    if (!event.stream) return null;
-    return {
-      stream: event.stream === STDOUT ? "stdout" : "stderr",
-      data: event.data ?? Buffer.alloc(0),
-      skipped: event.skipped ?? 0,
-    };
+    return toChunk(await waitFor((seconds) => native.read(this.#handle, seconds), options));
+  }
+
+  /** One more reader of the output, from now on. Past `maxOutput` unread bytes its oldest go. */
+  async follow(options: CallOptions & Pick<SpawnOptions, "maxOutput"> = {}): Promise<Follower> {
+    arg.known(options, ["maxOutput", "signal"]);
+    return new Follower(
+      await perform(() => native.follow(this.#handle, maxOutputOf(options)), options),
+    );
   }
 
   /** The output to its end. Leaving the loop early leaves the process running. */

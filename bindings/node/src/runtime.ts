@@ -57,6 +57,11 @@ export class Client {
     return findEach(listed.map(toInfo), (id) => this.get(id));
   }
 
+  /** Its tenant and scopes. Rejects once the token has expired or is revoked. */
+  identity(options: t.CallOptions = {}): Promise<t.Identity> {
+    return this.call("identity", options);
+  }
+
   /** A new handle on a running sandbox. */
   get(id: string): Sandbox {
     return new Sandbox(attempt(() => native.getSandbox(this.handle, arg.string("id", id))));

@@ -1,3 +1,4 @@
+import { Socket } from "node:net";
 import { types } from "node:util";
 
 import * as arg from "./arguments.js";
@@ -210,6 +211,23 @@ export class Sandbox implements AsyncDisposable {
 
   usage(options: t.CallOptions = {}): Promise<t.Usage> {
     return this.#call("usage", options);
+  }
+
+  /** A socket to `port` on the loopback inside. Rejects with ECONNREFUSED if nothing listens. */
+  async connect(
+    port: number,
+    options: t.CallOptions & { allowHalfOpen?: boolean } = {},
+  ): Promise<Socket> {
+    arg.known(options, ["allowHalfOpen", "signal"]);
+    const allowHalfOpen = arg.flag("allowHalfOpen", options.allowHalfOpen);
+    const json = JSON.stringify({ port: arg.integer("port", port, 1, 0xffff) });
+    const event = await perform(() => native.sandboxCall(this.#handle, "connect", json), options);
+    return new Socket({
+      fd: event.socket as number,
+      readable: true,
+      writable: true,
+      allowHalfOpen,
+    });
   }
 
   /** Leads `hostPort` on the host's loopback, or any that is free, to `port` inside. */

@@ -129,6 +129,16 @@ export interface LiveOptions {
   maxLifetimeMs?: number | null;
 }
 
+/** Whom a client acts for. */
+export interface Identity {
+  tenant: string;
+  scopes: string[];
+  /** As in the audit log; null for the operator. */
+  tokenId: string | null;
+  /** In seconds since the epoch, or null for never. */
+  expires: number | null;
+}
+
 /** What a sandbox holds now, and what it has used since its claim. In bytes and seconds. */
 export interface Usage {
   memory: number;
@@ -260,6 +270,7 @@ export interface Chunk {
 
 export interface ProcessInfo {
   id: string;
+  pid: number;
   command: string;
   running: boolean;
   pty: boolean;
