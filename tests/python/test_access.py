@@ -1,5 +1,6 @@
 """Every public operation, tried by every kind of caller that must not get through."""
 
+import contextlib
 import re
 import time
 from pathlib import Path
@@ -26,6 +27,11 @@ def on_sandbox(method, **arguments):
     return lambda h: block_on(call(h.sb._handle, method, arguments))
 
 
+def connect_to_nothing(h):
+    with contextlib.suppress(ConnectionRefusedError):
+        h.sb.connect(9)
+
+
 # The operation, then after a space any option that needs more: its scopes, and a way to call it.
 OPERATIONS = {
     "claim": ("run", lambda h: h.client.sandbox()),
@@ -39,6 +45,7 @@ OPERATIONS = {
     "claim secrets": ("run network", lambda h: h.client.sandbox(**WITH_SECRET)),
     "get": ("", lambda h: h.client.get(h.sb.id)),
     "sandboxes": ("", lambda h: h.client.sandboxes()),
+    "identity": ("", lambda h: h.client.identity()),
     "info": ("", on_sandbox("info")),
     "run": ("run", lambda h: h.sb.run("true")),
     "spawn": ("run", lambda h: h.sb.spawn("true")),
@@ -52,9 +59,12 @@ OPERATIONS = {
     "usage": ("run", lambda h: h.sb.usage()),
     "processes": ("run", on_sandbox("processes")),
     "process.get": ("run", lambda h: h.sb.process(h.process.id)),
+    "process.follow": ("run", lambda h: h.process.follow()),
     "process.write": ("run", lambda h: h.process.write("a\n")),
     "process.expect": ("run", lambda h: h.process.expect("a")),
     "process.read": ("run", lambda h: h.process.read(30)),
+    "follower.read": ("run", lambda h: h.follower.read(30)),
+    "follower.close": ("run", lambda h: h.follower.close()),
     "process.resize": ("run", lambda h: h.process.resize(10, 10)),
     "process.signal": ("run", lambda h: h.process.signal(18)),
     "process.close_stdin": ("run", lambda h: h.process.close_stdin()),
@@ -67,6 +77,7 @@ OPERATIONS = {
     "session.close": ("run", lambda h: h.shell.close()),
     "files.watch": ("files", lambda h: h.sb.files.watch(".")),
     "files.write": ("files", lambda h: h.sb.files.write("f", "x")),
+    "files.write writer": ("files", lambda h: h.sb.files.writer("w").close()),
     "watch.read": ("files", on_sandbox("watch.read", id="w1", timeout=30)),
     "watch.close": ("files", on_sandbox("watch.close", id="w1")),
     "files.read": ("files", lambda h: h.sb.files.read("f")),
@@ -81,6 +92,7 @@ OPERATIONS = {
     "files.mkdir": ("files", lambda h: h.sb.files.mkdir("d")),
     "files.rename": ("files", lambda h: h.sb.files.rename("f", "d/f")),
     "files.remove": ("files", lambda h: h.sb.files.remove("d/f")),
+    "connect": ("run", connect_to_nothing),
     "expose": ("host", lambda h: setattr(h, "port", h.sb.expose(8000).port)),
     "unexpose": ("host", lambda h: on_sandbox("unexpose", port=h.port)(h)),
     "checkpoint": ("checkpoints", lambda h: h.sb.checkpoint()),
@@ -178,6 +190,7 @@ def handles_of(rt, registry, tmp_path):
         handles.in_image = client.get(in_image.id)
         if can_run:
             handles.process = handles.sb.spawn("cat", pty=(24, 80))
+            handles.follower = handles.process.follow()
             handles.shell = handles.sb.shell()
         return handles
 
@@ -201,6 +214,19 @@ def test_without_a_token_there_is_no_handle_to_call_on(rt, token):
         (ss.Unauthenticated, ss.InvalidArgument) if token is None else ss.Unauthenticated
     ):
         rt.client(token)
+
+
+def test_identity_needs_no_scope_is_not_logged_and_has_the_logs_token_id(rt):
+    rt.tenants.create("acme")
+    before = time.time()
+    client = rt.client(rt.tokens.issue("acme", [], ttl=100))
+    logged = rt.audit.events()
+    who = client.identity()
+    assert (who.tenant, who.scopes, who.token_id) == ("acme", [], logged[-1].detail["token_id"])
+    assert before + 100 <= who.expires <= time.time() + 100
+    assert set(rt.identity().scopes) == SCOPES
+    assert rt.audit.events() == logged
+    assert rt.client(rt.tokens.issue("acme", ttl=None)).identity().expires is None
 
 
 def test_a_revoked_token_can_do_nothing(rt, handles_of):
@@ -232,7 +258,8 @@ def test_a_token_without_the_scope_is_forbidden(rt, handles_of, scope):
     if scope == "run":
         # The only ways to a process or a session are themselves refused.
         ways_in = ("process.get", "session.open")
-        names = [n for n in names if n in ways_in or not n.startswith(("process.", "session."))]
+        behind = ("process.", "follower.", "session.")
+        names = [n for n in names if n in ways_in or not n.startswith(behind)]
         handles.process = SimpleNamespace(id="p1")
     assert outcomes(handles, names) == dict.fromkeys(names, ss.Forbidden)
 

@@ -118,6 +118,34 @@ def test_child_has_all_of_the_hosts_descriptors_and_none_of_the_librarys(passes)
     """)
 
 
+def test_a_child_neither_uses_nor_ends_followers_writers_and_connections(passes):
+    passes("""
+        rt = ss.Runtime(config=NO_POOL)
+        sb = rt.sandbox()
+        cat = sb.spawn("busybox nc -l -p 8000 -e cat & cat", stdin=True)
+        sb.run("until grep -q ':1F40 .* 0A ' /proc/net/tcp*; do sleep .01; done", check=True)
+        follower, writer, connection = cat.follow(), sb.files.writer("f"), sb.connect(8000)
+        writer.write("kept")
+        check_a_child([connection.fileno()])
+
+        def try_and_drop():
+            global follower, writer
+            for call in (follower.read, follower.close, writer.abort, lambda: sb.connect(8000)):
+                with contextlib.suppress(ss.Unsupported):
+                    call()
+                    raise AssertionError(call)
+            del follower, writer, call
+        join(fork(try_and_drop))
+
+        writer.close()
+        cat.write("a")
+        connection.sendall(b"b")
+        assert (follower.read().data, connection.recv(1)) == (b"a", b"b")
+        assert sb.files.read("f") == b"kept"
+        connection.close()
+    """)
+
+
 BUSY_HOST = """
     rt = ss.Runtime(config=NO_POOL)
     options = {}
