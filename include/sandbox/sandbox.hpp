@@ -441,7 +441,7 @@ class Files {
     call("files.link", path,
          R"(,"target":)" + detail::json_string(target) + (hard ? R"(,"hard":true)" : ""));
   }
-  // As `stat`, with "uid", "gid", "target" and "link_id".
+  // As `stat`, with "uid", "gid", "target", "link_id" and "attributes".
   std::string metadata(const std::string& path) { return call("files.metadata", path, ""); }
   // What `set_metadata` changes.
   struct Metadata {
@@ -449,12 +449,14 @@ class Files {
     std::optional<std::uint32_t> uid = {};
     std::optional<std::uint32_t> gid = {};
     std::optional<double> mtime = {};
+    std::string attributes = {};  // a JSON object of "user.*" names; a null removes one
   };
   void set_metadata(const std::string& path, const Metadata& wanted) {
     std::string more;
     if (wanted.mode) more += R"(,"mode":)" + std::to_string(*wanted.mode);
     if (wanted.uid) more += R"(,"uid":)" + std::to_string(*wanted.uid);
     if (wanted.gid) more += R"(,"gid":)" + std::to_string(*wanted.gid);
+    if (!wanted.attributes.empty()) more += R"(,"attributes":)" + wanted.attributes;
     // In microseconds, since a fraction would be written as the locale has it.
     if (wanted.mtime)
       more +=

@@ -153,9 +153,9 @@ Result<std::vector<FileInfo>> Files::list(const std::string& path) {
   return entries_of(dir.get(), path);
 }
 
-Result<FileInfo> Files::stat(const std::string& path, bool follow) {
+Result<FileInfo> Files::stat(const std::string& path, bool follow, bool with_attributes) {
   SBX_TRY(may_continue(path));
-  const auto answer = daemon_->call_blocking(wire::StatFile{path, follow, user_});
+  const auto answer = daemon_->call_blocking(wire::StatFile{path, follow, user_, with_attributes});
   if (!answer) return file_error("stat", path, answer.error());
   const auto components = split(path, '/');
   const wire::StatFile::Reply& found = answer->value;
@@ -166,7 +166,8 @@ Result<FileInfo> Files::stat(const std::string& path, bool follow) {
                   found.uid,
                   found.gid,
                   found.target,
-                  found.link_id};
+                  found.link_id,
+                  found.attributes};
 }
 
 Result<bool> Files::exists(const std::string& path) {

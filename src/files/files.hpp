@@ -25,6 +25,7 @@ struct FileInfo {
   std::uint32_t gid = 0;
   std::string target;
   std::string link_id;
+  std::vector<wire::Attribute> attributes;
 };
 
 // Paths are absolute, or in an image may start with "~". A call stops early if `reply` is
@@ -54,7 +55,7 @@ class Files {
   // Changes nothing, and fails as a write would for its path, its mode or the user's rights.
   Status check_write(const std::string& path, std::optional<mode_t> mode);
   Result<std::vector<FileInfo>> list(const std::string& path);
-  Result<FileInfo> stat(const std::string& path, bool follow);
+  Result<FileInfo> stat(const std::string& path, bool follow, bool with_attributes = false);
   Result<bool> exists(const std::string& path);
   Status make_directory(const std::string& path);
   Status remove(const std::string& path, bool recursive);

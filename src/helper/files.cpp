@@ -4,6 +4,7 @@
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 
 #include <array>
 #include <climits>
@@ -73,18 +74,70 @@ Result<Place> resolve(const std::string& path, bool follow, Parents parents = Pa
   return Place{std::move(dir), "."};
 }
 
+// By descriptor, since a call by name would follow a link that has taken the name meanwhile.
+Result<Fd> open_entry(int dir, const std::string& name) {
+  return open_at(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+}
+
+bool can_have_attributes(const struct stat& status) {
+  return S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
+}
+
+// None, if the user may not read the entry.
+std::vector<wire::Attribute> attributes_of(const Place& place) {
+  std::vector<wire::Attribute> found;
+  const auto entry = open_entry(place.dir.get(), place.name);
+  if (!entry || is_in_proc(entry->get())) return found;
+  const auto fetch = [](std::size_t most, const auto& call) -> std::optional<std::string> {
+    const ssize_t needed = call(nullptr, 0);
+    if (needed < 0 || static_cast<std::size_t>(needed) > most) return {};
+    std::string text(static_cast<std::size_t>(needed), '\0');
+    const ssize_t size = needed == 0 ? 0 : call(text.data(), text.size());
+    if (size < 0) return {};
+    return text.substr(0, static_cast<std::size_t>(size));
+  };
+  const std::string names = fetch(XATTR_LIST_MAX, [&](char* to, std::size_t size) {
+                              return ::flistxattr(entry->get(), to, size);
+                            }).value_or("");
+  std::size_t room = wire::Attribute::kMostBytes;
+  for (const std::string_view each : split(names, '\0')) {
+    const std::string name(each);
+    const std::size_t cost = name.size() + wire::Attribute::kOverhead;
+    if (!name.starts_with("user.") || cost > room) continue;
+    const auto value = fetch(room - cost, [&](char* to, std::size_t size) {
+      return ::fgetxattr(entry->get(), name.c_str(), to, size);
+    });
+    if (!value) continue;
+    room -= cost + value->size();
+    found.push_back({name, *value});
+  }
+  return found;
+}
+
+Status set_attributes(int entry, const std::vector<wire::Attribute>& attributes) {
+  for (const auto& [name, value, is_removed] : attributes) {
+    if (!is_removed) {
+      SBX_TRY(check(::fsetxattr(entry, name.c_str(), value.data(), value.size(), 0), "setxattr"));
+    } else if (::fremovexattr(entry, name.c_str()) != 0 && errno != ENODATA) {
+      return system_error("removexattr");
+    }
+  }
+  return {};
+}
+
 // The mode comes after the owner, whose change clears set-id bits.
 Status set_metadata(int dir, const char* name, const wire::ChangeFile& wanted) {
   constexpr auto kKeep = wire::ChangeFile::kKeep;
   struct stat status{};
   SBX_TRY(check(::fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW), "stat"));
+  if (!wanted.attributes.empty()) {
+    if (!can_have_attributes(status)) return system_error("setxattr", {}, EPERM);
+    SBX_TRY(set_attributes(SBX_TRY(open_entry(dir, name)).get(), wanted.attributes));
+  }
   if (wanted.uid != kKeep || wanted.gid != kKeep)
     SBX_TRY(check(::fchownat(dir, name, wanted.uid, wanted.gid, AT_SYMLINK_NOFOLLOW), "chown"));
-  if (wanted.mode != kKeep && !S_ISLNK(status.st_mode)) {
-    // By descriptor, since fchmodat would follow a link that has taken the name meanwhile.
-    const Fd entry = SBX_TRY(open_at(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY));
-    SBX_TRY(check(::fchmod(entry.get(), wanted.mode), "chmod"));
-  }
+  if (wanted.mode != kKeep && !S_ISLNK(status.st_mode))
+    SBX_TRY(check(::fchmod(SBX_TRY(open_entry(dir, name)).get(), wanted.mode), "chmod"));
   if (wanted.mtime < 0) return {};
   const timespec time{wanted.mtime / 1'000'000'000, wanted.mtime % 1'000'000'000};
   const std::array times{time, time};
@@ -189,6 +242,8 @@ Result<wire::StatFile::Reply> stat_file(const wire::StatFile& request) {
   }
   if (!S_ISDIR(status.st_mode) && status.st_nlink > 1)
     reply.link_id = std::to_string(status.st_dev) + ":" + std::to_string(status.st_ino);
+  if (request.with_attributes && can_have_attributes(status))
+    reply.attributes = attributes_of(place);
   return reply;
 }
 

@@ -248,6 +248,16 @@ struct OpenFile {
   using Reply = Done<1>;
 };
 
+// An extended attribute, whose name starts with "user.".
+struct Attribute {
+  static constexpr std::size_t kMostBytes = 8192;  // in one message, with kOverhead for each
+  static constexpr std::size_t kOverhead = 16;
+  std::string name;
+  std::string value;
+  bool is_removed = false;
+  SBX_FIELDS(name, value, is_removed)
+};
+
 struct ChangeFile {
   enum class Action : std::uint8_t {
     MakeDirectory,
@@ -268,7 +278,8 @@ struct ChangeFile {
   std::uint32_t uid = kKeep;
   std::uint32_t gid = kKeep;
   std::int64_t mtime = -1;  // in nanoseconds; a negative one keeps the times
-  SBX_MESSAGE(ChangeFile, action, path, other, mode, user, uid, gid, mtime)
+  std::vector<Attribute> attributes;
+  SBX_MESSAGE(ChangeFile, action, path, other, mode, user, uid, gid, mtime, attributes)
   using Reply = Done<0>;
 };
 
@@ -276,7 +287,8 @@ struct StatFile {
   std::string path;
   bool follow = false;
   std::string user;
-  SBX_MESSAGE(StatFile, path, follow, user)
+  bool with_attributes = false;
+  SBX_MESSAGE(StatFile, path, follow, user, with_attributes)
 
   struct Reply {
     static constexpr std::size_t kDescriptors = 0;
@@ -288,7 +300,8 @@ struct StatFile {
     std::uint32_t gid = 0;
     std::string target;   // of a symbolic link
     std::string link_id;  // the same for all names of a file; empty if it has only one
-    SBX_MESSAGE(Reply, mode, size, seconds, nanoseconds, uid, gid, target, link_id)
+    std::vector<Attribute> attributes;  // as many as fit
+    SBX_MESSAGE(Reply, mode, size, seconds, nanoseconds, uid, gid, target, link_id, attributes)
   };
 };
 

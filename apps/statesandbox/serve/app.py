@@ -65,7 +65,10 @@ def _check_head(scope: Scope) -> None:
 
 async def _refuse(call: Call, refusal: Refusal, is_admitted: bool) -> None:
     is_rpc = call.request.scope["path"].startswith(_RPC_SERVICES)
-    if is_rpc and is_admitted and call.headers.get("content-type") == rpc.STREAM_TYPE:
+    if call.has_answered and refusal.status == 502:
+        # Clients take a broken stream, and then bad health, to mean that the sandbox has ended.
+        call.hang_up()
+    elif is_rpc and is_admitted and call.headers.get("content-type") == rpc.STREAM_TYPE:
         await rpc.end(call, refusal)
     elif call.has_answered:
         call.hang_up()

@@ -10,6 +10,8 @@ import hashlib
 import io
 import json
 import os
+import shutil
+import stat
 import tarfile
 import tempfile
 import tomllib
@@ -31,7 +33,7 @@ _CONFIG = {
     "User": USER,
     "WorkingDir": HOME,
     "Env": [
-        f"PATH={HOME}/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:"
+        f"PATH={HOME}/.local/bin:/opt/sudo/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:"
         f"/{_EXTRA_PROGRAMS}",
         "LANG=C.UTF-8",
         "SHELL=/bin/bash",
@@ -115,6 +117,12 @@ def _pack(root: Path, archive: Path, uid: int) -> None:
         f"{HOME[1:]}/.profile": b'[ -n "${BASH_VERSION-}" ] && [ -f ~/.bashrc ] && . ~/.bashrc\n',
         f"{HOME[1:]}/.bashrc": b"",
     }
+    modes = {}
+    if setpriv := shutil.which("setpriv", path="/usr/bin:/bin"):
+        # E2B's user may become root, as any call may by naming it. No other user may.
+        written["opt/sudo/setpriv"] = Path(setpriv).read_bytes()
+        written["opt/sudo/bin/sudo"] = Path(__file__).with_name("sudo.sh").read_bytes()
+        modes = {"opt/sudo/setpriv": 0o4750, "opt/sudo/bin/sudo": 0o755}
     folders = {"root": 0o700, "tmp": 0o1777, "var": 0o755, "var/tmp": 0o1777, "var/log": 0o755}
     folders |= dict.fromkeys(("usr", "usr/bin", "opt", "srv", "mnt", "home", HOME[1:]), 0o755)
 
@@ -136,6 +144,7 @@ def _pack(root: Path, archive: Path, uid: int) -> None:
         for name, mode in folders.items():
             tar.addfile(entry(name, tarfile.DIRTYPE, mode))
         for name, content in written.items():
-            info = entry(name, tarfile.REGTYPE, 0o644)
+            info = entry(name, tarfile.REGTYPE, modes.get(name, 0o644))
+            info.gid = uid if info.mode & stat.S_ISUID else info.gid
             info.size = len(content)
             tar.addfile(info, io.BytesIO(content))

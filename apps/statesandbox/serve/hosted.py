@@ -20,6 +20,7 @@ from .keys import Account, Key
 from .tasks import Cutoff
 from .templates import Origin, new_id
 from .users import Users
+from .watchers import Watcher
 
 PAUSED = " running: it is paused, and `connect` resumes it"
 
@@ -65,7 +66,7 @@ class Boot:
         self.caches = [] if self.options["image"] else ["~/.cache"]
         self.commands: dict[str, Command] = {}
         self.contexts: dict[str, Context] = {}
-        self.watchers: dict[str, tuple[aio.Watch, str]] = {}
+        self.watchers: dict[str, Watcher] = {}
         self.samples: collections.deque[dict[str, Any]] = collections.deque(maxlen=120)
         self.cpu_mark = time.monotonic(), 0.0
 

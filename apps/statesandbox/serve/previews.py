@@ -97,7 +97,9 @@ async def relay(call: Call, place: Place, send: Send) -> None:
 
         async def upload() -> None:
             """Ends when the client goes away."""
-            head = [*_without(headers, {b"expect"}), (b"connection", b"close")]
+            kept = [*_without(headers, {b"expect"}), (b"connection", b"close")]
+            # Simple servers expect the usual spelling.
+            head = [(name.title(), value) for name, value in kept]
             target = _target(call.request.scope)
             writer.write(
                 peer.send(h11.Request(method=call.request.method, target=target, headers=head))

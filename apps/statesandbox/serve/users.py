@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import posixpath
+import re
 
 from statesandbox import aio
 
@@ -18,6 +19,15 @@ async def read_table(sandbox: aio.Sandbox, path: str) -> list[list[str]]:
         text = (await sandbox.files.read(path, size=_MOST_BYTES)).decode(errors="replace")
         return [row for line in text.splitlines() if len(row := line.split(":")) >= 3]
     return []
+
+
+async def _is_missing(sandbox: aio.Sandbox, path: str, user: str | None) -> bool:
+    """A link that leads nowhere is not."""
+    try:
+        await sandbox.files.stat(path, user=user)
+    except FileNotFoundError:
+        return True
+    return False
 
 
 class Users:
@@ -43,8 +53,33 @@ class Users:
             start = await self._home(sandbox, user)
         return posixpath.normpath(posixpath.join(start, path))
 
-    async def _home(self, sandbox: aio.Sandbox, user: str | None) -> str:
+    async def make_as_root(
+        self, sandbox: aio.Sandbox, path: str, user: str | None, is_file: bool
+    ) -> bool:
+        """Makes a new directory or empty file, and its parents, where `user` may not, as theirs.
+
+        E2B does so, and clients rely on it. Gives False, having made nothing, if the path exists.
+        """
+        row = await self._row(sandbox, user) if self._has_image else None
+        if row is None or not all(re.fullmatch("[0-9]{1,5}", id) for id in row[2:4]):
+            return False
+        missing = []
+        while path != "/" and await _is_missing(sandbox, path, user):
+            missing.append(path)
+            path = posixpath.dirname(path)
+        for each in reversed(missing):
+            if is_file and each == missing[0]:
+                await sandbox.files.write(each, b"", append=True, user=0)
+            else:
+                await sandbox.files.mkdir(each, user=0)
+            await sandbox.files.set_metadata(each, uid=int(row[2]), gid=int(row[3]), user=0)
+        return bool(missing)
+
+    async def _row(self, sandbox: aio.Sandbox, user: str | None) -> list[str] | None:
         name = (user or self._own).partition(":")[0]
         rows = await read_table(sandbox, "/etc/passwd")
-        homes = (row[5] for row in rows if name in (row[0], row[2]) and len(row) > 5)
-        return posixpath.join("/", next(homes, "/"))
+        return next((row for row in rows if name in (row[0], row[2]) and len(row) > 5), None)
+
+    async def _home(self, sandbox: aio.Sandbox, user: str | None) -> str:
+        row = await self._row(sandbox, user)
+        return posixpath.join("/", row[5] if row else "")

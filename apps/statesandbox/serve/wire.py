@@ -9,8 +9,10 @@ from typing import Annotated
 import pydantic
 from pydantic.alias_generators import to_camel
 
-# What the clients take the sandbox's agent for. Later ones have file metadata, which we lack.
-ENVD_VERSION = "0.5.7"
+# Clients use a feature only if E2B's agent in the sandbox is as new as it.
+ENVD_VERSION = "0.6.4"
+# A file's metadata is in the extended attributes whose names start with this.
+METADATA_PREFIX = "user.e2b."
 
 # Protobuf's JSON may use either alphabet, and may leave the padding out.
 Bytes = Annotated[

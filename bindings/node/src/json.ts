@@ -8,7 +8,16 @@ import { perform } from "./operations.js";
 import { type LongCallOptions, Secret } from "./types.js";
 
 /** Tables whose keys are the user's own words. */
-const NAMED_TABLES = new Set(["config", "env", "hosts", "metadata", "mirrors", "pools", "secrets"]);
+const NAMED_TABLES = new Set([
+  "attributes",
+  "config",
+  "env",
+  "hosts",
+  "metadata",
+  "mirrors",
+  "pools",
+  "secrets",
+]);
 /** The times that may also be given in milliseconds. */
 const MILLISECONDS = /^(timeout|wait|idleTimeout|maxLifetime|maxAge|ttl)Ms$/;
 

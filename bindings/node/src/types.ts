@@ -296,6 +296,8 @@ export interface Metadata extends Entry {
   targetBytes?: Buffer;
   /** The same for hard links to one file. */
   linkId: string | null;
+  /** Its extended attributes that are named "user.*". */
+  attributes: Record<string, string>;
 }
 
 export interface MetadataOptions extends UserOptions {
@@ -303,6 +305,8 @@ export interface MetadataOptions extends UserOptions {
   uid?: number;
   gid?: number;
   mtime?: number;
+  /** Extended attributes, named "user.*". `null` removes one. */
+  attributes?: Readonly<Record<string, string | null>>;
 }
 
 export interface Checkpoint {

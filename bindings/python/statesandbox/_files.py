@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+from collections.abc import Mapping
 from typing import Any, Generic, TypeVar
 
 from . import _json, _native
@@ -169,11 +170,22 @@ class FilesBase(Generic[WatchT, WriterT]):
         uid: int | None = None,
         gid: int | None = None,
         mtime: float | None = None,
+        attributes: Mapping[str, str | None] | None = None,
         user: User = None,
     ) -> Plan[None]:
-        """Changes what is given. A link is changed itself, and has no mode to change."""
+        """Changes what is given. A link is changed itself, and has no mode to change.
+
+        `attributes` sets extended attributes, named "user.*", or with None removes them.
+        """
         yield from self._call(
-            "files.set_metadata", path=path, mode=mode, uid=uid, gid=gid, mtime=mtime, user=user
+            "files.set_metadata",
+            path=path,
+            mode=mode,
+            uid=uid,
+            gid=gid,
+            mtime=mtime,
+            attributes=attributes,
+            user=user,
         )
 
     @operation

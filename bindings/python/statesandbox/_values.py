@@ -95,6 +95,7 @@ class Metadata(Entry):
     gid: int
     target: str | None
     link_id: str | None
+    attributes: dict[str, str]
 
 
 class Checkpoint(Record):

@@ -39,7 +39,10 @@ Json metadata_json(const files::FileInfo& info) {
   described.update({{"uid", info.uid},
                     {"gid", info.gid},
                     {"target", text_or_null(info.target)},
-                    {"link_id", text_or_null(info.link_id)}});
+                    {"link_id", text_or_null(info.link_id)},
+                    {"attributes", Json::object()}});
+  for (const wire::Attribute& each : info.attributes)
+    described["attributes"][each.name] = json_from_bytes(each.value);
   return described;
 }
 
@@ -86,7 +89,28 @@ Status set_metadata(files::Files& files, const FileRequest& request) {
        .mode = request.mode.value_or(kKeep),
        .uid = request.uid.value_or(kKeep),
        .gid = request.gid.value_or(kKeep),
-       .mtime = request.mtime ? static_cast<std::int64_t>(*request.mtime * 1e9L) : -1});
+       .mtime = request.mtime ? static_cast<std::int64_t>(*request.mtime * 1e9L) : -1,
+       .attributes = request.attributes});
+}
+
+std::vector<wire::Attribute> read_attributes(Fields& arguments) {
+  std::vector<wire::Attribute> attributes;
+  const Json* given = arguments.raw("attributes");
+  if (given == nullptr || given->is_null()) return attributes;
+  bool is_valid = given->is_object();
+  std::size_t bytes = 0;
+  for (const auto& [name, value] : given->items()) {
+    is_valid = is_valid && name.starts_with("user.") && name.find('\0') == std::string::npos &&
+               (value.is_string() || value.is_null());
+    if (!is_valid) break;
+    attributes.push_back({name, value.is_null() ? "" : value.get<std::string>(), value.is_null()});
+    bytes += name.size() + attributes.back().value.size() + wire::Attribute::kOverhead;
+  }
+  if (!is_valid)
+    arguments.fail("attributes",
+                   R"(expected names that start with "user.", each with text or null)");
+  if (bytes > wire::Attribute::kMostBytes) arguments.fail("attributes", "is larger than 8 KiB");
+  return attributes;
 }
 
 // Reads the arguments that every method on a file has, which must be the last to be read.
@@ -118,7 +142,7 @@ Result<loop::Event> perform(const Call& call, const FileRequest& request) {
     case Stat:
       return loop::Event{.json = dump_json(entry_json(SBX_TRY(files.stat(path, false))))};
     case Metadata:
-      return loop::Event{.json = dump_json(metadata_json(SBX_TRY(files.stat(path, false))))};
+      return loop::Event{.json = dump_json(metadata_json(SBX_TRY(files.stat(path, false, true))))};
     case Exists:
       return loop::Event{.json = SBX_TRY(files.exists(path)) ? "true" : "false"};
     case Download:
@@ -215,7 +239,8 @@ Status set_file_metadata(const Call& call, Fields& arguments) {
   FileRequest request{.action = FileRequest::Action::SetMetadata,
                       .mode = read("mode", 07777),
                       .uid = read("uid", IdMap::kCount - 1),
-                      .gid = read("gid", IdMap::kCount - 1)};
+                      .gid = read("gid", IdMap::kCount - 1),
+                      .attributes = read_attributes(arguments)};
   arguments.wait("mtime", request.mtime);
   if (request.mtime > kLatest) arguments.fail("mtime", "expected at most 9e9 seconds");
   return finish_and_use(call, arguments, std::move(request));

@@ -36,6 +36,7 @@ struct FileRequest {
   std::optional<std::uint32_t> uid;
   std::optional<std::uint32_t> gid;
   std::optional<double> mtime;
+  std::vector<wire::Attribute> attributes;
 };
 // Runs on the caller's thread, and does not block.
 Status use_files(const Call& call, FileRequest request);

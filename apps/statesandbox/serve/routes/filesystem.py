@@ -15,7 +15,7 @@ from ..call import Call
 from ..errors import Refusal
 from ..routing import Routes
 from ..users import read_table
-from ..wire import Message, instant
+from ..wire import METADATA_PREFIX, Message, instant
 
 routes = Routes(access.access_token, "files")
 
@@ -49,7 +49,7 @@ async def follow_links(call: Call, path: str, user: str | None) -> tuple[str, ss
     raise Refusal(400, f"{path[:300]!r}: too many levels of symbolic links")
 
 
-class _Describer:
+class Describer:
     """Describes entries, with their owners' names."""
 
     def __init__(self, call: Call, user: str | None) -> None:
@@ -82,6 +82,11 @@ class _Describer:
             "owner": await self._name("/etc/passwd", own.uid),
             "group": await self._name("/etc/group", own.gid),
             "modifiedTime": instant(own.mtime),
+            "metadata": {
+                name.removeprefix(METADATA_PREFIX): value
+                for name, value in led_to.attributes.items()
+                if name.startswith(METADATA_PREFIX)
+            },
         }
 
 
@@ -89,7 +94,7 @@ class _Describer:
 async def describe(call: Call) -> None:
     path, user = await locate(call, (await call.read(AtPath)).path)
     try:
-        await call.answer({"entry": await _Describer(call, user)(path)})
+        await call.answer({"entry": await Describer(call, user)(path)})
     except NotADirectoryError as error:
         raise Refusal(404, str(error)) from None
 
@@ -102,8 +107,12 @@ async def make_directory(call: Call) -> None:
         if found.type == "directory":
             raise Refusal(409, f"the directory {path!r} exists already")
         raise Refusal(400, f"{path!r} exists, and is not a directory")
-    await call.sandbox.files.mkdir(path, user=user)
-    await call.answer({"entry": await _Describer(call, user)(path)})
+    try:
+        await call.sandbox.files.mkdir(path, user=user)
+    except PermissionError:
+        if not await call.boot.users.make_as_root(call.sandbox, path, user, is_file=False):
+            raise
+    await call.answer({"entry": await Describer(call, user)(path)})
 
 
 class _Move(Message):
@@ -119,7 +128,7 @@ async def move(call: Call) -> None:
     await files.stat(source, user=user)
     await files.mkdir(posixpath.dirname(destination), user=user)
     await files.rename(source, destination, user=user)
-    await call.answer({"entry": await _Describer(call, user)(destination)})
+    await call.answer({"entry": await Describer(call, user)(destination)})
 
 
 class _Remove(Message):
@@ -143,7 +152,7 @@ class _List(AtPath):
 async def list_directory(call: Call) -> None:
     wanted = await call.read(_List)
     top, user = await locate(call, wanted.path)
-    describe = _Describer(call, user)
+    describe = Describer(call, user)
     entries: list[dict[str, object]] = []
 
     async def walk(directory: str, depth: int) -> None:
@@ -152,10 +161,10 @@ async def list_directory(call: Call) -> None:
             raise Refusal(400, f"{top!r} has over {_MOST_ENTRIES:,} entries: list less of it")
         for each in found:
             path = posixpath.join(directory, each.name)
-            call.cleanup.enter_context(call.key.account.bodies.hold(1000 + 3 * len(path)))
             # It may have gone since, or be closed to this user.
             with contextlib.suppress(FileNotFoundError, PermissionError):
                 entries.append(await describe(path))
+                call.cleanup.enter_context(call.key.account.bodies.hold(3 * len(str(entries[-1]))))
                 if each.type == "directory" and depth > 1:
                     await walk(path, depth - 1)
 

@@ -14,7 +14,7 @@ import statesandbox as ss
 from .. import access
 from ..call import Call
 from ..contexts import Context, OnText, language_named
-from ..errors import Refusal
+from ..errors import Refusal, as_refusal
 from ..routing import Routes
 from ..templates import new_id
 from ..wire import encoded
@@ -74,25 +74,32 @@ async def execute(call: Call) -> None:
     )
 
     async def emit(kind: str, **fields: object) -> None:
-        if not call.has_answered:
-            await call.begin(
-                200, {"content-type": "application/x-ndjson", "x-accel-buffering": "no"}
-            )
         await call.write(_line({"type": kind, **fields}))
 
     def printer(stream: str) -> OnText:
         return lambda text: emit(stream, text=text, timestamp=time.time_ns())
 
-    async with call.while_connected(), context.turn:
-        session = await context.open(call.sandbox, call.key)
-        result = await context.run(
-            session,
-            cell.code,
-            cell.env_vars or {},
-            on_stdout=printer("stdout"),
-            on_stderr=printer("stderr"),
+    # At once, since a client's timeout for the cell starts only with the answer.
+    await call.begin(200, {"content-type": "application/x-ndjson", "x-accel-buffering": "no"})
+    try:
+        async with call.while_connected(), context.turn:
+            session = await context.open(call.sandbox, call.key)
+            result = await context.run(
+                session,
+                cell.code,
+                cell.env_vars or {},
+                on_stdout=printer("stdout"),
+                on_stderr=printer("stderr"),
+            )
+            context.executions += 1
+    except (ss.SandboxError, Refusal) as error:
+        if call.boot.sandbox.close_reason or isinstance(error, ss.Unauthenticated):
+            raise
+        # Such as a quota or the policy. The clients have no other way to hear of it by now.
+        await emit(
+            "error", name=type(error).__name__, value=as_refusal(error).message, traceback=""
         )
-        context.executions += 1
+        return await call.write(b"", last=True)
     if call.boot.sandbox.close_reason:
         raise Refusal(502, "the sandbox has ended")
     await emit("number_of_executions", execution_count=context.executions)
@@ -100,8 +107,8 @@ async def execute(call: Call) -> None:
         await emit("result", **each)
     if result.truncated and isinstance(result, ss.Cell) and not _printed_too_much(result):
         await printer("stderr")("[results over 10 MiB were left out]\n")
-    if error := _error(result):
-        await emit("error", **error)
+    if failure := _error(result):
+        await emit("error", **failure)
     await call.write(b"", last=True)
 
 
@@ -121,7 +128,10 @@ def _results(cell: ss.Cell) -> list[dict[str, object]]:
     if cell.value is not None:
         is_rich = bool(results) and "text" not in results[-1] and not _LITERAL.match(cell.value)
         main = results.pop() if is_rich else {}
-        results.append(main | {"text": cell.value, "is_main_result": True})
+        # E2B gives a string without its quotes.
+        is_string = cell.value[:1] in ("'", '"') and cell.value[:1] == cell.value[-1:]
+        text = cell.value[1:-1] if is_string else cell.value
+        results.append(main | {"text": text, "is_main_result": True})
     return results
 
 

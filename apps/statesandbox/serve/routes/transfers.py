@@ -14,15 +14,20 @@ import python_multipart
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import parse_options_header
 
+from statesandbox import aio
+
 from .. import access
 from ..call import Call
 from ..errors import Refusal
 from ..routing import Routes
+from ..wire import METADATA_PREFIX
+from .filesystem import follow_links
 
 routes = Routes(access.token_or_signature, "files")
 
 _PIECE = 1 << 20
 _MOST_FILES = 10_000
+_MOST_METADATA = 3500
 
 # An upload is a run of these: a path starts a file, bytes add to it, and None ends it.
 Part = str | bytes | None
@@ -42,7 +47,10 @@ def _given_path(call: Call) -> str:
 async def download(call: Call) -> None:
     user, files = _user(call), call.sandbox.files
     path = await call.boot.users.resolve(call.sandbox, _given_path(call), user)
-    piece = await files.read(path, 0, _PIECE, user=user)
+    is_in_proc = path.startswith("/proc/")
+    piece = await (
+        _read_proc(call, path, user) if is_in_proc else files.read(path, 0, _PIECE, user=user)
+    )
     headers = {"content-type": "application/octet-stream", "content-disposition": "attachment"}
     if len(piece) < _PIECE:
         await call.begin(200, headers | {"content-length": str(len(piece))})
@@ -57,11 +65,20 @@ async def download(call: Call) -> None:
     await call.write(b"", last=True)
 
 
+async def _read_proc(call: Call, path: str, user: str | None) -> bytes:
+    """File calls do not enter /proc, where only a command has the user's own rights."""
+    result = await call.sandbox.run(["cat", path], timeout=10, max_output=_PIECE - 1, user=user)
+    if not result.ok or result.truncated:
+        status = 404 if "No such" in result.stderr else 400
+        raise Refusal(status, result.stderr[:500].strip() or f"{path!r} is too long, or too slow")
+    return result.stdout_bytes
+
+
 @routes.add("POST", "/files")
 async def upload(call: Call) -> None:
     """A file keeps its old content unless all of the new has arrived."""
-    user = _user(call)
-    written: list[dict[str, str]] = []
+    user, metadata = _user(call), _given_metadata(call)
+    written: list[dict[str, object]] = []
     kind, options = parse_options_header(call.headers.get("content-type"))
     is_form = kind.lower() == b"multipart/form-data"
     parts = _form_parts(call, options.get(b"boundary")) if is_form else _whole_body(call)
@@ -70,11 +87,44 @@ async def upload(call: Call) -> None:
             if len(written) == _MOST_FILES:
                 raise Refusal(413, f"an upload may have {_MOST_FILES:,} files at most")
             path = await call.boot.users.resolve(call.sandbox, str(given), user)
-            async with call.sandbox.files.writer(path, user=user) as writer:
+            async with await _open_writer(call, path, user) as writer:
                 while isinstance(piece := await anext(parts), bytes):
                     await writer.write(piece)
-            written.append({"name": posixpath.basename(path), "type": "file", "path": path})
+            await _replace_metadata(call, path, user, metadata)
+            name = posixpath.basename(path)
+            written.append({"name": name, "type": "file", "path": path, "metadata": metadata})
     await call.answer(written)
+
+
+async def _open_writer(call: Call, path: str, user: str | None) -> aio.Writer:
+    try:
+        return await call.sandbox.files.writer(path, user=user)
+    except PermissionError:
+        if not await call.boot.users.make_as_root(call.sandbox, path, user, is_file=True):
+            raise
+    return await call.sandbox.files.writer(path, user=user)
+
+
+def _given_metadata(call: Call) -> dict[str, str]:
+    prefix = "x-metadata-"
+    given = {
+        name[len(prefix) :]: value
+        for name, value in call.headers.items()
+        if name.startswith(prefix)
+    }
+    if sum(len(name) + len(value) + 32 for name, value in given.items()) > _MOST_METADATA:
+        raise Refusal(400, f"a file's metadata may take {_MOST_METADATA:,} bytes at most")
+    if not all(0 < len(name) <= 240 for name in given):
+        raise Refusal(400, "a name in a file's metadata must have 1 to 240 characters")
+    return given
+
+
+async def _replace_metadata(call: Call, path: str, user: str | None, new: dict[str, str]) -> None:
+    path, found = await follow_links(call, path, user)
+    old = dict.fromkeys(name for name in found.attributes if name.startswith(METADATA_PREFIX))
+    for attributes in (old, {METADATA_PREFIX + name: value for name, value in new.items()}):
+        if attributes:
+            await call.sandbox.files.set_metadata(path, attributes=attributes, user=user)
 
 
 async def _whole_body(call: Call) -> AsyncGenerator[Part, None]:
