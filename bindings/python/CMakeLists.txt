@@ -20,7 +20,7 @@ target_link_options(statesandbox_native PRIVATE LINKER:--exclude-libs,ALL)
 add_custom_target(statesandbox_python ALL
   COMMAND ${CMAKE_COMMAND} -E copy_directory ${CMAKE_CURRENT_SOURCE_DIR}/statesandbox
           ${PROJECT_SOURCE_DIR}/apps/statesandbox ${package}
-  COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/packaging ${package}/host
+  COMMAND ${CMAKE_COMMAND} -E copy_directory ${PROJECT_SOURCE_DIR}/packaging/apparmor ${package}/host/apparmor
   COMMAND ${CMAKE_COMMAND} -E copy_if_different $<TARGET_FILE:sbx_helper> ${package}/host)
 add_dependencies(statesandbox_python statesandbox_native)
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/certificates.hpp"
+#include "base/forks.hpp"
 #include "base/text.hpp"
 
 namespace sbx::net {
@@ -32,6 +33,8 @@ int choose_protocol(SSL* /*unused*/, const unsigned char** chosen, unsigned char
 }
 
 Result<OpenSsl<SSL_CTX>> make_context(const SSL_METHOD* method) {
+  // OpenSSL reads its configuration at its first use, through a descriptor of its own.
+  const DelayForks delay;
   // Or a host that exits with a runtime open would tear OpenSSL down under the network's thread.
   OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, nullptr);
   OpenSsl<SSL_CTX> context(SSL_CTX_new(method));

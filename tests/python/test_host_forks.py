@@ -209,6 +209,7 @@ def test_child_opens_a_runtime_while_threads_of_its_parent_are_in_sqlite(passes)
         import sqlite3
         rt = ss.Runtime(config=NO_POOL)
         sb = rt.sandbox()
+        sb.checkpoint()  # only from its first use does the library hold SQLite for a fork
         def use_it_as_the_host():
             with contextlib.closing(sqlite3.connect(":memory:")) as db:
                 db.execute("select hex(randomblob(9))").fetchall()

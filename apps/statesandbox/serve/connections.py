@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
+import socket
+import struct
 from typing import Any
 
 from uvicorn.protocols.http.h11_impl import H11Protocol
@@ -57,12 +60,9 @@ class BoundedConnection(H11Protocol):
 
     def _end_if_idle(self) -> None:
         if self._is_idle():
-            self._close()
-
-    def _close(self) -> None:
-        """What has been written still goes out, if the client takes it in time."""
-        self.transport.close()
-        self._head_timer = self.loop.call_later(_READER_PATIENCE, self.transport.abort)
+            # What has been written still goes out, if the client takes it in time.
+            self.transport.close()
+            self._head_timer = self.loop.call_later(_READER_PATIENCE, self.transport.abort)
 
     def _make_room(self) -> None:
         """Idle connections give way, so that holding them locks nobody out."""
@@ -72,6 +72,10 @@ class BoundedConnection(H11Protocol):
         leaving.transport.abort()
 
     def _hang_up(self) -> None:
+        """With a reset, which no client takes for the end of an answer."""
         if not self.cycle.response_complete and not self.cycle.disconnected:
             self.cycle.disconnected = True
-            self._close()
+            with contextlib.suppress(OSError, AttributeError):
+                connection = self.transport.get_extra_info("socket")
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.transport.abort()

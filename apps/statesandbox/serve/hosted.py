@@ -59,9 +59,7 @@ class Boot:
         self.owner = owner
         self.ended = Cutoff()
         self.options = sandbox.options
-        self.users = Users(
-            self.options["user"], self.options["workdir"], bool(self.options["image"])
-        )
+        self.users = Users(sandbox, self.options)
         # A checkpoint of an image has them anyway.
         self.caches = [] if self.options["image"] else ["~/.cache"]
         self.commands: dict[str, Command] = {}

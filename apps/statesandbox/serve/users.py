@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import posixpath
 import re
+from typing import Any
 
 from statesandbox import aio
 
@@ -31,26 +32,29 @@ async def _is_missing(sandbox: aio.Sandbox, path: str, user: str | None) -> bool
 
 
 class Users:
-    def __init__(self, own: str, workdir: str, has_image: bool) -> None:
-        self._own = own
-        self._workdir = workdir
-        self._has_image = has_image
+    """`sandbox` is the operator's handle, since a key without `files` needs homes too."""
+
+    def __init__(self, sandbox: aio.Sandbox, options: dict[str, Any]) -> None:
+        self._sandbox = sandbox
+        self._own: str = options["user"]
+        self._workdir: str = options["workdir"]
+        self._has_image = bool(options["image"])
 
     def choose(self, name: str | None) -> str | None:
         """The `user` of a call. Without an image the only user stands for the clients' `user`."""
         is_own = not name or name == self._own or (name == USER and not self._has_image)
         return None if is_own else name
 
-    async def resolve(self, sandbox: aio.Sandbox, path: str, user: str | None) -> str:
+    async def resolve(self, path: str, user: str | None) -> str:
         """An absolute path. A relative one starts at the workdir.
 
         If that is the home of the sandbox's own user, another user's paths start at their home.
         """
         start = self._workdir
         if path == "~" or path.startswith("~/"):
-            start, path = await self._home(sandbox, user), path[2:]
-        elif user and not path.startswith("/") and start == await self._home(sandbox, None):
-            start = await self._home(sandbox, user)
+            start, path = await self._home(user), path[2:]
+        elif user and not path.startswith("/") and start == await self._home(None):
+            start = await self._home(user)
         return posixpath.normpath(posixpath.join(start, path))
 
     async def make_as_root(
@@ -60,7 +64,7 @@ class Users:
 
         E2B does so, and clients rely on it. Gives False, having made nothing, if the path exists.
         """
-        row = await self._row(sandbox, user) if self._has_image else None
+        row = await self._row(user) if self._has_image else None
         if row is None or not all(re.fullmatch("[0-9]{1,5}", id) for id in row[2:4]):
             return False
         missing = []
@@ -75,11 +79,11 @@ class Users:
             await sandbox.files.set_metadata(each, uid=int(row[2]), gid=int(row[3]), user=0)
         return bool(missing)
 
-    async def _row(self, sandbox: aio.Sandbox, user: str | None) -> list[str] | None:
+    async def _row(self, user: str | None) -> list[str] | None:
         name = (user or self._own).partition(":")[0]
-        rows = await read_table(sandbox, "/etc/passwd")
+        rows = await read_table(self._sandbox, "/etc/passwd")
         return next((row for row in rows if name in (row[0], row[2]) and len(row) > 5), None)
 
-    async def _home(self, sandbox: aio.Sandbox, user: str | None) -> str:
-        row = await self._row(sandbox, user)
+    async def _home(self, user: str | None) -> str:
+        row = await self._row(user)
         return posixpath.join("/", row[5] if row else "")

@@ -43,8 +43,9 @@ class Watcher:
     async def _read(self, timeout: float | None) -> None:
         try:
             while not self._failure:
-                self._changes.append(await self.watch.read(timeout))
-                self._bytes += len(self._changes[-1].path) + _OVERHEAD
+                change = await self.watch.read(timeout)
+                self._changes.append(change)
+                self._bytes += len(change.path) + _OVERHEAD
                 if self._bytes > _MOST_BYTES:
                     self._failure = Refusal(429, "too many changes went unread: open a new watch")
         except TimeoutError:

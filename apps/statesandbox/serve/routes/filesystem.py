@@ -37,7 +37,7 @@ class AtPath(Message):
 async def locate(call: Call, path: str) -> tuple[str, str | None]:
     """The absolute path, and the user to act as."""
     user = rpc.user_of(call)
-    return await call.boot.users.resolve(call.sandbox, path, user), user
+    return await call.boot.users.resolve(path, user), user
 
 
 async def follow_links(call: Call, path: str, user: str | None) -> tuple[str, ss.Metadata]:

@@ -164,7 +164,7 @@ def _error(result: ss.Result) -> dict[str, str] | None:
 @routes.add("POST", "/contexts")
 async def create_context(call: Call) -> None:
     wanted, contexts = await call.read(_NewContext), call.boot.contexts
-    cwd = await call.boot.users.resolve(call.sandbox, (wanted.cwd or "")[:4096], None)
+    cwd = await call.boot.users.resolve((wanted.cwd or "")[:4096], None)
     if len(contexts) >= _MOST_CONTEXTS:
         raise Refusal(429, f"a sandbox may have {_MOST_CONTEXTS} contexts at most")
     context = Context(new_id(), language_named(wanted.language), cwd)

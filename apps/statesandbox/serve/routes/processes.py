@@ -67,7 +67,7 @@ class _About(Message):
 async def start_process(call: Call) -> None:
     wanted, user = await rpc.only_message(call, _Start), rpc.user_of(call)
     config = wanted.process
-    cwd = await call.boot.users.resolve(call.sandbox, config.cwd or "", user)
+    cwd = await call.boot.users.resolve(config.cwd or "", user)
     try:
         process = await call.sandbox.spawn(
             [config.cmd, *config.args],

@@ -46,7 +46,7 @@ def _given_path(call: Call) -> str:
 @routes.add("GET", "/files")
 async def download(call: Call) -> None:
     user, files = _user(call), call.sandbox.files
-    path = await call.boot.users.resolve(call.sandbox, _given_path(call), user)
+    path = await call.boot.users.resolve(_given_path(call), user)
     is_in_proc = path.startswith("/proc/")
     piece = await (
         _read_proc(call, path, user) if is_in_proc else files.read(path, 0, _PIECE, user=user)
@@ -86,7 +86,7 @@ async def upload(call: Call) -> None:
         async for given in parts:
             if len(written) == _MOST_FILES:
                 raise Refusal(413, f"an upload may have {_MOST_FILES:,} files at most")
-            path = await call.boot.users.resolve(call.sandbox, str(given), user)
+            path = await call.boot.users.resolve(str(given), user)
             async with await _open_writer(call, path, user) as writer:
                 while isinstance(piece := await anext(parts), bytes):
                     await writer.write(piece)
