@@ -18,6 +18,7 @@ from statesandbox import aio
 
 from . import base_image
 from .app import MOST_HEAD, App
+from .builds import Builds
 from .connections import IDLE_PATIENCE, BoundedConnection
 from .errors import Refusal, log
 from .keys import Keys
@@ -28,6 +29,7 @@ from .services import Services
 from .settings import Settings
 from .tasks import start
 from .templates import Templates
+from .uploads import Uploads, disk_floor
 
 LOCAL_TENANT = "local"
 
@@ -75,13 +77,15 @@ async def serve(
         keys = Keys(runtime)
         await keys.refresh_accounts()
         sandboxes = Sandboxes(runtime, records, keys.accounts)
-        templates = Templates(runtime, records)
+        templates = Templates(runtime, records, configuration)
+        builds = Builds(templates, Uploads(records.folder / "uploads", disk_floor(configuration)))
         services = Services(
             runtime,
             records,
             keys,
             sandboxes,
             templates,
+            builds,
             url,
             domain,
             _metrics_key(records),
@@ -90,7 +94,7 @@ async def serve(
         try:
             await _listen(services, settings, listener, lambda: on_ready(variables))
         finally:
-            all_saved = await sandboxes.save_all()
+            all_saved, _ = await asyncio.gather(sandboxes.save_all(), builds.close())
     return all_saved
 
 
@@ -132,6 +136,7 @@ async def _listen(
     chores = [
         start(_every(0.5, services.keys.verify_all)),
         start(_every(0.5, services.sandboxes.sweep)),
+        start(_every(60, services.builds.uploads.sweep)),
         start(_every(60, lambda: _collect_garbage(services))),
     ]
     try:

@@ -6,6 +6,7 @@ import dataclasses
 
 from statesandbox import aio
 
+from .builds import Builds
 from .keys import Keys, LoginThrottle
 from .records import Records
 from .sandboxes import Sandboxes
@@ -20,6 +21,7 @@ class Services:
     keys: Keys
     sandboxes: Sandboxes
     templates: Templates
+    builds: Builds
     url: str
     domain: str
     metrics_key: str

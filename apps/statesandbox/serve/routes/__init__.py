@@ -9,6 +9,7 @@ from . import (
     processes,
     sandboxes,
     snapshots,
+    templates,
     transfers,
     watches,
 )
@@ -16,6 +17,7 @@ from . import (
 ROUTES = [
     *sandboxes.routes,
     *snapshots.routes,
+    *templates.routes,
     *builds.routes,
     *processes.routes,
     *filesystem.routes,

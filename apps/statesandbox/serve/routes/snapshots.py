@@ -6,7 +6,6 @@ import pydantic
 
 from .. import access
 from ..call import Call
-from ..errors import Refusal
 from ..routing import Routes
 from ..templates import OWN_LABEL, Template, full_name, new_id
 from ..wire import Message
@@ -60,13 +59,3 @@ async def list_snapshots(call: Call) -> None:
     wanted = call.query(_Filter)
     found = filter(wanted.takes, call.services.templates.of(call.key.account))
     await answer_page(call, wanted, found, lambda one: (-one.created, one.id), _describe)
-
-
-@routes.add("DELETE", "/templates/{template}")
-async def delete(call: Call) -> None:
-    """A built template too."""
-    name = call.request.path_params["template"]
-    if not (template := call.services.templates.find(call.key.account, name)):
-        raise Refusal(404, f"template '{name[:300]}' not found")
-    await call.services.templates.delete(call.key, template)
-    await call.answer(None, 204)
