@@ -151,6 +151,12 @@ def test_text_stays_text(server, folder):
             Template.build(step, "text")
 
 
+def test_variables_that_double_are_refused(server):
+    template = base().set_envs({"A": "a" * 50_000}).set_envs({"A": "$A" * 100_000})
+    with pytest.raises(BuildException, match="expand to over 1 MiB"):
+        Template.build(template, "doubling")
+
+
 def test_the_cache_is_used_until_it_is_skipped_and_is_the_tenants_own(server):
     def drawn(skip_second=False, **options):
         template = base().run_cmd("echo first $RANDOM$RANDOM")
@@ -245,7 +251,7 @@ def test_names_tags_and_listings_are_the_tenants_own(server):
 def test_a_build_has_only_the_rights_of_its_key(server):
     with pytest.raises(Exception, match="scope 'images'"):
         Template.build(base(), "x", api_key=server.new_key("limited", ["run", "files"]))
-    key = server.new_key("limited", sandboxes=1)
+    key = server.new_key("limited")
     with pytest.raises(BuildException, match="may not use the image"):
         Template.build(Template().from_image("debian:12"), "x", api_key=key)
     with pytest.raises(BuildException, match="max_memory"):
@@ -332,7 +338,7 @@ def test_registry_credentials_reach_the_registry(folder, busybox_image):
         config = {**NO_POOL, "images": {"insecure": [registry.host]}}
         with Server(folder, config=config) as server:
             name, options = f"{registry.host}/private:1", server.options()
-            with pytest.raises(BuildException, match="401|credentials"):
+            with pytest.raises(BuildException, match=r"401|credentials"):
                 Template.build(Template().from_image(name, "me", "wrong"), "x", **options)
             template = Template().from_image(name, "me", "pw").run_cmd("echo $(whoami) $PWD")
             assert "user /home/user" in build(template, "x", **options)

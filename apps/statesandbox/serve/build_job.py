@@ -144,7 +144,8 @@ class Job:
                 return Origin(), True
         if not image or recipe.force:
             self._log.note(f"Pulling {name}")
-            image = await images.pull(name, registry and (registry.username, registry.password))
+            auth = (registry.username, registry.password) if registry else None
+            image = await images.pull(name, auth)
         return Origin(image=image.name), False
 
     async def _inspect(self, origin: Origin, is_template: bool) -> Base:

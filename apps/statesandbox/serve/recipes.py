@@ -14,6 +14,7 @@ import secrets
 import shlex
 import tarfile
 import zlib
+from collections import ChainMap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
@@ -31,7 +32,8 @@ from .wire import Message
 BASE, FINALIZE = "base", "finalize"
 
 _MOST_COPIES = 99  # each is a stage of the Dockerfile
-_MOST_EXPANDED = 1 << 20
+_LARGEST = 1 << 20
+_LONGEST_LINE = 65535
 _FIRST_ENTRY_WITHIN = 32 << 10
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}"
@@ -97,7 +99,7 @@ class Dockerfile:
         self._stages: list[tuple[str, str]] = []
         self._lines = [(BASE, f"FROM {base.image.name}")]
         self._last_lines: dict[int, int] = {}
-        self._expanded = 0
+        self._size = 0
         self._has_renewed = False
         self._user, self._workdir = USER, base.image.config.get("WorkingDir") or ""
         if base.is_template:
@@ -197,7 +199,15 @@ class Dockerfile:
     # ---- Lines
 
     def _emit(self, line: str) -> None:
+        if len(line) > _LONGEST_LINE:
+            raise Refusal(400, f"a step may take {_LONGEST_LINE:,} characters at most")
+        self._spend(len(line))
         self._lines.append((self._step, line))
+
+    def _spend(self, size: int) -> None:
+        self._size += size
+        if self._size > _LARGEST:
+            raise Refusal(400, f"the steps expand to over {_LARGEST >> 20} MiB")
 
     def _run_as(self, user: str, argv: list[str]) -> None:
         self._emit(f"USER {self._literal(user)}")
@@ -252,7 +262,7 @@ class Dockerfile:
         return posixpath.join(whole, "") if is_folder else whole
 
     def _expand(self, text: str) -> str:
-        known = {"HOME": self._home(), **self._own, **self.env}
+        known = ChainMap(self.env, self._own, {"HOME": self._home()})
 
         def replace(match: re.Match[str]) -> str:
             name, operator = match[1] or match[2], match[3] or ""
@@ -260,9 +270,7 @@ class Dockerfile:
             is_set = bool(value) if operator.startswith(":") else name in known
             if operator and is_set == operator.endswith("+"):
                 value = _VARIABLE.sub(replace, match[4])
-            self._expanded += len(value)
-            if self._expanded > _MOST_EXPANDED:
-                raise Refusal(400, f"the variables expand to over {_MOST_EXPANDED >> 20} MiB")
+            self._spend(len(value))
             return value
 
         return _VARIABLE.sub(replace, text)

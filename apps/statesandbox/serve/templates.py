@@ -230,6 +230,7 @@ class Templates:
         await self._records.delete(_KIND, template.id)
         del self._by_account[account.id][template.id]
         # The checkpoints of sandboxes that were saved from it keep its files.
+        assert template.origin.image
         with contextlib.suppress(ss.NotFound):
             await (await account.steward()).images.delete(template.origin.image)
         account.has_garbage = True

@@ -132,7 +132,8 @@ class Uploads:
 
     def _make_room(self, account: Account, size: int, most: int) -> list[Upload]:
         """Forgets the archives that were used longest ago, and gives them."""
-        own, doomed = self._by_account.get(account, []), []
+        own = self._by_account.get(account, [])
+        doomed: list[Upload] = []
         idle = sorted((each for each in own if not each.holders), key=lambda each: -each.used)
         excess = size + sum(each.size for each in own) - most
         while excess > 0 or len(own) - len(doomed) >= _MOST:
