@@ -5,6 +5,7 @@ import gzip
 import http.client
 import os
 import shutil
+import tarfile
 
 import httpx
 import pytest
@@ -20,11 +21,33 @@ def quick_polls(monkeypatch):
     monkeypatch.setattr("e2b.template.main.TemplateBase._logs_refresh_frequency", 0.02)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def images(shared_server, debian_image, busybox_image):
-    with shared_server.operator() as runtime:
-        runtime.images.import_(debian_image, "debian:12")
-        runtime.images.import_(busybox_image, "busybox:test")
+@pytest.fixture(scope="module")
+def registry(busybox_image):
+    def check(request):
+        known = request.headers["Authorization"] == f"Basic {base64.b64encode(b'me:pw').decode()}"
+        return not known and request.answer(401, WWW_Authenticate='Basic realm="test"')
+
+    with scripted(busybox_image, check) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def configured(shared_folder, registry, debian_image):
+    """A second server, with Debian, and about 2 GiB of disk above its floor."""
+    folder = shared_folder / "templates"
+    folder.mkdir()
+    config = {
+        **NO_POOL,
+        "disk_floor": f"{max(1, (shutil.disk_usage(folder).free >> 20) - 2000)}M",
+        "images": {"insecure": [registry.host]},
+        "network": {"hosts": {"mirror.test": "127.0.0.1"}},
+        "policy": {"rules": [{"name": "no-uname", "program": "uname", "reason": "not in builds"}]},
+    }
+    with Server(folder, config=config) as running:
+        with running.operator() as runtime:
+            runtime.images.import_(debian_image, "debian:12")
+        yield running
+        assert running.stop() == 0 and running.log == ""
 
 
 def base(context=None):
@@ -89,7 +112,7 @@ def own_images(server, key):
     return [image.name for image in listed if "template" in image.name or "build" in image.name]
 
 
-def test_steps_have_the_users_paths_and_owners_that_they_have_on_e2b(server, folder):
+def test_steps_have_the_users_paths_and_owners_that_they_have_on_e2b(configured, folder):
     (folder / "src/deep").mkdir(parents=True)
     (folder / "src/deep/a.txt").write_text("a")
     (folder / "src/left.out").write_text("")
@@ -110,8 +133,8 @@ def test_steps_have_the_users_paths_and_owners_that_they_have_on_e2b(server, fol
         .run_cmd("echo $(whoami) $PWD $(tool) >seen")
         .set_start_cmd("echo $APP $(tool) >up.new; mv up.new up; sleep 600", wait_for_file("up"))
     )
-    Template.build(template, "steps", cpu_count=1, memory_mb=256)
-    sandbox = Sandbox.create("steps")
+    Template.build(template, "steps", cpu_count=1, memory_mb=256, **configured.options())
+    sandbox = Sandbox.create("steps", **configured.options())
     seen = sandbox.commands.run("cat /tmp/seen /tmp/roots seen up; echo $(whoami) $PWD ${APP-no}")
     assert seen.stdout.splitlines() == [
         "user /home/user",
@@ -130,6 +153,7 @@ def test_steps_have_the_users_paths_and_owners_that_they_have_on_e2b(server, fol
         "/srv/app/deep/a.txt maker:maker",
     ]
     assert (sandbox.get_info().cpu_count, sandbox.get_info().memory_mb) == (1, 256)
+    sandbox.kill()
 
 
 def test_text_stays_text(server, folder):
@@ -187,28 +211,26 @@ def test_a_failure_names_its_step_and_leaves_the_older_template(server):
     assert len(own_images(server, key)) == 1
 
 
-def test_a_rebuild_frees_the_old_image_but_its_sandboxes_come_back(folder):
-    with Server(folder, config=NO_POOL) as server:
-        options = server.options()
-        first = Template.build(base().run_cmd("echo 1 >version"), "app", **options)
-        saved, running = Sandbox.create("app", **options), Sandbox.create("app", **options)
-        saved.pause(**options)
-        before = own_images(server, server.key)
-        second = Template.build(base().run_cmd("echo 2 >version"), "app", **options)
-        after = own_images(server, server.key)
-        assert len(after) == 1 and after != before and first.template_id == second.template_id
-        with server.operator() as runtime:
-            runtime.client(server.key).images.gc()
-        endless = Template.build_in_background(base().run_cmd("echo on; sleep 600"), "x", **options)
-        eventually(lambda: logged(endless, "on", **options))
-        assert server.stop() == 0
-        server.start()
-        for sandbox in (saved, running):
-            assert Sandbox.connect(sandbox.sandbox_id, **options).files.read("version") == "1\n"
-        assert output(first.template_id, "cat version", **options) == "2\n"
-        assert Template.get_build_status(second, **options).status.value == "ready"
-        assert not Template.exists("x", **options)
-        assert server.log == ""
+def test_a_rebuild_frees_the_old_image_but_its_sandboxes_come_back(configured):
+    server, options = configured, configured.options(configured.new_key("rebuilding"))
+    first = Template.build(base().run_cmd("echo 1 >version"), "app", **options)
+    saved, running = Sandbox.create("app", **options), Sandbox.create("app", **options)
+    saved.pause(**options)
+    before = own_images(server, options["api_key"])
+    second = Template.build(base().run_cmd("echo 2 >version"), "app", **options)
+    after = own_images(server, options["api_key"])
+    assert len(after) == 1 and after != before and first.template_id == second.template_id
+    with server.operator() as runtime:
+        runtime.client(options["api_key"]).images.gc()
+    endless = Template.build_in_background(base().run_cmd("echo on; sleep 600"), "x", **options)
+    eventually(lambda: logged(endless, "on", **options))
+    assert server.stop() == 0
+    server.start()
+    for sandbox in (saved, running):
+        assert Sandbox.connect(sandbox.sandbox_id, **options).files.read("version") == "1\n"
+    assert output(first.template_id, "cat version", **options) == "2\n"
+    assert Template.get_build_status(second, **options).status.value == "ready"
+    assert not Template.exists("x", **options)
 
 
 def test_templates_build_on_templates_and_snapshots(server):
@@ -291,20 +313,21 @@ def test_uploads_are_bounded_and_the_tenants_own(server):
     assert present("second", key) and not present("first", key)
 
 
-def test_an_upload_may_not_pass_the_disk_floor(folder):
-    floor = f"{(shutil.disk_usage(folder).free >> 20) - 2000}M"
-    with Server(folder, config={**NO_POOL, "disk_floor": floor}) as server:
-        assert httpx.put(upload_url(server, "small"), content=b"x").status_code == 200
-        connection = http.client.HTTPConnection(server.listen)
-        path = upload_url(server, "large").removeprefix(server.url)
-        connection.request("PUT", path, headers={"Content-Length": 4 << 30})
-        assert connection.getresponse().status == 507
-        connection.close()
+def test_an_upload_may_not_pass_the_disk_floor(configured):
+    assert httpx.put(upload_url(configured, "small"), content=b"x").status_code == 200
+    connection = http.client.HTTPConnection(configured.listen)
+    path = upload_url(configured, "large").removeprefix(configured.url)
+    connection.request("PUT", path, headers={"Content-Length": 4 << 30})
+    assert connection.getresponse().status == 507
+    connection.close()
 
 
 def test_hostile_archives_reach_nothing_on_the_host(server, folder):
     (folder / "secret").write_text("secret")
+    bomb, device = tarfile.TarInfo("bomb"), tarfile.TarInfo("null")
+    bomb.size, device.type, device.devmajor, device.devminor = 2 << 30, tarfile.CHRTYPE, 1, 3
     archives = {
+        "bomb": (gzip.compress(bomb.tobuf() + bytes(1 << 20)), "expands to more than"),
         "dots": (layer(file(f"{'../' * 20}{folder}/made")), '".."'),
         "hard": (layer(hard_link("a", f"{folder}/secret")), "No such file"),
         "junk": (b"not a tar", "not a tar archive"),
@@ -314,10 +337,10 @@ def test_hostile_archives_reach_nothing_on_the_host(server, folder):
         httpx.put(upload_url(server, hash), content=content).raise_for_status()
         reason = raw_build(server, [copy_step(hash)])["reason"]
         assert reason["step"] == "1" and words in reason["message"]
-    links = layer(file("a"), symlink("out", str(folder)), file("out/made"))
+    links = layer(file("a"), (device, b""), symlink("out", str(folder)), file("out/made"))
     httpx.put(upload_url(server, "links"), content=links).raise_for_status()
     raw_build(server, [copy_step("links")])
-    for source in ("out/secret", "../../etc/passwd"):
+    for source in ("null", "out/secret", "../../etc/passwd"):
         assert raw_build(server, [copy_step("links", source)])["status"] == "error"
     assert os.listdir(folder) == ["secret"]
 
@@ -329,42 +352,37 @@ def test_the_log_is_bounded_and_an_error_still_has_the_last_output(server):
     assert len(end) < 20 and "The log is full" in end[-2]
 
 
-def test_registry_credentials_reach_the_registry(folder, busybox_image):
-    def check(request):
-        known = request.headers["Authorization"] == f"Basic {base64.b64encode(b'me:pw').decode()}"
-        return not known and request.answer(401, WWW_Authenticate='Basic realm="test"')
-
-    with scripted(busybox_image, check) as registry:
-        config = {**NO_POOL, "images": {"insecure": [registry.host]}}
-        with Server(folder, config=config) as server:
-            name, options = f"{registry.host}/private:1", server.options()
-            with pytest.raises(BuildException, match=r"401|credentials"):
-                Template.build(Template().from_image(name, "me", "wrong"), "x", **options)
-            template = Template().from_image(name, "me", "pw").run_cmd("echo $(whoami) $PWD")
-            assert "user /home/user" in build(template, "x", **options)
-            with pytest.raises(BuildException, match="AWS and GCP"):
-                Template.build(Template().from_aws_registry(name, "a", "b", "c"), "x", **options)
+def test_the_policy_applies_to_steps(configured):
+    with pytest.raises(BuildException, match="not in builds"):
+        Template.build(base().run_cmd(["id", "uname -a"]), "x", **configured.options())
+    assert "user" in build(base().run_cmd("whoami"), "x", **configured.options())
 
 
-def test_a_build_reaches_what_its_tenant_may_and_the_user_gets_sudo(folder, debian_image):
+def test_registry_credentials_reach_the_registry(configured, registry):
+    name, options = f"{registry.host}/private:1", configured.options()
+    with pytest.raises(BuildException, match=r"401|credentials"):
+        Template.build(Template().from_image(name, "me", "wrong"), "x", **options)
+    template = Template().from_image(name, "me", "pw").run_cmd("echo $(whoami) $PWD")
+    assert "user /home/user" in build(template, "x", **options)
+    with pytest.raises(BuildException, match="AWS and GCP"):
+        Template.build(Template().from_aws_registry(name, "a", "b", "c"), "x", **options)
+
+
+def test_a_build_reaches_what_its_tenant_may_and_the_user_gets_sudo(configured):
     with apt_server() as port:
-        config = {**NO_POOL, "network": {"hosts": {"mirror.test": "127.0.0.1"}}}
-        with Server(folder, config=config) as server:
-            with server.operator() as runtime:
-                runtime.images.import_(debian_image, "debian:12")
-            source = apt_source(port, "mirror.test").strip()
-            template = (
-                Template()
-                .from_image("debian:12")
-                .run_cmd(f"echo '{source}' >/etc/apt/sources.list", user="root")
-                .run_cmd("echo 'Acquire::Retries 0;' >/etc/apt/apt.conf", user="root")
-                .apt_install("sudo")
-            )
-            offline = server.new_key(
-                "a", ["run", "files", "images"], allow=[f"mirror.test:{port}"], images=["*"]
-            )
-            with pytest.raises(BuildException, match="apt-get"):
-                Template.build(template, "sudo", **server.options(offline))
-            options = server.options(server.new_key("a"))
-            Template.build(template, "sudo", **options)
-            assert output("sudo", "whoami; sudo whoami", **options) == "user\nroot\n"
+        source = apt_source(port, "mirror.test").strip()
+        template = (
+            Template()
+            .from_image("debian:12")
+            .run_cmd(f"echo '{source}' >/etc/apt/sources.list", user="root")
+            .run_cmd("echo 'Acquire::Retries 0;' >/etc/apt/apt.conf", user="root")
+            .apt_install("sudo")
+        )
+        offline = configured.new_key(
+            "apt", ["run", "files", "images"], allow=[f"mirror.test:{port}"], images=["*"]
+        )
+        with pytest.raises(BuildException, match="apt-get"):
+            Template.build(template, "sudo", **configured.options(offline))
+        options = configured.options(configured.new_key("apt"))
+        Template.build(template, "sudo", **options)
+    assert output("sudo", "whoami; sudo whoami", **options) == "user\nroot\n"
