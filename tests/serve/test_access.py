@@ -1,15 +1,17 @@
 """Who may do what: every route against every wrong credential, and a tenant's limits."""
 
 import concurrent.futures
+import contextlib
 import json
 import re
+import sqlite3
 import struct
 
 import e2b
 import httpx
 import pytest
 from e2b import Sandbox
-from servers import ALL_SCOPES, eventually
+from servers import ALL_SCOPES, Server, eventually
 
 from statesandbox.serve.routes import ROUTES
 
@@ -302,3 +304,32 @@ def test_a_tenant_that_is_made_again_inherits_nothing(server):
     )
     with pytest.raises(e2b.SandboxException, match="404"):
         Sandbox.create(snapshot.snapshot_id, api_key=key)
+
+
+def test_a_key_that_is_revoked_before_its_body_arrives_does_nothing(server):
+    stays, goes = server.new_key("late"), server.new_key("late")
+    sandbox = Sandbox.create(api_key=stays)
+
+    def body():
+        yield b'{"timeout":'
+        with server.operator() as runtime:
+            runtime.tokens.revoke(goes)
+        eventually(lambda: server.request("GET", "/sandboxes", goes).status_code == 401)
+        yield b"0}"
+
+    path = f"/sandboxes/{sandbox.sandbox_id}/timeout"
+    assert server.request("POST", path, goes, content=body()).status_code == 401
+    assert sandbox.is_running()
+
+
+def test_a_time_when_keys_cannot_be_checked_loses_no_sandbox(folder):
+    with (
+        Server(folder) as server,
+        contextlib.closing(sqlite3.connect(server.state_dir / "control.db")) as db,
+    ):
+        sandbox = Sandbox.create(**server.options())
+        db.execute("ALTER TABLE tokens RENAME TO aside")
+        eventually(lambda: server.request("GET", "/sandboxes").status_code == 503)
+        db.execute("ALTER TABLE aside RENAME TO tokens")
+        eventually(lambda: server.request("GET", "/sandboxes").status_code == 200)
+        assert sandbox.commands.run("echo alive").stdout == "alive\n"

@@ -2,11 +2,15 @@
 
 import contextlib
 import socket
+import ssl
 import struct
 
+import e2b
 import httpx
 import pytest
+import websockets.sync.client
 from e2b import Sandbox
+from registries import make_certificate
 from servers import Server
 
 
@@ -73,10 +77,11 @@ def test_a_bad_frame_is_an_invalid_argument(server, body):
 
 def test_a_large_body_is_refused_before_it_is_sent(server):
     with connect(server) as client:
-        head = f"POST /sandboxes HTTP/1.1\r\nHost: a\r\nX-API-Key: {server.key}\r\nContent-Length: {1 << 30}\r\n\r\n"
+        head = f"POST /sandboxes HTTP/1.1\r\nHost: a\r\nX-API-Key: {server.key}\r\n"
+        head += "Content-Length: 1000000000\r\n\r\n"
         client.sendall(head.encode())
         assert client.recv(100).startswith(b"HTTP/1.1 413")
-    chunked = server.request("POST", "/sandboxes", content=(b" " * (1 << 20) for _ in range(9)))
+    chunked = server.request("POST", "/sandboxes", content=(b" " * (1 << 20) for _ in range(2)))
     assert chunked.status_code == 413
 
 
@@ -110,3 +115,48 @@ def test_idle_connections_and_failed_logins_are_bounded(folder):
             assert attempt("e2b_0", "192.0.2.2") == 401
             assert attempt(unseen_key) == 200
         assert silent.recv(1) == slow.recv(1) == b""
+
+
+def test_a_body_of_very_many_values_is_refused_but_text_may_have_commas(server):
+    reply = server.request("POST", "/sandboxes", json={"network": {"allowOut": [0] * 6000}})
+    assert (reply.status_code, "values" in reply.text) == (413, True)
+    text = '\\",' * 6000
+    assert Sandbox.create(envs={"A": text}).commands.run('printf %s "$A"').stdout == text
+
+
+PINGER = """
+import base64, hashlib, re, socket
+server = socket.create_server(("127.0.0.1", 8000))
+print(flush=True)
+client = server.accept()[0]
+key = re.search(rb"(?i)websocket-key: (\\S+)", client.recv(9999))[1]
+digest = base64.b64encode(hashlib.sha1(key + b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11").digest())
+client.sendall(b"HTTP/1.1 101 \\r\\nUpgrade: websocket\\r\\nConnection: Upgrade\\r\\n")
+client.sendall(b"Sec-WebSocket-Accept: %s\\r\\n\\r\\n" % digest)
+client.sendall((bytes([0x89, 125]) + bytes(125)) * 200_000)
+"""
+
+
+def test_a_sandbox_that_pings_and_never_reads_is_dropped(server):
+    sandbox = Sandbox.create()
+    sandbox.files.write("pinger.py", PINGER)
+    pinger = sandbox.commands.run("python3 pinger.py", background=True)
+    next(iter(pinger))
+    with (
+        websockets.sync.client.connect(f"ws://{sandbox.get_host(8000)}/", sock=connect(server)),
+        pytest.raises(e2b.CommandExitException, match=r"BrokenPipe|ConnectionReset"),
+    ):
+        pinger.wait()
+
+
+def test_handshakes_that_do_not_finish_give_way(folder):
+    make_certificate(folder)
+    tls = ["--tls-cert", folder / "cert.pem", "--tls-key", folder / "key.pem"]
+    with Server(folder, *tls) as server, contextlib.ExitStack() as stack:
+        silent = [stack.enter_context(connect(server)) for _ in range(300)]
+        trust = ssl.create_default_context(cafile=folder / "cert.pem")
+        assert httpx.get(server.url + "/health", verify=trust).status_code == 200
+        assert silent[0].recv(1) == b""
+        silent[-1].setblocking(False)
+        with pytest.raises(BlockingIOError):
+            silent[-1].recv(1)

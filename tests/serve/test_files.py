@@ -119,7 +119,8 @@ def test_an_upload_that_breaks_off_leaves_the_old_file(server, sandbox):
     sandbox.files.write("f", "old")
     url = sandbox.upload_url("f")
     with socket.create_connection(("127.0.0.1", server.port)) as client:
-        head = f"POST {url.removeprefix(server.url)} HTTP/1.1\r\nHost: a\r\nContent-Length: 9000000\r\n\r\n"
+        head = f"POST {url.removeprefix(server.url)} HTTP/1.1\r\nHost: a\r\n"
+        head += "Content-Length: 9000000\r\n\r\n"
         client.sendall(head.encode() + bytes(8_000_000))
     form = {"Content-Type": "multipart/form-data; boundary=b"}
     part = b'--b\r\nContent-Disposition: form-data; name="file"; filename="f"\r\n\r\nnew'
@@ -167,3 +168,27 @@ def test_a_watch_tells_what_changed(sandbox):
         lambda: any(each.type == FilesystemEventType.REMOVE for each in watch.get_new_events())
     )
     watch.stop()
+
+
+def test_a_download_may_see_a_file_grow_but_never_splices_two(sandbox):
+    def download_while(script):
+        sandbox.commands.run("head -c 60000000 /dev/zero >f")
+        with httpx.stream("GET", sandbox.download_url("f")) as reply:
+            sandbox.commands.run(script)
+            return reply.read()
+
+    assert download_while("echo more >>f").endswith(b"\0more\n")
+    with pytest.raises(httpx.TransportError):
+        download_while("yes | head -c 60000001 >g; mv g f")
+
+
+def test_an_upload_that_a_pause_overtakes_is_not_acknowledged(sandbox):
+    def pieces():
+        # More than sockets hold, so the server is at work on it by now.
+        yield bytes(30 << 20)
+        sandbox.pause()
+        yield b"late"
+
+    with pytest.raises(e2b.SandboxException, match="paused"):
+        sandbox.files.write("f", pieces())
+    assert not sandbox.connect().files.exists("f")

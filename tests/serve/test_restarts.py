@@ -29,11 +29,20 @@ def test_sigterm_saves_every_sandbox(folder):
         running = sandbox.commands.run("sleep 600", background=True)
         brief = Sandbox.create(**options)
         brief.set_timeout(3)
+        retained = Sandbox.create(
+            lifecycle={"on_timeout": "pause"}, idempotency_key="k", **server.options()
+        )
         assert server.stop() == 0
         with pytest.raises(e2b.SandboxException):
             running.wait()
 
         assert server.start().variables == variables
+        repeated = Sandbox.create(
+            lifecycle={"on_timeout": "pause"}, idempotency_key="k", **server.options()
+        )
+        assert repeated.sandbox_id == retained.sandbox_id
+        retained.set_paused_retention(0)
+        eventually(lambda: not Sandbox.list(**server.options()).next_items())
         info = sandbox.get_info()
         assert (info.state, info.metadata) == (SandboxState.PAUSED, {"m": "1"})
         again = Sandbox.connect(sandbox.sandbox_id, **options)

@@ -42,7 +42,7 @@ async def _login(services: Services, request: HTTPConnection) -> AsyncIterator[N
 
 def _admit(call: Call, key: Key) -> None:
     call.key = key
-    call.cleanup.enter_context(key.account.requests.hold())
+    call.admit(key.account.requests)
 
 
 async def anyone(call: Call) -> None:
@@ -110,6 +110,11 @@ def _find_signer(
             if hmac.compare_digest(b"v1_" + base64.b64encode(whole.digest()).rstrip(b"="), given):
                 return hosted, grant
     raise Refusal(401, "the signature is not that of any sandbox")
+
+
+async def end_at_pause(call: Call) -> None:
+    """For a request that changes files. A pause cancels it, since the save could miss them."""
+    await call.cleanup.enter_async_context(call.boot.pausing.guard())
 
 
 async def find_grant(

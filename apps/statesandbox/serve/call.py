@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
+import re
 from collections.abc import AsyncIterator, Mapping
 from typing import TypeVar
 
@@ -16,17 +17,25 @@ from statesandbox import aio
 
 from .errors import Refusal
 from .hosted import Boot, Hosted
-from .keys import Key
+from .keys import Allowance, Key
 from .services import Services
 from .tasks import Cutoff, start
 
 MOST_BODY = 8 << 20
+_MOST_API_BODY = 1 << 20
+_MOST_VALUES = 5000
 _BODY_PATIENCE = 60
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 Model = TypeVar("Model", bound=pydantic.BaseModel)
 
 
 def parse(model: type[Model], text: bytes) -> Model:
+    # pydantic makes an error for each wrong value, so a million would hold the loop for seconds.
+    if text.count(b",") > _MOST_VALUES:
+        bare, strings = _STRING.subn(b"", text, 2 * _MOST_VALUES)
+        if strings == 2 * _MOST_VALUES or bare.count(b",") > _MOST_VALUES:
+            raise Refusal(413, f"the body has over {_MOST_VALUES:,} values")
     try:
         return model.model_validate_json(text or b"{}")
     except pydantic.ValidationError as error:
@@ -89,19 +98,23 @@ class Call:
                 yield piece
 
     async def body(self) -> bytes:
-        too_large = Refusal(413, f"the body is over {MOST_BODY >> 20} MiB")
-        if int(self.headers.get("content-length", 0)) > MOST_BODY:
+        """All of it. The key is checked again at its end, which may come much later."""
+        most = MOST_BODY if hasattr(self, "sandbox") else _MOST_API_BODY
+        too_large = Refusal(413, f"the body is over {most >> 20} MiB")
+        if int(self.headers.get("content-length", 0)) > most:
             raise too_large
         if self.headers.get("content-encoding", "identity") != "identity":
             raise Refusal(415, "only the content of files may be compressed")
         body = bytearray()
-        with contextlib.ExitStack() as reading:
+        async with contextlib.AsyncExitStack() as reading:
+            await reading.enter_async_context(self.key.cutoff.guard())
             async for piece in self.pieces():
                 reading.enter_context(self.key.account.bodies.hold(len(piece)))
                 body += piece
-                if len(body) > MOST_BODY:
+                if len(body) > most:
                     raise too_large
         self.cleanup.enter_context(self.key.account.bodies.hold(len(body)))
+        await self.key.verify()
         return bytes(body)
 
     async def read(self, model: type[Model]) -> Model:
@@ -127,6 +140,12 @@ class Call:
             head |= {"content-type": "application/json", "content-length": str(len(body))}
         await self.begin(status, head)
         await self.write(body, last=True)
+
+    def admit(self, allowance: Allowance) -> None:
+        """Counts the request against a tenant. Until then its connection may be dropped for another."""
+        self.cleanup.enter_context(allowance.hold())
+        self.request.state.is_admitted = True
+        self.cleanup.callback(setattr, self.request.state, "is_admitted", False)
 
     def hang_up(self) -> None:
         """Breaks the answer off, so that the client cannot take it for a whole one."""

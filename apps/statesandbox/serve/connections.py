@@ -1,19 +1,69 @@
-"""uvicorn's HTTP/1.1, with the bounds on connections that it lacks."""
+"""uvicorn's protocols, with the bounds on connections that they lack."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
 import socket
+import ssl
 import struct
+from collections.abc import Callable
 from typing import Any
 
 from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
-MOST_CONNECTIONS = 8192
+from .errors import log
+from .tasks import start
+
+MOST_MESSAGE = 4 << 20
+_MOST_CONNECTIONS = 4096
+_MOST_HANDSHAKES = 256
 IDLE_PATIENCE = 120
 _FIRST_HEAD_PATIENCE = 10
 _READER_PATIENCE = 300
+
+
+async def accept(
+    listener: socket.socket, protocol: Callable[[], asyncio.Protocol], tls: ssl.SSLContext | None
+) -> None:
+    """For ever. A protocol hears of a connection only after its handshake, so those are bounded here."""
+    loop = asyncio.get_running_loop()
+    patience = _FIRST_HEAD_PATIENCE if tls else None
+    handshakes: dict[asyncio.Task[Any], None] = {}
+    listener.setblocking(False)
+    while True:
+        try:
+            connection, _ = await loop.sock_accept(listener)
+        except OSError as error:
+            if not isinstance(error, ConnectionError):
+                log.error("could not accept a connection: %s", error)
+                await asyncio.sleep(1)
+            continue
+        opening = start(
+            loop.connect_accepted_socket(
+                protocol, connection, ssl=tls, ssl_handshake_timeout=patience
+            )
+        )
+        handshakes[opening] = None
+        opening.add_done_callback(lambda done: handshakes.pop(done, None))
+        await asyncio.sleep(0)
+        if len(handshakes) > _MOST_HANDSHAKES:
+            oldest = next(iter(handshakes))
+            del handshakes[oldest]
+            oldest.cancel()
+
+
+def drop_if_deaf(transport: asyncio.WriteTransport) -> None:
+    """Each ping is answered at once, so a peer that only pings would fill the memory with pongs."""
+    if not transport.is_closing() and transport.get_write_buffer_size() > 2 * MOST_MESSAGE:
+        transport.abort()
+
+
+class BoundedWebSocket(WebSocketsSansIOProtocol):
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        drop_if_deaf(self.transport)
 
 
 class BoundedConnection(H11Protocol):
@@ -26,7 +76,7 @@ class BoundedConnection(H11Protocol):
         super().connection_made(transport)
         self.app_state = {"hang_up": self._hang_up}
         self._expect_head(_FIRST_HEAD_PATIENCE)
-        if len(self.connections) > MOST_CONNECTIONS:
+        if len(self.connections) > _MOST_CONNECTIONS:
             self._make_room()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -65,9 +115,12 @@ class BoundedConnection(H11Protocol):
             self._head_timer = self.loop.call_later(_READER_PATIENCE, self.transport.abort)
 
     def _make_room(self) -> None:
-        """Idle connections give way, so that holding them locks nobody out."""
+        """A connection that serves no tenant gives way, so that holding many locks nobody out."""
         others = (each for each in self.connections if isinstance(each, BoundedConnection))
-        leaving = next((each for each in others if each._is_idle() and each is not self), self)
+        unused = (
+            each for each in others if each._is_idle() or not each.scope["state"].get("is_admitted")
+        )
+        leaving = next((each for each in unused if each is not self), self)
         self.connections.discard(leaving)
         leaving.transport.abort()
 

@@ -9,6 +9,9 @@ import statesandbox as ss
 
 log = logging.getLogger("statesandbox.serve")
 
+# The `step` of a token that may well be valid, but that the library cannot check just now.
+UNCHECKED = "unchecked"
+
 _RPC_CODES = {
     400: "invalid_argument",
     401: "unauthenticated",
@@ -75,6 +78,8 @@ def as_refusal(error: Exception) -> Refusal:
     """What the client is told of `error`. An unforeseen one goes to the operator's log instead."""
     if isinstance(error, Refusal):
         return error
+    if isinstance(error, ss.Unauthenticated) and error.step == UNCHECKED:
+        return Refusal(503, str(error))
     if isinstance(error, ss.SandboxClosed):
         # The client asks for the sandbox's health next, and raises by what it hears.
         return Refusal(502, f"the sandbox has ended: {error}")

@@ -46,6 +46,7 @@ class Description(pydantic.BaseModel):
     memory: int = 0
     cpus: int = 0
     disk: int = 0
+    request: tuple[str, str] = ("", "")  # the hashes of its Idempotency-Key, and of that body
     saved: str | None = None  # the checkpoint of its last save
     time_left: float | None = None  # of its timeout, if it was running as the server stopped
 
@@ -58,6 +59,7 @@ class Boot:
         self.sandbox = sandbox
         self.owner = owner
         self.ended = Cutoff()
+        self.pausing = Cutoff()
         self.options = sandbox.options
         self.users = Users(sandbox, self.options)
         # A checkpoint of an image has them anyway.
@@ -93,8 +95,6 @@ class Hosted:
         # Held while its state changes.
         self.changing = asyncio.Lock()
         self.grants: dict[str, Grant] = {}
-        # The hashes of the Idempotency-Key and of the body that it was created with.
-        self.request = "", ""
 
     def grant(self, key: Key) -> Grant:
         """The same for the same key, so that a client's other processes keep theirs."""

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import statesandbox as ss
 from statesandbox import aio
 
-from .errors import Refusal
+from .errors import UNCHECKED, Refusal, as_refusal
 from .tasks import Cutoff
 
 _STEWARD_SCOPES = ["run", "files", "checkpoints", "images", "network"]
@@ -51,6 +51,7 @@ class Account:
         self.id = id
         self.requests = Allowance(1024, "requests under way")
         self.previews = Allowance(512, "previews open")
+        self.followers = Allowance(128, "clients following commands")
         self.bodies = Allowance(256 << 20, "bytes of requests in the server's memory")
         self.has_garbage = False
         # For requests that must not overlap, by what they have in common.
@@ -111,8 +112,9 @@ class Key:
         try:
             await self.client.identity()
         except ss.Unauthenticated as error:
-            expires = self._identity.expires
-            self.is_revoked = expires is None or time.time() < expires
+            if error.step == UNCHECKED:
+                raise as_refusal(error) from None
+            self.is_revoked = error.step == "revoked"
             self.cutoff.cut(Refusal(401, str(error)))
             self.cutoff.check()
 
@@ -151,8 +153,9 @@ class Keys:
             key = Key(token, client, identity, accounts[identity.tenant])
         except (ss.Unauthenticated, ss.InvalidArgument, KeyError):
             raise Refusal(401, "the API key is unknown, expired or revoked") from None
-        self._latest.append(self._in_use.setdefault(token, key))
-        return self._latest[-1]
+        self._in_use[token] = key = self.in_use(token) or key
+        self._latest.append(key)
+        return key
 
     async def verify_all(self) -> None:
         for key in list(self._in_use.values()):

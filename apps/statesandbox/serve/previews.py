@@ -17,11 +17,10 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from . import access
 from .call import Call
+from .connections import MOST_MESSAGE, drop_if_deaf
 from .errors import Refusal, as_refusal
 from .services import Services
 from .tasks import start
-
-MOST_MESSAGE = 4 << 20
 
 _HOST = re.compile(r"(?P<port>[0-9]{1,5})-(?P<id>[a-z0-9]+)\.(?P<domain>.+?)\.?(:[0-9]*)?")
 _E2B_PORTS = (49983, 49999)
@@ -63,6 +62,8 @@ async def _open(
         key = (await access.find_grant(services, request, hosted, kind, header)).key
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(hosted.account.previews.hold())
+        request.state.is_admitted = True
+        stack.callback(setattr, request.state, "is_admitted", False)
         boot = await access.wake(services, hosted, key or hosted.live(502).owner)
         for cutoff in (services.stopping, boot.ended, *([key.cutoff] if key else [])):
             await stack.enter_async_context(cutoff.guard())
@@ -139,10 +140,10 @@ async def _download(
             )
         elif isinstance(event, h11.Data):
             await call.write(bytes(event.data))
-        elif isinstance(event, h11.InformationalResponse):
-            await asyncio.sleep(0)
-        else:
+        elif not isinstance(event, h11.InformationalResponse):
             raise ConnectionError("no answer")
+        # One read can hold thousands of tiny chunks.
+        await asyncio.sleep(0)
     await call.write(b"", last=True)
 
 
@@ -170,6 +171,12 @@ async def _until_first_ends(*works: Coroutine[Any, Any, None]) -> None:
             task.cancel()
 
 
+class _BoundedClient(websockets.ClientConnection):
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        drop_if_deaf(self.transport)
+
+
 async def relay_websocket(
     services: Services, place: Place | None, scope: Scope, receive: Receive, send: Send
 ) -> None:
@@ -183,6 +190,7 @@ async def relay_websocket(
             async with websockets.connect(
                 f"ws://{dict(texts)['host']}{_target(scope).decode()}",
                 sock=connection,
+                create_connection=_BoundedClient,
                 additional_headers=[
                     pair for pair in texts if pair[0] != "host" and pair[0][:14] != "sec-websocket-"
                 ],

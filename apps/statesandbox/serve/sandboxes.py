@@ -13,10 +13,10 @@ import statesandbox as ss
 from statesandbox import aio
 
 from .errors import Refusal, log, no_sandbox
-from .hosted import Boot, Description, Hosted
+from .hosted import PAUSED, Boot, Description, Hosted
 from .keys import Account, Key
 from .records import Records
-from .tasks import in_background
+from .tasks import Cutoff, in_background
 from .templates import OWN_LABEL, new_id
 
 DEFAULT_TIMEOUT = 300
@@ -40,10 +40,13 @@ class Sandboxes:
             if about.account in accounts:
                 hosted = Hosted(accounts[about.account], about)
                 self._add(hosted)
-                if about.time_left is None or about.pauses_at_timeout:
+                if about.time_left is None:
                     self._await_retention(hosted)
                 else:
                     self.set_timeout(hosted, about.time_left)
+            else:
+                # Its tenant was deleted, and the library has moved its files aside.
+                in_background(records.delete(_KIND, about.id), "forget a deleted tenant's sandbox")
 
     def of(self, account: Account) -> list[Hosted]:
         return list(self._by_account.get(account.id, {}).values())
@@ -78,7 +81,7 @@ class Sandboxes:
 
     async def fork(self, key: Key, parent: Hosted, timeout: float) -> Hosted:
         self._check_room(key.account)
-        fresh = {"id": new_id(), "started": time.time(), "saved": None}
+        fresh = {"id": new_id(), "started": time.time(), "saved": None, "request": ("", "")}
         hosted = Hosted(key.account, parent.about.model_copy(update=fresh))
         copy = await parent.handle(key, 409).fork(metadata=_tagged_metadata(hosted), wait=10)
         await self._run(hosted, copy, key, timeout)
@@ -140,7 +143,9 @@ class Sandboxes:
                     await self._notice_end(hosted)
                     time_left = max(0, hosted.ends - time.time())
                     if hosted.is_running:
-                        await self._save(hosted, time_left)
+                        await self._save(
+                            hosted, None if hosted.about.pauses_at_timeout else time_left
+                        )
                     elif hosted.about.time_left is not None:
                         await self._store(hosted, time_left=time_left)
                     await self._shut_down(hosted)
@@ -187,6 +192,7 @@ class Sandboxes:
 
     def _mark_running(self, hosted: Hosted, timeout: float) -> None:
         hosted.is_running = True
+        hosted.live(404).pausing = Cutoff()
         self.set_timeout(hosted, timeout)
 
     async def _bring_back(self, hosted: Hosted, key: Key, timeout: float) -> None:
@@ -212,13 +218,14 @@ class Sandboxes:
         sandbox = (await hosted.account.steward()).get(boot.sandbox.id)
         await sandbox.pause()
         hosted.is_running = False
+        boot.pausing.cut(no_sandbox(502, hosted.id, PAUSED))
         saved = None
         try:
             saved = await sandbox.checkpoint(OWN_LABEL + hosted.id, include=boot.caches)
             await self._store(hosted, saved=saved.id, paused_at=time.time(), time_left=time_left)
         except BaseException:
-            hosted.is_running = True
-            await sandbox.resume()
+            hosted.is_running, boot.pausing = True, Cutoff()
+            await boot.sandbox.resume()
             await _delete_checkpoint(hosted.account, saved.id if saved else None)
             raise
         hosted.ends = time.time()

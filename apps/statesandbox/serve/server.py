@@ -19,10 +19,9 @@ from statesandbox import aio
 from . import base_image
 from .app import MOST_HEAD, App
 from .builds import Builds
-from .connections import IDLE_PATIENCE, BoundedConnection
+from .connections import IDLE_PATIENCE, MOST_MESSAGE, BoundedConnection, BoundedWebSocket, accept
 from .errors import Refusal, log
 from .keys import Keys
-from .previews import MOST_MESSAGE
 from .records import Records
 from .sandboxes import Sandboxes
 from .services import Services
@@ -38,16 +37,10 @@ _GRACE = 5
 
 
 class _Server(uvicorn.Server):
-    on_start: Callable[[], None]
-
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         """uvicorn would raise the signal again as it returns, before the sandboxes are saved."""
         yield
-
-    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
-        await super().startup(sockets)
-        self.on_start()
 
 
 async def serve(
@@ -104,7 +97,7 @@ async def _listen(
     config = uvicorn.Config(
         App(services),
         http=BoundedConnection,
-        ws="websockets-sansio",
+        ws=BoundedWebSocket,
         ws_max_size=MOST_MESSAGE,
         ws_per_message_deflate=False,
         interface="asgi3",
@@ -125,10 +118,15 @@ async def _listen(
     except OSError as error:
         raise ss.InvalidArgument(f"cannot use --tls-cert and --tls-key: {error}") from None
     server = _Server(config)
-    server.on_start = on_start
+    accepting = start(
+        accept(listener, lambda: BoundedConnection(config, server.server_state, {}), config.ssl)
+    )
 
     def stop() -> None:
         server.should_exit = True
+        accepting.cancel()
+        # So that clients are refused, and do not wait in its queue while the sandboxes are saved.
+        accepting.add_done_callback(lambda _: listener.close())
         services.stopping.cut(Refusal(502, "the server is stopping"))
 
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -140,7 +138,8 @@ async def _listen(
         start(_every(60, lambda: _collect_garbage(services))),
     ]
     try:
-        await server.serve([listener])
+        on_start()
+        await server.serve([])
     finally:
         for chore in chores:
             chore.cancel()

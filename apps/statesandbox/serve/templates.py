@@ -165,6 +165,9 @@ class Templates:
         own = self._by_account.get(account.id, {}).values()
         return sorted(own, key=lambda template: -template.created)
 
+    def has(self, account: Account, id: str) -> bool:
+        return id in self._by_account.get(account.id, ())
+
     def find(self, account: Account, name: str) -> Template | None:
         own = self._by_account.get(account.id, {})
         if found := own.get(name.removesuffix(":default")):

@@ -39,8 +39,14 @@ class _Patch(_Since):
     exclude: list[str] = []
 
 
-def _is_servers(checkpoint: ss.Checkpoint) -> bool:
-    return (checkpoint.label or "").startswith(OWN_LABEL)
+def _is_servers(call: Call, checkpoint: ss.Checkpoint) -> bool:
+    """Whether a sandbox or a snapshot needs it. One that a crash left behind is the tenant's to delete."""
+    label, services = checkpoint.label or "", call.services
+    if not label.startswith(OWN_LABEL):
+        return False
+    if hosted := services.sandboxes.by_id.get(label.removeprefix(OWN_LABEL)):
+        return hosted.about.saved == checkpoint.id or hosted.changing.locked()
+    return services.templates.has(call.key.account, label.removeprefix(OWN_LABEL))
 
 
 @routes.add("POST", _PREFIX + "/sandboxes/{id}/checkpoints")
@@ -84,14 +90,16 @@ async def patch(call: Call) -> None:
 
 @routes.add("GET", _PREFIX + "/checkpoints")
 async def list_checkpoints(call: Call) -> None:
-    found = [each for each in await call.key.client.checkpoints.list() if not _is_servers(each)]
+    found = [
+        each for each in await call.key.client.checkpoints.list() if not _is_servers(call, each)
+    ]
     await answer_page(call, call.query(Page), found, lambda one: (one.created, one.id), dict)
 
 
 @routes.add("DELETE", _PREFIX + "/checkpoints/{checkpoint}")
 async def delete(call: Call) -> None:
     checkpoint = await call.key.client.checkpoints.get(call.request.path_params["checkpoint"])
-    if _is_servers(checkpoint):
+    if _is_servers(call, checkpoint):
         raise Refusal(409, "this checkpoint is a paused sandbox's or a snapshot's: delete that")
     await call.key.client.checkpoints.delete(checkpoint)
     call.key.account.has_garbage = True

@@ -101,6 +101,7 @@ async def describe(call: Call) -> None:
 
 @routes.add("POST", "/filesystem.Filesystem/MakeDir")
 async def make_directory(call: Call) -> None:
+    await access.end_at_pause(call)
     path, user = await locate(call, (await call.read(AtPath)).path)
     with contextlib.suppress(FileNotFoundError):
         _, found = await follow_links(call, path, user)
@@ -122,6 +123,7 @@ class _Move(Message):
 
 @routes.add("POST", "/filesystem.Filesystem/Move")
 async def move(call: Call) -> None:
+    await access.end_at_pause(call)
     wanted, files = await call.read(_Move), call.sandbox.files
     source, user = await locate(call, wanted.source)
     destination, _ = await locate(call, wanted.destination)
@@ -138,6 +140,7 @@ class _Remove(Message):
 
 @routes.add("POST", "/filesystem.Filesystem/Remove")
 async def remove(call: Call) -> None:
+    await access.end_at_pause(call)
     path, user = await locate(call, (await call.read(_Remove)).path)
     with contextlib.suppress(FileNotFoundError):
         await call.sandbox.files.remove(path, recursive=True, user=user)

@@ -105,6 +105,7 @@ async def _supervise(boot: Boot, command: Command) -> None:
 @routes.add("POST", "/process.Process/Connect")
 async def follow(call: Call) -> None:
     command, process = await _find(call, (await rpc.only_message(call, _About)).process)
+    call.cleanup.enter_context(call.key.account.followers.hold())
     async with rpc.deadline(call), process.follow(MOST_UNREAD) as follower:
         await _stream(call, command, functools.partial(command.read_as, follower))
 

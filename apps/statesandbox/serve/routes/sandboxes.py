@@ -25,6 +25,8 @@ from .paging import Page, answer_page
 
 routes = Routes(access.api_key, "run")
 
+_MOST_ENV = 64 << 10
+
 Seconds = Annotated[int, pydantic.Field(ge=0, le=10**9)]
 Count = Annotated[int, pydantic.Field(ge=1, le=1 << 30)]
 
@@ -104,11 +106,11 @@ async def create(call: Call) -> None:
     name, digest = hashlib.sha256(given.encode()).hexdigest(), hashlib.sha256(body).hexdigest()
     async with call.key.account.turns.setdefault(name, asyncio.Lock()):
         earlier = call.services.sandboxes.of(call.key.account)
-        hosted = next((each for each in earlier if each.request[0] == name), None)
+        hosted = next((each for each in earlier if each.about.request[0] == name), None)
         if hosted is None:
             hosted = await _create(call, new)
-            hosted.request = name, digest
-        elif hosted.request[1] != digest:
+            hosted.about.request = name, digest
+        elif hosted.about.request[1] != digest:
             raise Refusal(409, "this Idempotency-Key came with another request before")
     await call.answer(_connection(call, hosted), 201)
 
@@ -120,6 +122,8 @@ async def _create(call: Call, new: _New) -> Hosted:
     templates, account = call.services.templates, call.key.account
     template, origin = await templates.resolve(account, new.template)
     origin = origin.model_copy(update={"env": origin.env | new.env_vars})
+    if sum(len(name) + len(value) for name, value in origin.env.items()) > _MOST_ENV:
+        raise Refusal(400, f"envVars: they are over {_MOST_ENV >> 10} KiB, with the template's")
     origin.memory = new.memory_mb << 20 if new.memory_mb else origin.memory
     origin.cpus = new.cpu_count or origin.cpus
     await templates.check_size(account, origin)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import hashlib
 import os
 import posixpath
 import zlib
@@ -26,11 +27,12 @@ from .filesystem import follow_links
 routes = Routes(access.token_or_signature, "files")
 
 _PIECE = 1 << 20
-_MOST_FILES = 10_000
+_STEP = 16 << 10
+_MOST_PARTS = 10_000
 _MOST_METADATA = 3500
 
 # An upload is a run of these: a path starts a file, bytes add to it, and None ends it.
-Part = str | bytes | None
+Part = str | bytes | bytearray | None
 
 
 def _user(call: Call) -> str | None:
@@ -47,22 +49,38 @@ def _given_path(call: Call) -> str:
 async def download(call: Call) -> None:
     user, files = _user(call), call.sandbox.files
     path = await call.boot.users.resolve(_given_path(call), user)
-    is_in_proc = path.startswith("/proc/")
-    piece = await (
-        _read_proc(call, path, user) if is_in_proc else files.read(path, 0, _PIECE, user=user)
-    )
+    before = None
+    if path.startswith("/proc/"):
+        piece = await _read_proc(call, path, user)
+    else:
+        _, before = await follow_links(call, path, user)
+        piece = await files.read(path, 0, _PIECE, user=user)
     headers = {"content-type": "application/octet-stream", "content-disposition": "attachment"}
     if len(piece) < _PIECE:
         await call.begin(200, headers | {"content-length": str(len(piece))})
         return await call.write(piece, last=True)
     await call.begin(200, headers)
-    offset = 0
+    sent, size = hashlib.sha256(), 0
     async with call.while_connected():
         while piece:
             await call.write(piece)
-            offset += len(piece)
-            piece = await files.read(path, offset, _PIECE, user=user)
+            sent.update(piece)
+            size += len(piece)
+            piece = await files.read(path, size, _PIECE, user=user) if len(piece) == _PIECE else b""
+        # Each piece opens the path anew. A file may grow meanwhile, but not become another.
+        has_changed = (await follow_links(call, path, user))[1] != before
+        if has_changed and await _digest_of_start(call, path, user, size) != sent.digest():
+            raise Refusal(409, f"{path!r} changed while it was read")
     await call.write(b"", last=True)
+
+
+async def _digest_of_start(call: Call, path: str, user: str | None, size: int) -> bytes:
+    found = hashlib.sha256()
+    for offset in range(0, size, _PIECE):
+        found.update(
+            await call.sandbox.files.read(path, offset, min(_PIECE, size - offset), user=user)
+        )
+    return found.digest()
 
 
 async def _read_proc(call: Call, path: str, user: str | None) -> bytes:
@@ -77,6 +95,7 @@ async def _read_proc(call: Call, path: str, user: str | None) -> bytes:
 @routes.add("POST", "/files")
 async def upload(call: Call) -> None:
     """A file keeps its old content unless all of the new has arrived."""
+    await access.end_at_pause(call)
     user, metadata = _user(call), _given_metadata(call)
     written: list[dict[str, object]] = []
     kind, options = parse_options_header(call.headers.get("content-type"))
@@ -84,11 +103,9 @@ async def upload(call: Call) -> None:
     parts = _form_parts(call, options.get(b"boundary")) if is_form else _whole_body(call)
     async with contextlib.aclosing(parts):
         async for given in parts:
-            if len(written) == _MOST_FILES:
-                raise Refusal(413, f"an upload may have {_MOST_FILES:,} files at most")
             path = await call.boot.users.resolve(str(given), user)
             async with await _open_writer(call, path, user) as writer:
-                while isinstance(piece := await anext(parts), bytes):
+                while isinstance(piece := await anext(parts), (bytes, bytearray)):
                     await writer.write(piece)
             await _replace_metadata(call, path, user, metadata)
             name = posixpath.basename(path)
@@ -141,7 +158,10 @@ async def _form_parts(call: Call, boundary: bytes | None) -> AsyncGenerator[Part
     try:
         parser = python_multipart.MultipartParser(boundary, form.callbacks())
         async for piece in _decoded(call):
-            parser.write(piece)
+            # In steps, since a form of tiny parts is slow to parse.
+            for offset in range(0, len(piece), _STEP):
+                parser.write(piece[offset : offset + _STEP])
+                await asyncio.sleep(0)
             parts, form.parts = form.parts, []
             for part in parts:
                 yield part
@@ -160,6 +180,7 @@ class _Form:
         self._path = path
         self._head = bytearray()
         self._files = 0
+        self._parts_seen = 0
         self._in_file = False
 
     def callbacks(self) -> Any:
@@ -169,8 +190,10 @@ class _Form:
                 raise Refusal(400, "a part's headers are over 16 KiB")
 
         def add_to_file(data: bytes, start: int, end: int) -> None:
-            if self._in_file:
-                self.parts.append(data[start:end])
+            if self._in_file and self.parts and isinstance(self.parts[-1], bytearray):
+                self.parts[-1] += data[start:end]
+            elif self._in_file:
+                self.parts.append(bytearray(data[start:end]))
 
         return {
             "on_part_begin": self._head.clear,
@@ -183,6 +206,9 @@ class _Form:
         }
 
     def _begin_part(self) -> None:
+        self._parts_seen += 1
+        if self._parts_seen > _MOST_PARTS:
+            raise Refusal(413, f"a form may have {_MOST_PARTS:,} parts at most")
         headers = dict(map(parse_options_header, bytes(self._head).splitlines()))
         options = headers.get(b"form-data", {})
         self._in_file = options.get(b"name") == b"file"
