@@ -1,6 +1,7 @@
 """Runs a Markdown page's examples in order: `python snippets.py PAGE`.
 
 Every ```python block runs, all in one namespace. A shell block runs if it opens with ```sh run.
+A block that opens with ```python client needs a server, so tests/serve runs it instead.
 """
 
 import re
@@ -16,11 +17,13 @@ _FENCE = re.compile(
 )
 
 
-def runnable(text):
+def runnable(text, client=False):
     """Each block as (language, code). Blank lines in front keep the page's line numbers."""
     for block in _FENCE.finditer(text):
         language, *marks = block["info"].split() or [""]
         code = "\n" * text.count("\n", 0, block.start("code")) + textwrap.dedent(block["code"])
+        if client != ("client" in marks):
+            continue
         if language in ("python", "python3", "py"):
             yield "python", code
         elif language in ("sh", "bash", "shell") and "run" in marks:

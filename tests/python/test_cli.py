@@ -116,7 +116,8 @@ def test_importing_the_package_loads_no_library_of_the_command_or_the_extras(hos
 
 
 @pytest.mark.parametrize(
-    ("extra", "module"), [("mcp", "mcp"), ("inspect", "inspect_ai"), ("ray", "ray")]
+    ("extra", "module"),
+    [("mcp", "mcp"), ("inspect", "inspect_ai"), ("ray", "ray"), ("serve", "uvicorn")],
 )
 def test_a_missing_extra_names_its_install_command(host_python, extra, module):
     child = host_python(f"import sys; sys.modules[{module!r}] = None; import statesandbox.{extra}")

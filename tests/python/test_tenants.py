@@ -258,3 +258,14 @@ def test_a_token_of_the_default_tenant_gets_only_web_ports(rt):
     client.sandbox(allow=["example.com"]).close()
     with pytest.raises(ss.Forbidden):
         client.sandbox(allow=["example.com:5432"])
+
+
+def test_a_token_may_be_spelt_as_e2bs_clients_want_it(rt):
+    rt.tenants.create("acme")
+    token = rt.tokens.issue("acme")
+    key = token.replace("sbx_", "e2b_")
+    rt.client(key).sandbox().run(f"echo {key}")
+    assert rt.audit.events(action="run")[-1].detail["command"] == "echo [token]"
+    rt.tokens.revoke(key)
+    with pytest.raises(ss.Unauthenticated):
+        rt.client(token)

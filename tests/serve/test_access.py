@@ -10,12 +10,13 @@ import struct
 import e2b
 import httpx
 import pytest
-from e2b import Sandbox
+from e2b import Sandbox, Template
 from servers import ALL_SCOPES, Server, eventually
 
 from statesandbox.serve.routes import ROUTES
 
 ANYONE, OPERATOR, KEY, OWNED, INSIDE = "anyone", "operator", "key", "owned", "inside"
+TICKET = "ticket"
 OWN = "/statesandbox/v1"
 PROCESS, FILES = "/process.Process/", "/filesystem.Filesystem/"
 
@@ -41,6 +42,20 @@ TABLE = {
     ("POST", "/sandboxes/{id}/fork"): OWNED,
     ("GET", "/sandboxes/{id}/metrics"): OWNED,
     ("POST", "/sandboxes/{id}/snapshots"): OWNED,
+    ("POST", "/v3/templates"): KEY,
+    ("GET", "/templates"): KEY,
+    ("GET", "/v2/templates"): KEY,
+    ("GET", "/templates/{template}/files/{hash}"): KEY,
+    ("PUT", "/templates/uploads/{ticket}"): TICKET,
+    ("POST", "/v2/templates/{template}/builds/{build}"): OWNED,
+    ("GET", "/templates/{template}/builds/{build}/status"): OWNED,
+    ("GET", "/templates/{template}/builds/{build}/logs"): OWNED,
+    ("GET", "/templates/aliases/{name}"): OWNED,
+    ("GET", "/v2/templates/{template}"): OWNED,
+    ("GET", "/templates/{template}/builds"): OWNED,
+    ("GET", "/templates/{template}/tags"): OWNED,
+    ("POST", "/templates/tags"): OWNED,
+    ("DELETE", "/templates/tags"): OWNED,
     ("DELETE", "/templates/{template}"): OWNED,
     ("POST", OWN + "/sandboxes/{id}/checkpoints"): OWNED,
     ("POST", OWN + "/sandboxes/{id}/restore"): OWNED,
@@ -110,10 +125,17 @@ class Cast:
         self.sandbox = Sandbox.create(**server.options(owner))
         id = self.sandbox.sandbox_id
         saved = server.request("POST", f"{OWN}/sandboxes/{id}/checkpoints", owner).json()
-        snapshot = self.sandbox.create_snapshot().snapshot_id
+        self.snapshot = self.sandbox.create_snapshot().snapshot_id
+        built = Template.build(Template().from_template("base"), "owned", **server.options(owner))
+        # The URL is this route's credential, and the revoked key's is the one that is tried.
+        upload = server.request("GET", "/templates/owned/files/a", revoked).json()["url"]
         self.names = {
             "id": id,
-            "template": snapshot,
+            "template": built.template_id,
+            "build": built.build_id,
+            "name": "owned",
+            "hash": "a",
+            "ticket": upload.rpartition("/")[2],
             "checkpoint": saved["id"],
             "context": "python",
         }
@@ -146,7 +168,14 @@ class Cast:
             **self.credentials[who],
             **({"E2b-Sandbox-Id": self.names["id"]} if inside else {}),
         }
-        return self.client.request(method, path.format(**self.names), headers=headers)
+        url = path.format(**self.names)
+        return self.client.request(method, url, headers=headers, json=self.body(path))
+
+    def body(self, path):
+        """One that is valid, where another would be refused before its owner is asked for."""
+        if path == "/templates/tags":
+            return {"target": "owned", "name": "owned", "tags": ["default"]}
+        return {"name": "theirs", "fromTemplate": "base"} if "/templates" in path else None
 
 
 @pytest.fixture(scope="module")
@@ -165,7 +194,8 @@ def test_a_route_is_closed_to_wrong_credentials(cast, route, kind):
     assert [each.status_code for each in replies.values()] == [200 if kind == ANYONE else 401] * 3
     if kind in (KEY, ANYONE):
         assert other.status_code not in (401, 403, 500, 501)
-        assert not any(cast.names[name] in other.text for name in ("id", "template", "checkpoint"))
+        owners = [cast.snapshot, *(cast.names[name] for name in ("id", "template", "checkpoint"))]
+        assert not any(each in other.text for each in owners)
     else:
         assert other.status_code == (404 if kind == OWNED else 401)
     if kind == INSIDE and route[0] != "DELETE":
@@ -179,9 +209,9 @@ def test_a_sandboxs_health_is_its_owners_alone(cast):
 
 def test_another_tenant_cannot_start_from_the_owners_files(server, cast):
     other = cast.credentials["other"]["X-API-Key"]
-    for name in ("template", "checkpoint"):
+    for name in (cast.snapshot, "owned", cast.names["template"], cast.names["checkpoint"]):
         with pytest.raises(e2b.SandboxException, match="404"):
-            Sandbox.create(cast.names[name], api_key=other)
+            Sandbox.create(name, api_key=other)
     theirs = Sandbox.create(api_key=other).sandbox_id
     since = {"checkpoint": cast.names["checkpoint"]}
     assert (

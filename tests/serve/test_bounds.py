@@ -5,7 +5,6 @@ import socket
 import ssl
 import struct
 
-import e2b
 import httpx
 import pytest
 import websockets.sync.client
@@ -133,20 +132,21 @@ key = re.search(rb"(?i)websocket-key: (\\S+)", client.recv(9999))[1]
 digest = base64.b64encode(hashlib.sha1(key + b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11").digest())
 client.sendall(b"HTTP/1.1 101 \\r\\nUpgrade: websocket\\r\\nConnection: Upgrade\\r\\n")
 client.sendall(b"Sec-WebSocket-Accept: %s\\r\\n\\r\\n" % digest)
-client.sendall((bytes([0x89, 125]) + bytes(125)) * 200_000)
+client.sendall((bytes([0x89, 125]) + bytes(125)) * 400_000)
+input()
 """
 
 
 def test_a_sandbox_that_pings_and_never_reads_is_dropped(server):
     sandbox = Sandbox.create()
     sandbox.files.write("pinger.py", PINGER)
-    pinger = sandbox.commands.run("python3 pinger.py", background=True)
-    next(iter(pinger))
+    next(iter(sandbox.commands.run("python3 pinger.py", background=True, stdin=True)))
+    url = f"ws://{sandbox.get_host(8000)}/"
     with (
-        websockets.sync.client.connect(f"ws://{sandbox.get_host(8000)}/", sock=connect(server)),
-        pytest.raises(e2b.CommandExitException, match=r"BrokenPipe|ConnectionReset"),
+        websockets.sync.client.connect(url, sock=connect(server)) as visitor,
+        pytest.raises(websockets.ConnectionClosed),
     ):
-        pinger.wait()
+        visitor.recv(30)
 
 
 def test_handshakes_that_do_not_finish_give_way(folder):

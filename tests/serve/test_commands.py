@@ -2,9 +2,11 @@
 
 import concurrent.futures
 import hashlib
+from pathlib import Path
 
 import e2b
 import pytest
+import snippets
 from e2b import PtySize, Sandbox
 from servers import eventually
 
@@ -135,3 +137,9 @@ def test_a_command_hears_that_its_sandbox_was_killed(sandbox):
         assert isinstance(waiting.exception(20), e2b.SandboxNotRunningException)
     with pytest.raises(e2b.SandboxNotRunningException):
         sandbox.commands.run("true")
+
+
+def test_the_manuals_example_runs(server):
+    page = Path(__file__).parents[2] / "docs/serve.md"
+    [(_, code)] = snippets.runnable(page.read_text(), client=True)
+    exec(compile(code, page, "exec"), {})

@@ -132,7 +132,8 @@ def test_a_template_may_be_a_pool_or_an_image(folder, python_image):
             runtime.images.import_(python_image, "mine:1")
         pooled = Sandbox.create("tiny", **server.options())
         assert pooled.commands.run("echo $POOL", user="user").stdout == "tiny\n"
-        imaged = Sandbox.create("mine:1", **server.options())
+        imaged = Sandbox.create("mine:1", envs={"PATH": "/opt/it's:/usr/bin"}, **server.options())
+        assert imaged.commands.run("echo $PATH").stdout.startswith("/opt/it's:")
         imaged.files.write("f.py", "import os; print(os.getuid(), os.access('/usr', os.W_OK))")
         for sandbox in (pooled, imaged):
             sandbox.files.write("kept", "yes")

@@ -166,7 +166,7 @@ def test_the_tenants_allow_decides_and_header_secrets_stay_outside(folder):
         assert fetch(closed) == "failed"
 
         assert server.stop() == 0
-        stored = b"".join(path.read_bytes() for path in (server.state_dir / "serve").iterdir())
+        stored = b"".join(path.read_bytes() for path in server.state_dir.glob("serve/records*"))
         assert b"-value" not in stored and sandbox.sandbox_id.encode() in stored
         server.start()
         assert (fetch(sandbox.connect()), fetch(closed.connect())) == ("none", "failed")

@@ -1,8 +1,11 @@
 """Starting and stopping the server, and what survives that."""
 
+import contextlib
+import json
 import shutil
 import signal
 import socket
+import sqlite3
 import ssl
 import subprocess
 from pathlib import Path
@@ -12,7 +15,7 @@ import httpx
 import pytest
 from e2b import Sandbox, SandboxState
 from registries import make_certificate
-from servers import Server, eventually
+from servers import ALL_SCOPES, Server, eventually
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -95,6 +98,37 @@ def test_a_sandbox_that_cannot_be_saved_is_named_and_the_others_are_saved(folder
         assert lost.sandbox_id in server.log and "storage" in server.log
         server.start()
         assert kept.connect().is_running()
+
+
+def test_the_records_of_version_1_open_and_those_of_a_later_one_are_left_alone(folder):
+    server = Server(folder)
+    with server.operator() as runtime, runtime.sandbox() as made:
+        made.files.write("~/f", "kept")
+        saved, key = made.checkpoint(), runtime.tokens.issue("default", ALL_SCOPES)
+    text = (Path(__file__).parent / "fixtures/records-1.json").read_text()
+    (server.state_dir / "serve").mkdir()
+    with contextlib.closing(
+        sqlite3.connect(server.state_dir / "serve/records.db", isolation_level=None)
+    ) as db:
+        db.execute(
+            "CREATE TABLE records (kind TEXT, id TEXT, body TEXT NOT NULL, PRIMARY KEY (kind, id))"
+        )
+        for kind, body in json.loads(text.replace("CHECKPOINT", saved.id)).items():
+            db.execute("INSERT INTO records VALUES (?, ?, ?)", (kind, body["id"], json.dumps(body)))
+        db.execute("PRAGMA user_version = 2")
+        assert "later version" in refusal(folder)
+        db.execute("PRAGMA user_version = 1")
+    with Server(folder, config={"pools": {"default": {"min": 0, "user": "agent"}}}) as server:
+        options = server.options(key.replace("sbx_", "e2b_"))
+        sandbox = Sandbox.connect("i000000000000000000000001", **options)
+        assert sandbox.commands.run("cat ~/f started; echo $A").stdout == "keptb\na\n"
+        info = sandbox.get_info()
+        assert (info.metadata, info.memory_mb, info.network["allow_public_traffic"]) == (
+            {"m": "1"},
+            256,
+            False,
+        )
+        assert Sandbox.create("old", **options).commands.run("cat ~/f; echo $A").stdout == "keptt\n"
 
 
 def refusal(folder, *flags):

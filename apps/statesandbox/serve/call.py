@@ -142,7 +142,7 @@ class Call:
         await self.write(body, last=True)
 
     def admit(self, allowance: Allowance) -> None:
-        """Counts the request against a tenant. Until then its connection may be dropped for another."""
+        """Counts the request against a tenant. Until then, its connection may have to give way."""
         self.cleanup.enter_context(allowance.hold())
         self.request.state.is_admitted = True
         self.cleanup.callback(setattr, self.request.state, "is_admitted", False)

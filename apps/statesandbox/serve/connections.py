@@ -27,7 +27,7 @@ _READER_PATIENCE = 300
 async def accept(
     listener: socket.socket, protocol: Callable[[], asyncio.Protocol], tls: ssl.SSLContext | None
 ) -> None:
-    """For ever. A protocol hears of a connection only after its handshake, so those are bounded here."""
+    """For ever. It bounds the TLS handshakes, which a protocol never hears of."""
     loop = asyncio.get_running_loop()
     patience = _FIRST_HEAD_PATIENCE if tls else None
     handshakes: dict[asyncio.Task[Any], None] = {}

@@ -13,6 +13,7 @@ import pydantic
 
 from statesandbox import aio
 
+from . import base_image
 from .commands import Command
 from .contexts import Context
 from .errors import no_sandbox
@@ -21,6 +22,10 @@ from .tasks import Cutoff
 from .templates import Origin, new_id
 from .users import Users
 from .watchers import Watcher
+
+_SYSTEM_PATH = {
+    f"{prefix}/{name}" for prefix in ("", "/usr", "/usr/local") for name in ("bin", "sbin")
+}
 
 PAUSED = " running: it is paused, and `connect` resumes it"
 
@@ -69,6 +74,19 @@ class Boot:
         self.watchers: dict[str, Watcher] = {}
         self.samples: collections.deque[dict[str, Any]] = collections.deque(maxlen=120)
         self.cpu_mark = time.monotonic(), 0.0
+        self._path: str | None = (
+            None if self.options["image"] not in (None, base_image.NAME) else ""
+        )
+
+    async def own_path(self) -> str:
+        """The PATH of its image, if that has more than the system's directories, or else ""."""
+        if self._path is None:
+            found = await self.sandbox.run(
+                ["/bin/sh", "-c", 'printf %s "$PATH"'], timeout=10, max_output="16K"
+            )
+            is_special = found.ok and not set(found.stdout.split(":")) <= _SYSTEM_PATH
+            self._path = found.stdout if is_special else ""
+        return self._path
 
 
 @dataclasses.dataclass

@@ -178,7 +178,9 @@ class Sandboxes:
     async def _run(self, hosted: Hosted, claimed: aio.Sandbox, key: Key, timeout: float) -> None:
         boot = Boot(self._runtime.get(claimed.id), key)
         try:
-            await hosted.about.origin.start(claimed)
+            # One that has been saved comes back even if its program no longer starts.
+            with contextlib.suppress(*([Refusal, OSError] if hosted.about.saved else [])):
+                await hosted.about.origin.start(claimed)
             self._check_open()
         except BaseException:
             await boot.sandbox.close()

@@ -59,7 +59,7 @@ async def upload(call: Call) -> None:
     """Clients send no key here, so the URL is the credential."""
     uploads = call.services.builds.uploads
     ticket = await uploads.redeem(call.request.path_params["ticket"])
-    call.cleanup.enter_context(ticket.key.account.requests.hold())
+    call.admit(ticket.key.account.requests)
     if "content-length" not in call.headers or "transfer-encoding" in call.headers:
         raise Refusal(411, "an upload needs a Content-Length")
     async with call.services.stopping.guard(), ticket.key.cutoff.guard():

@@ -40,7 +40,7 @@ class _Patch(_Since):
 
 
 def _is_servers(call: Call, checkpoint: ss.Checkpoint) -> bool:
-    """Whether a sandbox or a snapshot needs it. One that a crash left behind is the tenant's to delete."""
+    """Whether a sandbox or a snapshot needs it. The tenant may delete one that a crash left."""
     label, services = checkpoint.label or "", call.services
     if not label.startswith(OWN_LABEL):
         return False

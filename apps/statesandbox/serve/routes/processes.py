@@ -20,6 +20,7 @@ from ..errors import Refusal
 from ..hosted import Boot
 from ..routing import Routes
 from ..tasks import start
+from ..templates import login_script
 from ..wire import Bytes, Message, encoded
 
 routes = Routes(access.access_token, "run")
@@ -70,7 +71,7 @@ async def start_process(call: Call) -> None:
     cwd = await call.boot.users.resolve(config.cwd or "", user)
     try:
         process = await call.sandbox.spawn(
-            [config.cmd, *config.args],
+            await _argv(call.boot, config),
             cwd=cwd,
             env=config.envs,
             timeout=rpc.timeout_of(call),
@@ -93,6 +94,15 @@ async def start_process(call: Call) -> None:
         await _stream(call, command, command.read)
     finally:
         command.leave()
+
+
+async def _argv(boot: Boot, config: _Config) -> list[str]:
+    """Clients run a script in a login shell, where Debian's /etc/profile would replace the PATH."""
+    is_script = config.cmd == "/bin/bash" and config.args[:-1] == ["-l", "-c"]
+    # The client's own variables stay out of the script, which the audit log has.
+    if is_script and "PATH" not in config.envs and (path := await boot.own_path()):
+        return [config.cmd, "-l", "-c", login_script(config.args[-1], {"PATH": path})]
+    return [config.cmd, *config.args]
 
 
 async def _supervise(boot: Boot, command: Command) -> None:
