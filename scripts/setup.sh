@@ -116,11 +116,11 @@ install_old_sqlite() {
     say "SQLite 3.34 is not tested: micromamba could not install it."
 }
 
-# install_frameworks FOLDER ARGUMENT...: pip installs into build/FOLDER, once, where
-# tests/python/test_agents.py looks. In .venv they would change the versions of other packages.
+# install_frameworks FOLDER ARGUMENT...: pip installs into build/FOLDER, once, where their tests
+# look. In .venv they would change the versions of other packages.
 install_frameworks() {
   local wanted
-  wanted="$* $(<requirements-agents.txt)"
+  wanted="$* $(cat requirements-*agents.txt)"
   if is_current "build/$1/.installed" "$wanted"; then return; fi
   say "Installing the agent frameworks into build/$1"
   rm -rf "build/${1:?}"
@@ -166,15 +166,17 @@ install_harbor_sources() {
   echo $harbor_requirement >build/harbor-sources/.installed
 }
 
-install_node_modules() {
+# install_node_modules [FOLDER]
+install_node_modules() (
   have_node || return 0
+  cd "${1:-.}" || exit
   local wanted
   wanted=$(cat package.json package-lock.json | sha256sum)
   if ! is_current node_modules/.installed "$wanted"; then
     npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2
     echo "$wanted" >node_modules/.installed
   fi
-}
+)
 
 # setup PURPOSE...: the purposes are those of packages.txt.
 setup() {

@@ -38,6 +38,9 @@ test_serve() {
   setup run test
   build test statesandbox_python
   make_test_images
+  install_node_modules tests/serve/js
+  install_frameworks openai-agents --no-deps -r requirements-openai-agents.txt ||
+    say "OpenAI's Agents SDK is not tested: pip could not install it."
   offline pytest tests/serve
 }
 
