@@ -29,9 +29,9 @@ def note_progress() -> None:
     faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
 
 
-def measure(state: str) -> Reading:
-    """What the host and the launcher hold."""
-    host = psutil.Process()
+def measure(state: str, pid: int | None = None) -> Reading:
+    """What the host and the launcher hold. The host is this process, unless `pid` names it."""
+    host = psutil.Process(pid)
     both = [host, *host.children()]
     # The audit log, SQLite's logs, a store's reserve and spares grow by design, each to a cap.
     capped = ("*.jsonl", "*-wal", "reserve", "spare-*")
@@ -64,12 +64,12 @@ def measure_at_rest(runtime: ss.Runtime, state: str) -> Reading:
 
 def show(sandboxes: int, readings: list[Reading]) -> None:
     if len(readings) == 1:
-        print(*(f"{name:>12}" for name in ("sandboxes", *SLACK)))
+        print(*(f"{name:>12}" for name in ("sandboxes", *readings[0])))
     print(*(f"{value:>12,}" for value in (sandboxes, *readings[-1].values())), flush=True)
 
 
 def check_for_leaks(warming_up: list[Reading], last: Reading) -> None:
-    for name, slack in SLACK.items():
+    for name in last:
         warm = max(reading[name] for reading in warming_up)
-        if last[name] > warm + slack:
+        if last[name] > warm + SLACK[name]:
             sys.exit(f"The soak leaked {name}: from {warm:,} to {last[name]:,}.")
