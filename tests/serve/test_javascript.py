@@ -1,28 +1,22 @@
-"""Runs each test file of js/, where E2B's JavaScript clients drive one server."""
+"""Runs the test files of js/, where E2B's JavaScript clients drive one server side by side."""
 
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
+from guarded_origin import Guard
+from origins import NAME, make_site, web_server
 from servers import Server
 
 PACKAGE = Path(__file__).with_name("js")
 
 
-@pytest.fixture(scope="module")
-def node_server(shared_folder):
-    """The server, and the variables that the test files read."""
-    # conftest.py puts these on the path.
-    from guarded_origin import Guard
-    from origins import NAME, make_site, web_server
-
+def test_the_javascript_clients(folder, tmp_path):
     if not (PACKAGE / "node_modules/.installed").exists():
         missing = pytest.fail if os.environ.get("SBX_REQUIRE_TESTS") else pytest.skip
         missing("needs Node, and the clients that `./dev test serve` installs")
-    folder = shared_folder / "javascript"
-    (folder / "site").mkdir(parents=True)
-    site, guard = make_site(folder / "site"), Guard()
+    site, guard = make_site(tmp_path), Guard()
     config = {"network": {"hosts": {NAME: "127.0.0.1"}, "ca_file": str(site / "cert.pem")}}
     with (
         web_server(site, tls=True, handler=guard.handler) as port,
@@ -36,13 +30,9 @@ def node_server(shared_folder):
             "ORIGIN_TOKEN": guard.token,
             "ORIGIN_CERTIFICATE": (site / "cert.pem").read_text(),
         }
-        yield server, variables
-
-
-@pytest.mark.parametrize("file", sorted(path.name for path in PACKAGE.glob("*.test.mjs")))
-def test_the_javascript_clients(node_server, file):
-    server, variables = node_server
-    before = len(server.log)
-    argv = ["node", "--test-reporter=spec", file]
-    subprocess.run(argv, cwd=PACKAGE, env=os.environ | variables, timeout=150, check=True)
-    assert server.log[before:] == ""
+        argv = ["node", "--test", "--test-concurrency=3", "--test-reporter=spec"]
+        # Less than the client's patience with a request, so that a timeout it ignores is a failure.
+        argv += ["--test-timeout=55000", *PACKAGE.glob("*.test.mjs")]
+        subprocess.run(argv, env=os.environ | variables, check=True)
+        assert server.stop() == 0
+        assert server.log == ""
