@@ -166,10 +166,10 @@ install_harbor_sources() {
   echo $harbor_requirement >build/harbor-sources/.installed
 }
 
-# install_node_modules [FOLDER]
+# install_node_modules FOLDER
 install_node_modules() (
   have_node || return 0
-  cd "${1:-.}" || exit
+  cd "$1" || exit
   local wanted
   wanted=$(cat package.json package-lock.json | sha256sum)
   if ! is_current node_modules/.installed "$wanted"; then
@@ -198,7 +198,7 @@ setup() {
     install_requirements test "$(<requirements-dev.txt)"
     unpack_program promtool 'promtool|prometheus'
     unpack_program docker-registry docker-registry
-    install_node_modules
+    install_node_modules .
   fi
   if [[ $purposes == *" workflows "* ]]; then install_conda "$PWD/build/actionlint" actionlint=1.7.12; fi
   if [[ $purposes == *" wheel "* ]]; then

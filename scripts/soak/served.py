@@ -27,6 +27,8 @@ ROUNDS = 5
 WARM_UP_ROUNDS = 2
 # A pool of one size, so that every reading is of the same thing.
 POOL = {"min": 4, "max": 4}
+# A runtime keeps this many shared layers that no sandbox uses, each with a descriptor.
+IDLE_LAYERS = 16
 
 Timings = list[tuple[str, float]]
 """Each step's name and seconds."""
@@ -42,13 +44,14 @@ class Client:
 
     async def work(self, deadline: float) -> None:
         steps = [self.run, self.write, self.read] * 3 + [self.cell, self.cell, self.pause]
-        while time.monotonic() < deadline:
-            life = [self.write, *self.random.sample(steps, self.random.randint(4, len(steps)))]
-            for step in (self.create, *life, self.kill):
+        # However slow the machine, a round has each kind of step, so the warm-up is whole.
+        life = [self.run, self.cell, self.pause, self.read]
+        while not self.timings or time.monotonic() < deadline:
+            for step in (self.create, self.write, *life, self.kill):
                 start = time.monotonic()
-                if start < deadline or step not in life:
-                    await asyncio.wait_for(step(), HANG_SECONDS)
-                    self.timings.append((step.__name__, time.monotonic() - start))
+                await asyncio.wait_for(step(), HANG_SECONDS)
+                self.timings.append((step.__name__, time.monotonic() - start))
+            life = self.random.sample(steps, self.random.randint(4, len(steps)))
 
     async def create(self) -> None:
         self.sandbox = await AsyncSandbox.create(timeout=3600, **self.options)
@@ -114,6 +117,8 @@ def measure_at_rest(state: str, server: int) -> Reading:
         time.sleep(0.1)
         readings.append(measure(state, server))
         del readings[-1]["disk"]
+        layers = len(list(Path(state).glob("scratch/*/layer-*")))
+        readings[-1]["descriptors"] -= min(layers, IDLE_LAYERS)
     return readings[-1]
 
 
