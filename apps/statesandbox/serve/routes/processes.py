@@ -67,7 +67,7 @@ class _About(Message):
 async def start_process(call: Call) -> None:
     wanted, user = await rpc.only_message(call, _Start), rpc.user_of(call)
     config = wanted.process
-    cwd = await call.boot.users.resolve(call.sandbox, config.cwd or "", user)
+    cwd = await call.boot.users.resolve(config.cwd or "", user)
     try:
         process = await call.sandbox.spawn(
             [config.cmd, *config.args],
@@ -105,6 +105,7 @@ async def _supervise(boot: Boot, command: Command) -> None:
 @routes.add("POST", "/process.Process/Connect")
 async def follow(call: Call) -> None:
     command, process = await _find(call, (await rpc.only_message(call, _About)).process)
+    call.cleanup.enter_context(call.key.account.followers.hold())
     async with rpc.deadline(call), process.follow(MOST_UNREAD) as follower:
         await _stream(call, command, functools.partial(command.read_as, follower))
 
