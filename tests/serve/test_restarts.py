@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import shutil
 import signal
 import socket
@@ -129,6 +130,31 @@ def test_the_records_of_version_1_open_and_those_of_a_later_one_are_left_alone(f
             False,
         )
         assert Sandbox.create("old", **options).commands.run("cat ~/f; echo $A").stdout == "keptt\n"
+
+
+def test_a_host_that_cannot_run_images_still_serves_and_says_what_it_lacks(folder):
+    """A state directory on an overlay, as in a container with no volume."""
+    for name in ("lower", "upper", "work", "state"):
+        (folder / name).mkdir()
+    mount = "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none state"
+
+    class OnOverlay(Server):
+        def command(self):
+            script = f'cd "$0" && {mount} && exec "$@"'
+            return ["unshare", "--mount", "sh", "-c", script, folder, *super().command()]
+
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+    with OnOverlay(folder) as server:
+        sandbox = Sandbox.create(**server.options())
+        assert (
+            sandbox.commands.run("echo $(whoami) $PWD | tee f", user="user").stdout
+            == "agent /home/user\n"
+        )
+        assert "the user `agent`" in server.log
+        assert server.stop() == 0
+        server.start()
+        assert sandbox.connect().files.read("f") == "agent /home/user\n"
 
 
 def refusal(folder, *flags):
