@@ -169,15 +169,15 @@ Status Registry::reload() {
   for (const auto& [hash, weak] : live_) {
     const auto principal = weak.lock();
     if (!principal || principal->revoked()) continue;
-    Rows rows =
-        SBX_TRY(reader_->query("SELECT 1 FROM tokens WHERE hash = ? AND revoked IS NULL", {hash}));
+    Rows rows = SBX_TRY(reader_->query("SELECT revoked FROM tokens WHERE hash = ?", {hash}));
     // A token that expired long ago has been cleared away, which does not revoke it.
     const auto is_its_tenant = [&](const auto& each) {
       return each.second.get() == &principal->tenant();
     };
-    const bool good = SBX_TRY(rows.next()) || (principal->expires_ < wall_now() - kKeepExpired &&
-                                               (principal->tenant().name() == kDefaultTenant ||
-                                                std::ranges::any_of(tenants_, is_its_tenant)));
+    const bool may_be_cleared =
+        principal->expires_ < wall_now() - kKeepExpired &&
+        (&principal->tenant() == default_.get() || std::ranges::any_of(tenants_, is_its_tenant));
+    const bool good = SBX_TRY(rows.next()) ? rows.is_null(0) : may_be_cleared;
     principal->standing_ = good ? Principal::Standing::Good : Principal::Standing::Revoked;
     if (!good && !stopped_) on_revoked_();
   }

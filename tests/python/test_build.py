@@ -412,6 +412,7 @@ def header(name, size, kind=tarfile.REGTYPE):
         (layer(hard_link("h", "/etc/passwd")), "No such file"),
         (header("bomb", 20 << 30), "expands"),
         (header("name", 1 << 29, tarfile.GNUTYPE_LONGNAME), "1 MiB"),
+        (gzip.compress(header("fifo", 0, tarfile.FIFOTYPE) * 33_000), "FIFOs"),
         (header("cut", 5000) + b"short", "cannot unpack"),
         (header("fine", 0) + b"damage" * 200, "cannot unpack"),
         (
@@ -419,7 +420,7 @@ def header(name, size, kind=tarfile.REGTYPE):
             "cannot unpack",
         ),
     ],
-    ids=["dots", "link-dots", "link-out", "bomb", "header", "cut", "damaged", "cut-gzip"],
+    ids=["dots", "link-dots", "link-out", "bomb", "header", "fifos", "cut", "damaged", "cut-gzip"],
 )
 def test_a_hostile_or_damaged_archive_is_refused(make, context, archive, words):
     (context / "a.tar").write_bytes(archive)

@@ -1,6 +1,7 @@
 """Bad and excessive requests. Each flood is small, and harmless if its bound fails."""
 
 import contextlib
+import select
 import socket
 import ssl
 import struct
@@ -160,3 +161,38 @@ def test_handshakes_that_do_not_finish_give_way(folder):
         silent[-1].setblocking(False)
         with pytest.raises(BlockingIOError):
             silent[-1].recv(1)
+
+
+def test_a_query_of_very_many_parameters_is_refused(server):
+    assert "parameters" in server.request("GET", "/snapshots?" + "a&" * 101).json()["message"]
+
+
+def test_a_body_in_tiny_chunks_arrives_whole_and_lets_others_in(server):
+    sandbox, content = Sandbox.create(), bytes(range(200)) * 500
+    target = sandbox.upload_url("f").removeprefix(server.url)
+    head = f"POST {target} HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n".encode()
+    with connect(server) as uploader, connect(server) as other:
+        uploader.sendall(head + b"".join(b"1\r\n%c\r\n" % byte for byte in content) + b"0\r\n\r\n")
+        answered = 0
+        while not select.select([uploader], [], [], 0)[0]:
+            other.sendall(b"GET /absent HTTP/1.1\r\nHost: a\r\n\r\n")
+            while not other.recv(9999).endswith(b"}"):
+                pass
+            answered += 1
+        assert uploader.recv(100).startswith(b"HTTP/1.1 200")
+    # Its 600 KB are 146 slices, but only three of the reads that asyncio makes.
+    assert answered > 20
+    assert sandbox.files.read("f", format="bytes") == content
+
+
+def test_a_message_in_endless_empty_fragments_is_dropped(server):
+    sandbox = Sandbox.create()
+    pings = "(bytes([0x89, 125]) + bytes(125)) * 400_000"
+    sandbox.files.write("s.py", PINGER.replace(pings, "bytes([1, 0]) + bytes(40_000)"))
+    next(iter(sandbox.commands.run("python3 s.py", background=True, stdin=True)))
+    url = f"ws://{sandbox.get_host(8000)}/"
+    with (
+        websockets.sync.client.connect(url, sock=connect(server)) as visitor,
+        pytest.raises(websockets.ConnectionClosed),
+    ):
+        visitor.recv(30)

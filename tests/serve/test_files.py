@@ -61,11 +61,12 @@ def test_a_new_path_may_be_anywhere_but_roots_files_need_root(sandbox):
     owners = sandbox.commands.run("stat -c %U /workspace /workspace/a /app /app/b /app/b/c").stdout
     assert owners.split() == ["user"] * 5
     sandbox.files.write("secret", "root's", user="root")
-    sandbox.commands.run("ln -s /etc/new link")
+    sandbox.commands.run("ln -s /etc/new link; ln -s /etc out")
     for refused in (
         lambda: sandbox.files.read("/root/secret"),
         lambda: sandbox.files.write("/etc/passwd", ""),
         lambda: sandbox.files.write("link", ""),
+        lambda: sandbox.files.write("out/new", ""),
         lambda: sandbox.files.make_dir("/root/new"),
     ):
         with pytest.raises(e2b.SandboxException, match="Permission denied"):

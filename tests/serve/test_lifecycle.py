@@ -69,6 +69,21 @@ def test_a_pause_keeps_processes_unless_told_otherwise(server):
     assert sandbox.files.read("/tmp/f") == "kept\n"
 
 
+def test_a_sandbox_that_has_removed_its_user_comes_back_as_root(server):
+    sandbox = Sandbox.create()
+    sandbox.commands.run("echo kept >/f; sed -i /^user:/d /etc/passwd", user="root")
+    sandbox.pause(keep_memory=False)
+    assert sandbox.connect().commands.run("id -u; cat /f").stdout == "0\nkept\n"
+
+
+def test_a_snapshot_does_not_take_a_builds_name(server):
+    key = server.new_key("naming")
+    e2b.Template.build(e2b.Template().from_template("base"), "built", api_key=key)
+    with Sandbox.create(api_key=key) as sandbox, pytest.raises(e2b.SandboxException, match="409"):
+        sandbox.create_snapshot("built")
+    assert e2b.Template.exists("built", api_key=key)
+
+
 def test_a_paused_sandbox_goes_after_its_retention_with_its_save(server):
     key = server.new_key("retention")
     sandbox = Sandbox.create(api_key=key)
@@ -129,10 +144,11 @@ def test_a_template_may_be_a_pool_or_an_image(folder, python_image):
     pools = {"pools": {"tiny": {"min": 0, "memory": "128M", "env": {"POOL": "tiny"}}}}
     with Server(folder, config=pools) as server:
         with server.operator() as runtime:
-            runtime.images.import_(python_image, "mine:1")
+            plain = runtime.sandbox(image=runtime.images.import_(python_image, "plain"))
+            plain.commit("mine:1", config={"Env": ["PATH=/opt/it's:/usr/bin"]})
         pooled = Sandbox.create("tiny", **server.options())
         assert pooled.commands.run("echo $POOL", user="user").stdout == "tiny\n"
-        imaged = Sandbox.create("mine:1", envs={"PATH": "/opt/it's:/usr/bin"}, **server.options())
+        imaged = Sandbox.create("mine:1", **server.options())
         assert imaged.commands.run("echo $PATH").stdout.startswith("/opt/it's:")
         imaged.files.write("f.py", "import os; print(os.getuid(), os.access('/usr', os.W_OK))")
         for sandbox in (pooled, imaged):
@@ -164,6 +180,8 @@ def test_our_own_routes_checkpoint_patch_and_restore(server):
     sandbox.files.write("f", "one\n")
     saved = server.request("POST", own + "/checkpoints", json={"label": "start"}).json()
     since = {"checkpoint": saved["id"]}
+    forged = {"label": "statesandbox build 1"}
+    assert server.request("POST", own + "/checkpoints", json=forged).status_code == 400
     sandbox.files.write("f", "two\n")
     assert server.request("POST", own + "/patch", json=since).text.endswith("-one\n+two\n")
     changes = server.request("POST", own + "/diff", json=since).json()

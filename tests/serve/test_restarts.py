@@ -45,8 +45,9 @@ def test_sigterm_saves_every_sandbox(folder):
             lifecycle={"on_timeout": "pause"}, idempotency_key="k", **server.options()
         )
         assert repeated.sandbox_id == retained.sandbox_id
+        # It is not due to pause yet, so its retention has not begun.
         retained.set_paused_retention(0)
-        eventually(lambda: not Sandbox.list(**server.options()).next_items())
+        assert retained.connect().is_running()
         info = sandbox.get_info()
         assert (info.state, info.metadata) == (SandboxState.PAUSED, {"m": "1"})
         again = Sandbox.connect(sandbox.sandbox_id, **options)

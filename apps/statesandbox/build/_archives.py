@@ -37,6 +37,7 @@ _DAMAGE = (
 )
 _LARGEST_HEADER = 1 << 20
 _MOST_NAME_BYTES = 256 << 20
+_MOST_SKIPPED_BYTES = 16 << 20
 
 
 class _Bounded:
@@ -100,7 +101,7 @@ def members(file: BinaryIO, name: str) -> Iterator[Member] | None:
 
 
 def _members(stream: _Bounded, name: str) -> Iterator[Member]:
-    allowance, written, names = Allowance("one archive"), 0, 0
+    allowance, written, names, skipped = Allowance("one archive"), 0, 0, 0
     with _reading(name):
         archive: Any = tarfile.TarFile(fileobj=stream, tarinfo=_Header, encoding="utf-8")  # type: ignore[arg-type]
         while header := archive.next():
@@ -114,6 +115,11 @@ def _members(stream: _Bounded, name: str) -> Iterator[Member]:
             stream.check(written := written + header.size)
             if node := _node_of(header):
                 yield _clean(header.name), node, _content(archive, header, stream, name)
+            # These lead to no call, and so to no point at which a build can be cancelled.
+            elif (
+                skipped := skipped + _LARGEST_HEADER - stream.may_read + header.size
+            ) > _MOST_SKIPPED_BYTES:
+                raise ss.InvalidArgument("its devices and FIFOs come to more than 16 MiB")
             stream.may_read = _LARGEST_HEADER
 
 

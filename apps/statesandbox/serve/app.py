@@ -16,6 +16,7 @@ from .routing import Route
 from .services import Services
 
 MOST_HEAD = 64 << 10
+_MOST_PARAMETERS = 100
 
 _RPC_SERVICES = ("/process.Process/", "/filesystem.Filesystem/")
 
@@ -39,6 +40,8 @@ class App:
                 _check_head(scope)
                 if place:
                     return await previews.relay(call, place, send)
+                if scope["query_string"].count(b"&") > _MOST_PARAMETERS:
+                    raise Refusal(400, f"the query has over {_MOST_PARAMETERS} parameters")
                 route = self._find(scope)
                 await route.access(call)
                 if route.scopes:

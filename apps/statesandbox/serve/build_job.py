@@ -97,6 +97,7 @@ class Job:
         if recipe.start_cmd or recipe.ready_cmd:
             origin.start_command = recipe.start_cmd or origin.start_command
             origin.ready_command = recipe.ready_cmd
+        origin.check_length()
         self._log.note("Trying the template")
         claimed = await origin.claim(key.client, allow=allow, metadata=options["metadata"])
         async with claimed as sandbox:

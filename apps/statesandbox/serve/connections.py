@@ -14,11 +14,13 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 from .errors import log
+from .pacing import Paced
 from .tasks import start
 
 MOST_MESSAGE = 4 << 20
 _MOST_CONNECTIONS = 4096
 _MOST_HANDSHAKES = 256
+_MOST_FRAGMENTS = 10_000
 IDLE_PATIENCE = 120
 _FIRST_HEAD_PATIENCE = 10
 _READER_PATIENCE = 300
@@ -54,19 +56,31 @@ async def accept(
             oldest.cancel()
 
 
-def drop_if_deaf(transport: asyncio.WriteTransport) -> None:
-    """Each ping is answered at once, so a peer that only pings would fill the memory with pongs."""
-    if not transport.is_closing() and transport.get_write_buffer_size() > 2 * MOST_MESSAGE:
-        transport.abort()
+class BoundedFrames(Paced):
+    """For either end of a WebSocket. It drops a peer whose frames only pile up in memory."""
+
+    _fragments = 0
+
+    def parse(self, data: bytes) -> None:
+        super().parse(data)
+        # Each ping is answered at once, even to a peer that never reads.
+        if not self._paced.is_closing() and self._paced.get_write_buffer_size() > 2 * MOST_MESSAGE:
+            self._paced.abort()
+
+    def count_fragment(self, is_last: bool) -> None:
+        """Empty ones count against no size."""
+        self._fragments = 0 if is_last else self._fragments + 1
+        if self._fragments > _MOST_FRAGMENTS:
+            self._paced.abort()
 
 
-class BoundedWebSocket(WebSocketsSansIOProtocol):
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data)
-        drop_if_deaf(self.transport)
+class BoundedWebSocket(BoundedFrames, WebSocketsSansIOProtocol):
+    def handle_cont(self, event: Any) -> None:
+        self.count_fragment(event.fin)
+        super().handle_cont(event)
 
 
-class BoundedConnection(H11Protocol):
+class BoundedConnection(Paced, H11Protocol):
     """Ends a connection that does not finish a request's head, or does not read the answer."""
 
     _head_timer: asyncio.TimerHandle | None = None

@@ -78,10 +78,10 @@ class Boot:
             None if self.options["image"] not in (None, base_image.NAME) else ""
         )
 
-    async def own_path(self) -> str:
+    async def own_path(self, sandbox: aio.Sandbox) -> str:
         """The PATH of its image, if that has more than the system's directories, or else ""."""
         if self._path is None:
-            found = await self.sandbox.run(
+            found = await sandbox.run(
                 ["/bin/sh", "-c", 'printf %s "$PATH"'], timeout=10, max_output="16K"
             )
             is_special = found.ok and not set(found.stdout.split(":")) <= _SYSTEM_PATH

@@ -151,7 +151,9 @@ class Keys:
             client = self._runtime.client(token)
             identity = await client.identity()
             key = Key(token, client, identity, accounts[identity.tenant])
-        except (ss.Unauthenticated, ss.InvalidArgument, KeyError):
+        except (ss.Unauthenticated, ss.InvalidArgument, KeyError) as error:
+            if getattr(error, "step", None) == UNCHECKED:
+                raise
             raise Refusal(401, "the API key is unknown, expired or revoked") from None
         self._in_use[token] = key = self.in_use(token) or key
         self._latest.append(key)

@@ -17,7 +17,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from . import access
 from .call import Call
-from .connections import MOST_MESSAGE, drop_if_deaf
+from .connections import MOST_MESSAGE, BoundedFrames
 from .errors import Refusal, as_refusal
 from .services import Services
 from .tasks import start
@@ -171,10 +171,11 @@ async def _until_first_ends(*works: Coroutine[Any, Any, None]) -> None:
             task.cancel()
 
 
-class _BoundedClient(websockets.ClientConnection):
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data)
-        drop_if_deaf(self.transport)
+class _BoundedClient(BoundedFrames, websockets.ClientConnection):
+    def process_event(self, event: Any) -> None:
+        if getattr(event, "opcode", None) is websockets.Opcode.CONT:
+            self.count_fragment(event.fin)
+        super().process_event(event)
 
 
 async def relay_websocket(

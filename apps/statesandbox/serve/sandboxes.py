@@ -143,9 +143,7 @@ class Sandboxes:
                     await self._notice_end(hosted)
                     time_left = max(0, hosted.ends - time.time())
                     if hosted.is_running:
-                        await self._save(
-                            hosted, None if hosted.about.pauses_at_timeout else time_left
-                        )
+                        await self._save(hosted, time_left)
                     elif hosted.about.time_left is not None:
                         await self._store(hosted, time_left=time_left)
                     await self._shut_down(hosted)
@@ -179,7 +177,7 @@ class Sandboxes:
         boot = Boot(self._runtime.get(claimed.id), key)
         try:
             # One that has been saved comes back even if its program no longer starts.
-            with contextlib.suppress(*([Refusal, OSError] if hosted.about.saved else [])):
+            with contextlib.suppress(*([Refusal, ss.SandboxError] if hosted.about.saved else [])):
                 await hosted.about.origin.start(claimed)
             self._check_open()
         except BaseException:
@@ -201,8 +199,15 @@ class Sandboxes:
         assert hosted.about.saved
         origin = hosted.about.origin.from_checkpoint(hosted.about.saved)
         options = await self._claim_options(hosted)
+        steward = await hosted.account.steward()
         try:
-            claimed = await origin.claim(await hosted.account.steward(), **options)
+            try:
+                claimed = await origin.claim(steward, **options)
+            except ss.InvalidArgument:
+                # It may have removed its own user, which must not lock its files away.
+                if not (await steward.checkpoints.get(hosted.about.saved)).image_id:
+                    raise
+                claimed = await origin.claim(steward, **options, user="0")
         except ss.NotFound as error:
             # With a 404 the client would give the sandbox up, though the operator can mend this.
             raise Refusal(409, f"the sandbox is saved, but cannot start: {error}") from None
@@ -288,6 +293,8 @@ class Sandboxes:
             self._set_timer(hosted, _RETRY_AFTER)
             if hosted.is_running and hosted.about.pauses_at_timeout:
                 await self._pause(hosted, hosted.about.timeout_keeps_processes)
+            elif hosted.about.time_left is not None and hosted.about.pauses_at_timeout:
+                await self.update(hosted, time_left=None, paused_at=time.time())
             else:
                 await self._remove(hosted)
 

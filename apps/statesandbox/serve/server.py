@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import ctypes
 import resource
 import secrets
 import signal
@@ -20,7 +21,7 @@ from . import base_image
 from .app import MOST_HEAD, App
 from .builds import Builds
 from .connections import IDLE_PATIENCE, MOST_MESSAGE, BoundedConnection, BoundedWebSocket, accept
-from .errors import Refusal, log
+from .errors import UNCHECKED, Refusal, log
 from .keys import Keys
 from .records import Records
 from .sandboxes import Sandboxes
@@ -135,6 +136,7 @@ async def _listen(
         start(_every(0.5, services.keys.verify_all)),
         start(_every(0.5, services.sandboxes.sweep)),
         start(_every(60, services.builds.uploads.sweep)),
+        start(_every(10, _return_free_memory)),
         start(_every(60, lambda: _collect_garbage(services))),
     ]
     try:
@@ -154,6 +156,12 @@ async def _every(seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
             log.exception("the server's upkeep failed")
 
 
+async def _return_free_memory() -> None:
+    """glibc keeps what the library's many threads have freed, so the server would seem to leak."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        await asyncio.to_thread(trim, 0)
+
+
 async def _collect_garbage(services: Services) -> None:
     """Frees what deleted saves, snapshots and templates held."""
     for account in (await services.keys.refresh_accounts()).values():
@@ -169,9 +177,12 @@ async def _local_key(runtime: aio.Runtime, records: Records) -> str:
     """The same at each start, until it is revoked."""
     key = records.read_secret("local-key")
     if key:
-        with contextlib.suppress(ss.Unauthenticated, ss.InvalidArgument):
+        try:
             await runtime.client(key).identity()
             return key
+        except (ss.Unauthenticated, ss.InvalidArgument) as error:
+            if error.step == UNCHECKED:
+                raise
     if all(tenant.name != LOCAL_TENANT for tenant in await runtime.tenants.list()):
         await runtime.tenants.create(
             LOCAL_TENANT, sandboxes=None, commands=None, pools=["*"], images=["*"]

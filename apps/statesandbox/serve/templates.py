@@ -28,6 +28,7 @@ OWN_LABEL = "statesandbox serve: "
 _KIND = "template"
 _MOST = 10_000
 _MOST_TAGS = 100
+_MOST_TEXT = 64 << 10
 _NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,127}(:[a-z0-9_][a-z0-9_.-]{0,127})?")
 _READY_WITHIN = 60
 
@@ -59,6 +60,15 @@ class Origin(pydantic.BaseModel):
     start_command: str | None = None
     ready_command: str | None = None
     start_env: dict[str, str] = {}  # for those two commands alone
+
+    def check_length(self) -> None:
+        """Each save and each snapshot stores it again."""
+        texts = [*self.env, *self.env.values(), *self.start_env, *self.start_env.values()]
+        if sum(map(len, [*texts, self.start_command or "", self.ready_command or ""])) > _MOST_TEXT:
+            raise Refusal(
+                400,
+                f"the variables and the start and ready commands are over {_MOST_TEXT >> 10} KiB",
+            )
 
     def from_checkpoint(self, checkpoint: str) -> Origin:
         return self.model_copy(update={"image": None, "checkpoint": checkpoint})
@@ -202,6 +212,12 @@ class Templates:
         async with self._changing:
             if len(self._by_account.get(account.id, ())) >= _MOST:
                 raise Refusal(429, f"this tenant has {_MOST:,} templates, which is the limit")
+            for other in self.family(account, template.name):
+                if bool(other.sandbox) != bool(template.sandbox):
+                    kind = "snapshot" if other.sandbox else "built template"
+                    raise Refusal(
+                        409, f"{template.name!r} is the name of a {kind}: delete that first"
+                    )
             await self._put(account, template)
 
     async def add_tags(self, account: Account, template: Template, tags: list[str]) -> None:
@@ -215,7 +231,7 @@ class Templates:
     async def remove_names(self, account: Account, names: list[str]) -> None:
         async with self._changing:
             for template in self.of(account):
-                if set(template.names) & set(names):
+                if not template.sandbox and set(template.names) & set(names):
                     await self._take_names(account, template, names)
 
     async def _put(self, account: Account, template: Template) -> None:

@@ -71,6 +71,12 @@ class Users:
         while path != "/" and await _is_missing(sandbox, path, user):
             missing.append(path)
             path = posixpath.dirname(path)
+        # A link of the user's could lead what a client means for the home into /etc.
+        while path != "/":
+            found = await sandbox.files.metadata(path, user=user)
+            if found.target is not None and found.uid != 0:
+                return False
+            path = posixpath.dirname(path)
         for each in reversed(missing):
             if is_file and each == missing[0]:
                 await sandbox.files.write(each, b"", append=True, user=0)

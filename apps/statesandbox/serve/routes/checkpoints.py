@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 import pydantic
 
 import statesandbox as ss
@@ -44,6 +46,9 @@ def _is_servers(call: Call, checkpoint: ss.Checkpoint) -> bool:
     label, services = checkpoint.label or "", call.services
     if not label.startswith(OWN_LABEL):
         return False
+    # Its record may be on its way.
+    if time.time() < checkpoint.created + 60:
+        return True
     if hosted := services.sandboxes.by_id.get(label.removeprefix(OWN_LABEL)):
         return hosted.about.saved == checkpoint.id or hosted.changing.locked()
     return services.templates.has(call.key.account, label.removeprefix(OWN_LABEL))
@@ -52,8 +57,9 @@ def _is_servers(call: Call, checkpoint: ss.Checkpoint) -> bool:
 @routes.add("POST", _PREFIX + "/sandboxes/{id}/checkpoints")
 async def create(call: Call) -> None:
     hosted, new = call.named(), await call.read(_New)
-    if (new.label or "").startswith(OWN_LABEL):
-        raise Refusal(400, f"label: it may not start with {OWN_LABEL!r}")
+    # The server finds its saves by such labels, and the builder its cache.
+    if (new.label or "").startswith("statesandbox "):
+        raise Refusal(400, 'label: it may not start with "statesandbox "')
     await call.answer(await hosted.handle(call.key, 409).checkpoint(new.label), 201)
 
 

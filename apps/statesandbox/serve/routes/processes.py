@@ -71,7 +71,7 @@ async def start_process(call: Call) -> None:
     cwd = await call.boot.users.resolve(config.cwd or "", user)
     try:
         process = await call.sandbox.spawn(
-            await _argv(call.boot, config),
+            await _argv(call, config),
             cwd=cwd,
             env=config.envs,
             timeout=rpc.timeout_of(call),
@@ -96,11 +96,12 @@ async def start_process(call: Call) -> None:
         command.leave()
 
 
-async def _argv(boot: Boot, config: _Config) -> list[str]:
+async def _argv(call: Call, config: _Config) -> list[str]:
     """Clients run a script in a login shell, where Debian's /etc/profile would replace the PATH."""
     is_script = config.cmd == "/bin/bash" and config.args[:-1] == ["-l", "-c"]
     # The client's own variables stay out of the script, which the audit log has.
-    if is_script and "PATH" not in config.envs and (path := await boot.own_path()):
+    is_clients = "PATH" in config.envs or "PATH" in call.hosted.about.origin.env
+    if is_script and not is_clients and (path := await call.boot.own_path(call.sandbox)):
         return [config.cmd, "-l", "-c", login_script(config.args[-1], {"PATH": path})]
     return [config.cmd, *config.args]
 

@@ -25,8 +25,6 @@ from .paging import Page, answer_page
 
 routes = Routes(access.api_key, "run")
 
-_MOST_ENV = 64 << 10
-
 Seconds = Annotated[int, pydantic.Field(ge=0, le=10**9)]
 Count = Annotated[int, pydantic.Field(ge=1, le=1 << 30)]
 
@@ -84,7 +82,8 @@ def _state(hosted: Hosted) -> str:
 def _listing(hosted: Hosted) -> dict[str, Any]:
     about = hosted.about
     expires = None
-    if not hosted.is_running and about.retention is not None and about.paused_at:
+    is_kept = not hosted.is_running and about.time_left is None
+    if is_kept and about.retention is not None and about.paused_at:
         expires = instant(about.paused_at + about.retention)
     return _summary(hosted) | {
         "startedAt": instant(about.started),
@@ -122,8 +121,7 @@ async def _create(call: Call, new: _New) -> Hosted:
     templates, account = call.services.templates, call.key.account
     template, origin = await templates.resolve(account, new.template)
     origin = origin.model_copy(update={"env": origin.env | new.env_vars})
-    if sum(len(name) + len(value) for name, value in origin.env.items()) > _MOST_ENV:
-        raise Refusal(400, f"envVars: they are over {_MOST_ENV >> 10} KiB, with the template's")
+    origin.check_length()
     origin.memory = new.memory_mb << 20 if new.memory_mb else origin.memory
     origin.cpus = new.cpu_count or origin.cpus
     await templates.check_size(account, origin)
