@@ -19,6 +19,7 @@ from image_fixtures import (  # noqa: F401
     nonroot_image,
     python_image,
 )
+from required import pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
 
 import statesandbox as ss
 
@@ -32,24 +33,6 @@ def pytest_configure():
     # Child processes must find the same package, from whatever directory they start in.
     search_path = [str(Path(ss.__file__).resolve().parents[1]), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, search_path))
-
-
-def fail_if_required(report):
-    """CI sets SBX_REQUIRE_TESTS, so that no test passes there by being skipped."""
-    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("SBX_REQUIRE_TESTS"):
-        report.outcome = "failed"
-        report.longrepr = report.longrepr[-1]
-    return report
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    return fail_if_required((yield))
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_make_collect_report():
-    return fail_if_required((yield))
 
 
 def remove_tree(path):

@@ -13,6 +13,7 @@ from servers import Server
 sys.path.append(str(Path(__file__).resolve().parents[1] / "python"))
 
 from image_fixtures import busybox_image, debian_image, image_folder, python_image  # noqa: F401
+from required import pytest_make_collect_report, pytest_runtest_makereport  # noqa: F401
 
 
 def pytest_configure():

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import itertools
 import json
 import re
 import sqlite3
@@ -118,7 +119,16 @@ class Cast:
     """An owner's things, and everyone's credentials for them."""
 
     def __init__(self, server):
-        self.client = httpx.Client(base_url=server.url, timeout=30)
+        self.url = server.url
+        # So many failed logins from one address would be throttled.
+        self.clients = itertools.cycle(
+            [
+                httpx.Client(
+                    transport=httpx.HTTPTransport(local_address=f"127.0.0.{n}"), timeout=30
+                )
+                for n in range(2, 7)
+            ]
+        )
         owner, revoked = server.new_key("owner"), server.new_key("owner")
         # Not even the scope `host` may help another tenant.
         other = server.new_key("other", [*ALL_SCOPES, "host"])
@@ -168,8 +178,8 @@ class Cast:
             **self.credentials[who],
             **({"E2b-Sandbox-Id": self.names["id"]} if inside else {}),
         }
-        url = path.format(**self.names)
-        return self.client.request(method, url, headers=headers, json=self.body(path))
+        url = self.url + path.format(**self.names)
+        return next(self.clients).request(method, url, headers=headers, json=self.body(path))
 
     def body(self, path):
         """One that is valid, where another would be refused before its owner is asked for."""
