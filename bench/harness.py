@@ -56,8 +56,8 @@ def skip(name: str, reason: str) -> None:
 
 def interleave(
     cases: Mapping[str, Case], rounds: int, *, warmup: int = 1, pause: float = 0, unit: str = "s"
-) -> None:
-    """Runs every case once a round, and reports each as a series.
+) -> dict[str, list[float]]:
+    """Runs every case once a round, and reports and returns each as a series.
 
     The order is shuffled, so that no case always pays for what another left behind. `pause` is
     slept before each sample, as an agent waits for its model between steps.
@@ -72,4 +72,6 @@ def interleave(
                 time.sleep(pause)
             samples[name].append(cases[name]())
     for name, series in samples.items():
-        report(name, series[warmup:], unit)
+        del series[:warmup]
+        report(name, series, unit)
+    return samples

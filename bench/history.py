@@ -13,6 +13,7 @@ RUNS_TO_PUBLISH = 3
 # A digest, unlike a commit, sees uncommitted edits and outlasts a change to the docs or a budget.
 _BUILT = ["bin/bench_*", "lib/libsandbox.so", "lib/*.node", "python/**/*.so", "python/**/*.py"]
 _IN_CHECKOUT = ["bench/harness.py", "bench/podman.py", "bench/suites/*.*", "bindings/node/dist/*js"]
+_IN_CHECKOUT += ["bench/rollouts/*.*"]
 
 
 def digest_of_code(checkout: Path, build: Path) -> str:

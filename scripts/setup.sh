@@ -144,6 +144,16 @@ make_test_images() {
     say "Debian images are not tested: scripts/images.sh could not make them."
 }
 
+# Where bench/rollouts looks for them.
+prepare_rollouts() {
+  local folder=$PWD/build/rollouts/nitrobox wanted=nitrobox==0.1.0
+  bench/rollouts/prepare.sh build/rollouts
+  install_conda "$folder" python=3.12 pip
+  if [[ ! -x $folder/bin/python ]] || is_current "$folder/.requirements" $wanted; then return; fi
+  (umask 022 && "$folder/bin/python" -m pip install -q --disable-pip-version-check $wanted >&2)
+  echo $wanted >"$folder/.requirements"
+}
+
 harbor_requirement=harbor==0.26.0
 
 install_harbor() {
