@@ -71,8 +71,8 @@ Result<const ImageStart*> Roots::of_pool(PoolTemplate& pool, const store::Job& j
     if (!config.checkpoint.empty()) {
       SBX_TRY(store::check_same_image(saved, {stack.image->image.id, stack.image->image.name}));
       SBX_TRY(outline.check_fit({store::kRoot}, config.settings.limits.disk));
-      stack.shared = {SBX_TRY(
-          layer_of_checkpoint(services_, *tenant, config.checkpoint, outline, store::kRoot, job))};
+      stack.shared = {
+          SBX_TRY(root_of_checkpoint(services_, *tenant, config.checkpoint, outline, stack, job))};
     }
     pool.image = SBX_TRY(start_on(std::move(stack), config.settings, false));
     return {};
@@ -123,9 +123,8 @@ Result<std::optional<ImageStack>> Roots::stack_of_claim(Claim& claim, const Imag
   SBX_TRY(store::check_same_image(saved, {stack.image->image.id, stack.image->image.name}));
   SBX_TRY(outline.check_fit({store::kRoot, store::kWorkspace}, options.settings.limits.disk));
   claim.files->has_workspace = std::ranges::count(outline.trees, store::kWorkspace) != 0;
-  stack.shared = {
-      SBX_TRY(layer_of_checkpoint(services_, tenant, options.checkpoint, outline, store::kRoot,
-                                  job_for(claim.reply, claim.abandoned, "restore")))};
+  stack.shared = {SBX_TRY(root_of_checkpoint(services_, tenant, options.checkpoint, outline, stack,
+                                             job_for(claim.reply, claim.abandoned, "restore")))};
   return std::optional(std::move(stack));
 }
 

@@ -6,16 +6,22 @@
 #include "instance/checkpoints.hpp"
 #include "instance/snapshots.hpp"
 #include "store/layers.hpp"
+#include "store/stacking.hpp"
 
 namespace sbx::instance {
 namespace {
 
+using Bases = std::vector<volumes::SharedLayer>;
+
 constexpr std::size_t kMostSharedLayers = 12;
+constexpr std::uint64_t kManyEntries = 1024;
 constexpr std::uint64_t kHarmlessWaste = 16 << 20;
 
 // Whether a fork is to get one layer in place of its parent's. Each layer slows every look-up of a
 // name, and files that higher ones have replaced still count against the disk limit.
 bool needs_flattening(const volumes::ImageStack& stack, const store::LayerOutline& outline) {
+  // It costs the same, and the next fork can then be written as a difference from this one.
+  if (stack.shared.empty()) return outline.own.entries >= kManyEntries;
   std::uint64_t stacked = outline.own.data;
   for (const volumes::SharedLayer& layer : stack.shared) stacked += layer->data;
   return stack.shared.size() >= kMostSharedLayers ||
@@ -35,25 +41,64 @@ volumes::Layers::Wanted wanted_layer(Services& services, const control::Tenant& 
       .access = std::move(access)};
 }
 
-}  // namespace
+std::string family_of(const control::Tenant& tenant, const std::string& image_id) {
+  return tenant_key(tenant) + "\n" + image_id;
+}
 
-Result<volumes::SharedLayer> layer_of_checkpoint(Services& services, const control::Tenant& tenant,
-                                                 const std::string& id,
-                                                 const store::Outline& outline,
-                                                 const std::string& tree, const store::Job& job,
-                                                 std::uint64_t freed) {
-  const auto store = SBX_TRY(services.checkpoints->store_of(tenant));
+// The bases that are not chosen go at once, since the writing may need their space.
+store::Stacking stacking_for(volumes::Layer& empty, Bases layers, int image) {
+  std::vector<store::Stacking::Base> bases;
+  for (const volumes::SharedLayer& layer : layers)
+    bases.push_back({layer->tree.get(), layer->disk});
+  return {std::move(bases), image,
+          [&empty, layers = std::move(layers)](auto base, std::uint64_t waste) mutable {
+            if (base) empty.base = layers[*base];
+            empty.waste = waste;
+            volumes::Layers::let_go(std::move(layers));
+          }};
+}
+
+Result<volumes::Layers::Wanted> wanted_of_checkpoint(Services& services,
+                                                     const control::Tenant& tenant,
+                                                     const store::Outline& outline,
+                                                     const std::string& tree) {
   const auto content = outline.contents.find(tree);
   if (content == outline.contents.end()) return store::corrupt("the checkpoint lacks its " + tree);
   auto wanted = wanted_layer(services, tenant, tree, !outline.image.id.empty(), content->second,
                              outline.image.id);
   wanted.bytes = outline.data;
+  return wanted;
+}
+
+}  // namespace
+
+Result<volumes::SharedLayer> layer_of_checkpoint(Services& services, const control::Tenant& tenant,
+                                                 const std::string& id,
+                                                 const store::Outline& outline,
+                                                 const std::string& tree, const store::Job& job) {
+  const auto store = SBX_TRY(services.checkpoints->store_of(tenant));
+  auto wanted = SBX_TRY(wanted_of_checkpoint(services, tenant, outline, tree));
   return services.layers->get(std::move(wanted), [&](const volumes::Layer& empty) {
-    const store::Files files{.places = {{tree, tree == store::kRoot ? "/" : tree, empty.tree}},
-                             .image = outline.image};
-    return as_owner_if(services, !outline.image.id.empty(), [&] {
-      return store->restore(id, files, {.fresh = true, .only = {tree}, .freed = freed}, job);
-    });
+    return store->restore(id, {{{tree, tree, empty.tree}}}, {.fresh = true, .only = {tree}}, job);
+  });
+}
+
+Result<volumes::SharedLayer> root_of_checkpoint(Services& services, const control::Tenant& tenant,
+                                                const std::string& id,
+                                                const store::Outline& outline,
+                                                const volumes::ImageStack& stack,
+                                                const store::Job& job, std::uint64_t freed) {
+  const auto store = SBX_TRY(services.checkpoints->store_of(tenant));
+  auto wanted = SBX_TRY(wanted_of_checkpoint(services, tenant, outline, store::kRoot));
+  const std::string family = wanted.family = family_of(tenant, outline.image.id);
+  return services.layers->get(std::move(wanted), [&](volumes::Layer& empty) -> Status {
+    Bases bases = services.layers->bases_of(family);
+    const Fd image = bases.empty() ? Fd() : SBX_TRY(services.launcher->mount_layers(stack.base()));
+    store::Stacking stacking = stacking_for(empty, std::move(bases), image.get());
+    const store::Files files{.places = {{store::kRoot, "/", empty.tree}}, .image = outline.image};
+    const store::RestoreOptions options{
+        .fresh = true, .only = {store::kRoot}, .freed = freed, .stacking = &stacking};
+    return services.launcher->as_owner([&] { return store->restore(id, files, options, job); });
   });
 }
 
@@ -83,11 +128,15 @@ Result<std::map<std::string, volumes::SharedLayer>> layers_of_parent(
     auto wanted = wanted_layer(services, claim.caller->tenant(), place.name, image != nullptr,
                                outline.content, beneath);
     wanted.bytes = flatten ? outline.data : outline.own.data;
-    layers[place.name] =
-        SBX_TRY(services.layers->get(std::move(wanted), [&](const volumes::Layer& empty) {
-          return parent.as_owner(
-              [&] { return store::copy_layer(files, place, *empty.tree, flatten, job); });
-        }));
+    if (flatten) wanted.family = family_of(claim.caller->tenant(), image->id);
+    const auto fill = [&, family = wanted.family](volumes::Layer& empty) -> Status {
+      const bool may_stack = flatten && place.below.empty();
+      store::Stacking stacking =
+          stacking_for(empty, may_stack ? services.layers->bases_of(family) : Bases(), place.image);
+      return parent.as_owner(
+          [&] { return store::copy_layer(files, place, *empty.tree, flatten, job, &stacking); });
+    };
+    layers[place.name] = SBX_TRY(services.layers->get(std::move(wanted), fill));
     return {};
   };
   const auto copy_all = [&](const store::Files& files) -> Status {

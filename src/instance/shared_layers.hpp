@@ -7,12 +7,18 @@
 
 namespace sbx::instance {
 
-// `freed` is as in store::RestoreOptions.
+// Of a checkpoint that has no image.
 Result<volumes::SharedLayer> layer_of_checkpoint(Services& services, const control::Tenant& tenant,
                                                  const std::string& id,
                                                  const store::Outline& outline,
-                                                 const std::string& tree, const store::Job& job,
-                                                 std::uint64_t freed = 0);
+                                                 const std::string& tree, const store::Job& job);
+// To lie on the base of `stack`, which has the checkpoint's image. `freed` is as in
+// store::RestoreOptions.
+Result<volumes::SharedLayer> root_of_checkpoint(Services& services, const control::Tenant& tenant,
+                                                const std::string& id,
+                                                const store::Outline& outline,
+                                                const volumes::ImageStack& stack,
+                                                const store::Job& job, std::uint64_t freed = 0);
 
 // For a fork's claim, with the parent's turn: a layer for each of the parent's trees that is named,
 // all of one moment. Forks of a parent that has not changed get the same layers. That of a root

@@ -101,8 +101,9 @@ Result<store::Place> root_of(Sandbox& sandbox) {
   Fd top = SBX_TRY(open_at(AT_FDCWD, volumes.overlay() + "/upper", O_PATH | O_DIRECTORY));
   store::Place root =
       SBX_TRY(place_of(sandbox, store::kRoot, "/", std::move(top), std::move(access)));
-  for (const volumes::SharedLayer& layer : volumes.stack().shared)
-    root.below.push_back(layer->tree);
+  for (const volumes::SharedLayer& layer : volumes.stack().shared) {
+    for (const volumes::Layer* part : layer->parts()) root.below.push_back(part->tree);
+  }
   return root;
 }
 

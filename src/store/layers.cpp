@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "store/merge.hpp"
 #include "store/restorer.hpp"
+#include "store/stacking.hpp"
 
 namespace sbx::store {
 namespace {
@@ -49,8 +50,8 @@ Result<LayerOutline> outline_layer(const Files& files, const Place& place, const
   return LayerOutline{tree.digest(), merge.upper().top().totals, merge.totals().data};
 }
 
-Status copy_layer(const Files& files, const Place& place, Tree& empty, bool flatten,
-                  const Job& job) {
+Status copy_layer(const Files& files, const Place& place, Tree& empty, bool flatten, const Job& job,
+                  Stacking* stacking) {
   Meter meter(job);
   Merge merge(place, meter, flatten ? Merge::Of::AllLayers : Merge::Of::Upper);
   SBX_TRY(merge.survey({.include = place.include}, files.writers));
@@ -59,7 +60,10 @@ Status copy_layer(const Files& files, const Place& place, Tree& empty, bool flat
   Turn target(empty);
   SBX_TRY(target->survey({.include = place.include}, {}, meter));
   if (merge.top().merged != nullptr) SBX_TRY(check_new_layer(*target));
-  Restorer restorer(*target, SBX_TRY(merge.source()), false, meter);
+  Source source = SBX_TRY(merge.source());
+  if (stacking != nullptr)
+    source = SBX_TRY(stacking->reduce(std::move(source), target->access, meter));
+  Restorer restorer(*target, std::move(source), false, meter);
   SBX_TRY(within_place(place, restorer.plan()));
   SBX_TRY(restorer.reserve_space());
   SBX_TRY(within_place(place, restorer.apply()));

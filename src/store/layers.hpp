@@ -14,6 +14,8 @@
 
 namespace sbx::store {
 
+class Stacking;
+
 struct LayerOutline {
   Digest content;          // what Outline::contents would hold for a checkpoint of the place
   Totals own;              // of the place's tree alone
@@ -23,9 +25,11 @@ struct LayerOutline {
 Result<LayerOutline> outline_layer(const Files& files, const Place& place, const Job& job = {});
 
 // Writes the place's own tree into `empty`, with its marks, to be stacked on Place::below. With
-// `flatten` it is merged with those layers, to be stacked on the image alone.
+// `flatten` it is merged with those layers, to be stacked on the image alone. `stacking` may
+// have bases only for a root that is flattened and has no such layers, since it takes turns of its
+// own.
 Status copy_layer(const Files& files, const Place& place, Tree& empty, bool flatten,
-                  const Job& job = {});
+                  const Job& job = {}, Stacking* stacking = nullptr);
 
 struct ChangedEntry {
   const std::string& path;  // from the top, which itself comes first, as ""

@@ -81,6 +81,13 @@ void Source::fit_to(const Access& access) {
   fit(top_.entry);
 }
 
+Source Source::part(MergedDirectory& top) const {
+  Source part = *this;
+  part.top_.merged = &top;
+  part.links_.clear();
+  return part;
+}
+
 void Source::fit(Entry& entry) const {
   if (!keeps_owners_) entry.uid = entry.gid = 0;
   if (!keeps_attributes_) entry.attributes.clear();

@@ -52,6 +52,8 @@ class Source {
 
   // From now on it gives its entries as a tree with this access would hold them.
   void fit_to(const Access& access);
+  // The same with only these entries at its top, among and below which is no hard link.
+  [[nodiscard]] Source part(MergedDirectory& top) const;
 
   [[nodiscard]] const Item& top() const { return top_; }
   [[nodiscard]] const LinkGroups& links() const { return links_; }

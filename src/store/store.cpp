@@ -8,6 +8,7 @@
 #include "store/checkpoints.hpp"
 #include "store/merge.hpp"
 #include "store/restorer.hpp"
+#include "store/stacking.hpp"
 
 namespace sbx::store {
 namespace {
@@ -191,6 +192,8 @@ Status Store::restore(const std::string& id, const Files& files, const RestoreOp
       source = SBX_TRY(read_view(*turns.emplace_back(*options.root), meter));
     } else if (tree.name == kRoot) {
       SBX_TRY(check_new_layer(model));
+      if (options.stacking != nullptr)
+        source = SBX_TRY(options.stacking->reduce(std::move(source), model.access, meter));
     }
     TreePlan& plan = plans.emplace_back(place, model, std::move(source), options.touch, meter);
     SBX_TRY(within_place(place, plan.restorer.plan()));

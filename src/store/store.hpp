@@ -37,6 +37,8 @@ struct Checkpoint {
   std::string image_id;  // empty if it names no image
 };
 
+class Stacking;
+
 struct SaveOptions {
   std::optional<std::string> label;
   std::vector<std::string> exclude;
@@ -53,6 +55,8 @@ struct RestoreOptions {
   std::function<Status(std::uint64_t)> admit;
   // For a narrowed root: the same paths of an overlay that shows the checkpoint on its image.
   std::shared_ptr<Tree> root;
+  // For a root that is written as a layer.
+  Stacking* stacking = nullptr;
 };
 
 // The image beneath a checkpoint's root, for a call that has no sandbox.

@@ -22,7 +22,9 @@ struct ImageStack {
   }
   [[nodiscard]] std::vector<std::string> lowers() const {
     std::vector<std::string> paths = base();
-    for (const SharedLayer& layer : shared) paths.insert(paths.begin(), layer->path);
+    for (const SharedLayer& layer : shared) {
+      for (const Layer* part : layer->parts()) paths.insert(paths.begin(), part->path);
+    }
     return paths;
   }
 };

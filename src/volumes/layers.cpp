@@ -7,6 +7,7 @@ namespace sbx::volumes {
 namespace {
 
 constexpr std::size_t kMostRecentLayers = 16;
+constexpr std::size_t kMostBases = 4;
 constexpr std::uint64_t kMostRecentBytes = std::uint64_t{8} << 30;
 
 // Set while this thread wants the space of the layers that it lets go, and so removes them itself.
@@ -61,16 +62,37 @@ void Layers::drop_recent() {
     const std::lock_guard lock(mutex_);
     dropped.swap(recent_);
   }
+  let_go({std::move_iterator(dropped.begin()), std::move_iterator(dropped.end())});
+}
+
+void Layers::let_go(std::vector<SharedLayer> layers) {
   removes_layers = true;
-  dropped.clear();
+  layers.clear();
   removes_layers = false;
 }
 
-Result<SharedLayer> Layers::get(Wanted wanted, const std::function<Status(const Layer&)>& fill) {
+std::vector<SharedLayer> Layers::bases_of(const std::string& family) {
+  std::vector<SharedLayer> found;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [its_family, base] : bases_) {
+    if (its_family != family || found.size() == kMostBases) continue;
+    if (SharedLayer alive = base.lock()) found.push_back(std::move(alive));
+  }
+  return found;
+}
+
+void Layers::add_base(const std::string& family, const SharedLayer& layer) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(bases_, [](const auto& base) { return base.second.expired(); });
+  bases_.emplace_front(family, layer);
+}
+
+Result<SharedLayer> Layers::get(Wanted wanted, const std::function<Status(Layer&)>& fill) {
   const auto slot = slot_for(wanted.key);
   const std::lock_guard making(slot->making);
   SharedLayer layer = slot->layer.lock();
   if (!layer) {
+    const std::string family = wanted.family;
     const auto made = SBX_TRY(make_empty(std::move(wanted)));
     SBX_TRY(fill(*made));
     SBX_TRY(launcher_.as_owner([&] {
@@ -81,6 +103,11 @@ Result<SharedLayer> Layers::get(Wanted wanted, const std::function<Status(const 
       made->disk = limits::measure_tree(made->path, 0, none, [] { return false; });
       return Status();
     }));
+    if (made->base) {
+      made->disk += made->base->disk - made->waste;
+    } else if (!family.empty()) {
+      add_base(family, made);
+    }
     slot->layer = layer = made;
   }
   keep_recent(layer);

@@ -156,6 +156,69 @@ def test_a_chain_of_forks_is_exact_however_long(host, layout):
     assert_same(listing(rt.sandbox(checkpoint=sb.checkpoint(), **WITH_PYTHON)), now, "checkpoint")
 
 
+def lower_layers(sb):
+    options = out(sb, "grep ' / overlay ' /proc/mounts")
+    return options.count(":") + 1
+
+
+def install(sb):
+    """Enough files that a few edits are a small part of them, with some that hide the image's."""
+    # A directory of more than one block would not always come out at the same size.
+    out(sb, "for n in $(seq 11); do mkdir -p /many/$n; cd /many/$n; touch $(seq 100); done")
+    out(sb, "cd /many; echo linked >a; ln a b")
+    out(sb, "mkdir -p /t_d/a/b /t_d/c; echo own | tee /t_d/a/a /t_d/b /t_a/a/b; rm -r /t_b/b")
+
+
+@on_every_host
+def test_a_root_that_is_written_as_a_difference_is_exact_after_random_edits(host, layout):
+    rt, installer = begin(host, layout)
+    install(installer)
+    start = installer.checkpoint()
+    sb = rt.sandbox(checkpoint=start, **WITH_PYTHON)
+    whole, stacked = lower_layers(sb), 0
+    for seed in range(3 * len(SEEDS)):
+        _, now = edit(sb, seed, 3, host.has_users)
+        saved = sb.checkpoint()
+        sb.restore(saved)
+        assert_same(listing(sb), now, f"seed {seed}")
+        assert sb.checkpoint().digest == saved.digest, f"seed {seed}"
+        stacked += lower_layers(sb) - whole
+    assert stacked > 0
+
+
+@on_one_host
+@pytest.mark.parametrize(
+    ("script", "stacks"),
+    [
+        ("echo new >/t_d/b; rm -r /t_d/a /t_c/b; chmod 700 /t_d/c; mkdir -p /t_e/a", True),
+        ("rm -r /t_d/a /t_d/b; touch /t_d/a; mkdir /t_d/b", True),
+        ("mkdir /t_b/b", False),  # which the base deletes from the image
+        ("echo more >>/many/a", False),  # a hard link
+        ("rm -r /many/[1-4]", False),  # too much
+    ],
+)
+def test_a_root_lies_on_an_earlier_one_only_if_that_shows_the_same(host, layout, script, stacks):
+    rt, parent = begin(host, layout)
+    install(parent)
+    with parent.fork() as first:
+        whole = lower_layers(first)
+    out(parent, script)
+    saved, now = parent.checkpoint(), listing(parent)
+    used = []
+    # The second has no earlier root to lie on.
+    for layers in (whole + stacks, whole):
+        with parent.fork() as child:
+            assert lower_layers(child) == layers
+            assert_same(listing(child), now, "fork")
+            assert child.checkpoint().digest == saved.digest
+            used.append(child.usage().disk)
+            out(child, "rm -r /t_d /many/5/22")
+            child.restore(saved, paths=["/t_d", "/many/5/22"])
+            assert child.diff(saved) == []
+        rt.checkpoints.gc()
+    assert used[0] == used[1]
+
+
 @on_hosts("R")
 @pytest.mark.parametrize(
     "script",

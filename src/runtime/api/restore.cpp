@@ -60,8 +60,8 @@ Status write_back(const Call& call, store::Store& store, const std::string& id,
 Result<volumes::SharedLayer> root_to_restore(const Call& call, const std::string& id,
                                              const store::Outline& outline, const store::Job& job) {
   const auto layer = [&](std::uint64_t freed) {
-    return layer_of_checkpoint(call.sandbox->services(), tenant_of(call), id, outline, store::kRoot,
-                               job, freed);
+    return root_of_checkpoint(call.sandbox->services(), tenant_of(call), id, outline,
+                              call.sandbox->volumes().stack(), job, freed);
   };
   auto root = layer(0);
   if (root || root.error().number != ENOSPC) return root;
@@ -156,7 +156,7 @@ Result<store::Files> narrow_files(Sandbox& sandbox, const instance::PathsByTree&
     if (place.name == store::kRoot) {
       link::Launcher& launcher = *sandbox.services().launcher;
       std::vector<std::string> layers = sandbox.volumes().stack().base();
-      layers.insert(layers.begin(), root->path);
+      for (const volumes::Layer* part : root->parts()) layers.insert(layers.begin(), part->path);
       Fd saved = SBX_TRY(launcher.mount_layers(layers));
       options.root = SBX_TRY(place.tree->narrowed(paths.at(place.name), std::move(saved)));
       overlay = SBX_TRY(launcher.open_mount(sandbox.daemon()->pidfd(), "/"));
@@ -186,8 +186,8 @@ Result<Json> restore_paths(const Call& call, store::Store& store, const std::str
   if (paths.empty()) return Json();
   volumes::SharedLayer root;
   if (paths.contains(store::kRoot)) {
-    root = SBX_TRY(
-        layer_of_checkpoint(sandbox.services(), tenant_of(call), id, outline, store::kRoot, job));
+    root = SBX_TRY(root_of_checkpoint(sandbox.services(), tenant_of(call), id, outline,
+                                      sandbox.volumes().stack(), job));
   }
   Backup backup(call, store, id, outline);
   limits::Admission admission;
