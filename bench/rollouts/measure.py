@@ -144,12 +144,19 @@ def after_one_edit(sandbox: ss.Sandbox, base: str) -> dict[str, Case]:
     }
 
 
+def own_forks(large: ss.Sandbox, small: ss.Sandbox) -> None:
+    """Of the sandboxes that did the installs, whose files are their own."""
+    cases = {"own_fork": large, "own_fork_tenth": small}
+    interleave(
+        {name: after_one_edit(one, "")["fork"] for name, one in cases.items()}, 15, pause=PAUSE
+    )
+
+
 def edits(runtime: ss.Runtime, whole: str, tenth: str) -> None:
     with runtime.sandbox(checkpoint=whole) as large, runtime.sandbox(checkpoint=tenth) as small:
         of_small = after_one_edit(small, tenth)
         for name, case in after_one_edit(large, whole).items():
-            rounds = 2 if name == "restore_new" else 20
-            interleave({name: case, f"{name}_tenth": of_small[name]}, rounds, pause=PAUSE)
+            interleave({name: case, f"{name}_tenth": of_small[name]}, 15, pause=PAUSE)
 
 
 def jobs(runtime: ss.Runtime, bare: Executor) -> None:
@@ -162,7 +169,11 @@ def jobs(runtime: ss.Runtime, bare: Executor) -> None:
             return lambda: bare.submit(peers.bare_job, script).result()
 
         for name, script in task.JOBS.items():
-            interleave({name: inside(script), f"bare_{name}": outside(script)}, 5)
+            cases = {name: inside(script), f"bare_{name}": outside(script)}
+            if name == "npm":
+                limit = sandbox.run("declare -p NODE_OPTIONS", check=True).stdout
+                cases["limited_npm"] = outside(limit + script)
+            interleave(cases, 5)
 
         def step(text: str) -> str:
             sandbox.files.write("in", text)
@@ -222,4 +233,5 @@ def measure(user: int) -> None:
             episodes(runtime, whole, others, bare)
             jobs(runtime, bare)
             edits(runtime, whole, tenth)
+            own_forks(large, small)
             idle(runtime, whole)

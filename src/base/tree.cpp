@@ -1,5 +1,7 @@
 #include "base/tree.hpp"
 
+#include <linux/openat2.h>
+
 #include "base/fd.hpp"
 
 namespace sbx {
@@ -67,6 +69,28 @@ Status empty_directory(int dir) {
     SBX_TRY(check(::unlinkat(current.get(), name.c_str(), AT_REMOVEDIR), "remove", name));
     level.directories.pop_back();
   }
+}
+
+bool leave_only_directories(const std::string& path, std::size_t most) {
+  const auto top = open_at(AT_FDCWD, path, O_PATH | O_DIRECTORY | O_NOFOLLOW);
+  if (!top) return false;
+  std::vector<std::string> directories{"."};
+  for (std::size_t next = 0; next < directories.size(); ++next) {
+    const auto dir = open_resolving(top->get(), directories[next], O_RDONLY | O_DIRECTORY,
+                                    RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
+    const auto entries = dir ? list_directory(dir->get()) : dir.error();
+    if (!entries) return false;
+    for (const DirectoryEntry& entry : *entries) {
+      const char* name = entry.name.c_str();
+      if (::unlinkat(dir->get(), name, 0) == 0) continue;
+      if (errno != EISDIR || directories.size() >= most) return false;
+      // Overlayfs locks its work directory.
+      if (::faccessat(dir->get(), name, R_OK, AT_EACCESS) != 0)
+        ::fchmodat(dir->get(), name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+      directories.push_back(directories[next] + "/" + entry.name);
+    }
+  }
+  return true;
 }
 
 Status remove_tree(int dir, const std::string& path) {

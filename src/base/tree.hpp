@@ -12,5 +12,8 @@ namespace sbx {
 Status remove_tree(int dir, const std::string& path);
 // The same for all that a directory holds, which itself stays.
 Status empty_directory(int dir);
+// Removes all but the directories of a tree that nothing is changing, and says whether it got
+// through. It gives up at any error, and if the tree has more than `most` directories.
+bool leave_only_directories(const std::string& path, std::size_t most);
 
 }  // namespace sbx

@@ -1,6 +1,7 @@
 // How a sandbox is made, and unmade.
 #include "base/descriptor_room.hpp"
 #include "base/text.hpp"
+#include "base/tree.hpp"
 #include "instance/checkpoints.hpp"
 #include "instance/roots.hpp"
 #include "instance/sandbox.hpp"
@@ -10,6 +11,7 @@ namespace sbx::instance {
 namespace {
 
 constexpr std::uint64_t kLastOfTheDisk = 4 << 20;
+constexpr std::size_t kMostLateDirectories = 64;
 
 class LimiterHooks : public exec::LimitHooks {
  public:
@@ -43,6 +45,19 @@ Status admit_to_disk(const Services& services) {
 
 // A pool takes turns on the workers as a tenant does, under a name that none can have.
 std::string turn_of(const PoolTemplate& pool) { return "pool " + pool.config.name; }
+
+// A root's upper layer has a directory for each one on the way to a change, and removing one can
+// wait for the disk. So once the files are gone, a few empty ones go in a later turn.
+Status remove_scratch(Services& services, const volumes::Volumes& volumes,
+                      const std::string& turn) {
+  const auto remove = [&services, path = volumes.scratch()] {
+    return services.launcher->remove_tree(path);
+  };
+  const bool later = volumes.image() != nullptr &&
+                     leave_only_directories(volumes.scratch(), kMostLateDirectories) &&
+                     services.cleaners.post([remove] { (void)remove(); }, turn);
+  return later ? Status() : remove();
+}
 
 }  // namespace
 
@@ -148,7 +163,8 @@ Status Sandbox::connect() {
 
 void Sandbox::tear_down() {
   const auto self = shared_from_this();
-  const auto remove = [self]() -> Status {
+  const std::string turn = owner_ ? owner_->tenant().name() : turn_of(*pool_);
+  const auto remove = [self, turn]() -> Status {
     self->network_.close();
     if (self->daemon_) {
       // Pid 1 ends last. A process stuck in the kernel may outlast this wait; its files then stay.
@@ -157,7 +173,7 @@ void Sandbox::tear_down() {
     }
     if (self->stored_files_) self->services_.checkpoints->release(*self);
     self->volumes_.release();
-    return self->services_.launcher->remove_tree(self->volumes_.scratch());
+    return remove_scratch(self->services_, self->volumes_, turn);
   };
   loop::offload(
       *services_.loop, services_.cleaners, remove,
@@ -170,7 +186,7 @@ void Sandbox::tear_down() {
         for (const loop::Task& task : std::exchange(self->after_gone_, {})) task();
         self->services_.observer.on_gone(*self);
       },
-      owner_ ? owner_->tenant().name() : turn_of(*pool_));
+      turn);
 }
 
 }  // namespace sbx::instance

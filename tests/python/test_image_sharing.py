@@ -85,6 +85,24 @@ def test_files_that_forks_replace_do_not_pile_up(host):
     sb.files.write("/b", bytes(10 * MEGABYTE))
 
 
+@on_every_host
+def test_a_close_deletes_every_file_before_it_returns_and_follows_no_link(host):
+    rt = runtime_with(host)
+    Path("kept").mkdir()
+    Path("kept/file").touch()
+    for script in ("true", "mkdir $(seq 100)", "chown -R app . && chmod 0 b ."):
+        with rt.sandbox(image="test") as sb:
+            made = f"mkdir -p a/b; cd a; touch needle b/needle; ln -s {host.folder}/kept link"
+            sb.run(f"{made}; {script}", check=True)
+            assert list(host.state_dir.glob("scratch/*/sb-*/*/upper/workspace/a"))
+        assert not [names for _, _, names in os.walk(host.state_dir) if "needle" in names]
+        deadline = time.monotonic() + 30
+        while list(host.state_dir.glob("scratch/*/sb-*")):
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+    assert Path("kept/file").exists()
+
+
 @on_hosts("R")
 def test_a_checkpoint_copies_a_renamed_directory_only_within_the_limit(host):
     rt = runtime_with(host, directory("big"), file("big/f", os.urandom(4 * MEGABYTE)))
