@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -37,7 +38,7 @@ def install(runtime: ss.Runtime, archive: str) -> ss.Sandbox:
     return sandbox
 
 
-def start(runtime: ss.Runtime, **options: str) -> ss.Sandbox:
+def start(runtime: ss.Runtime, **options: Any) -> ss.Sandbox:
     sandbox = runtime.sandbox(**options)
     sandbox.run(TRUE, check=True)
     return sandbox
@@ -89,7 +90,7 @@ def starts(runtime: ss.Runtime, whole: str, tenth: str) -> None:
 def episodes(runtime: ss.Runtime, checkpoint: str, others: dict[str, Case], bare: Executor) -> None:
     text = task.edited_text(ROOT)
 
-    def episode(**options: str) -> float:
+    def episode(**options: Any) -> float:
         with Stopwatch() as watch, runtime.sandbox(**options) as sandbox:
             sandbox.files.write(task.EDITED, text)
             tested = sandbox.run(task.TEST, check=True).stdout
@@ -221,17 +222,17 @@ def measure(user: int) -> None:
         skip("episode", "it needs root, which sets up the peers and the ordinary user")
         return
     with prepared(user) as (runtime, others, bare):
-        with install(runtime, "whole.tar") as large, install(runtime, "tenth.tar") as small:
-            saved = large.checkpoint()
-            whole, tenth = saved.id, small.checkpoint().id
-            report("files", [saved.files], "")
-            report("size", [saved.size], "B")
-            first_crowd(runtime, whole, Path.cwd())
-            runtime.pools.add(POOL, checkpoint=whole, workdir=task.PROJECT, env=task.ENV)
-            runtime.wait_ready()
-            starts(runtime, whole, tenth)
-            episodes(runtime, whole, others, bare)
-            jobs(runtime, bare)
-            edits(runtime, whole, tenth)
-            own_forks(large, small)
-            idle(runtime, whole)
+        large, small = install(runtime, "whole.tar"), install(runtime, "tenth.tar")
+        saved = large.checkpoint()
+        whole, tenth = saved.id, small.checkpoint().id
+        report("files", [saved.files], "")
+        report("size", [saved.size], "B")
+        first_crowd(runtime, whole, Path.cwd())
+        runtime.pools.add(POOL, checkpoint=whole, workdir=task.PROJECT, env=task.ENV)
+        runtime.wait_ready()
+        starts(runtime, whole, tenth)
+        episodes(runtime, whole, others, bare)
+        jobs(runtime, bare)
+        edits(runtime, whole, tenth)
+        own_forks(large, small)
+        idle(runtime, whole)

@@ -18,7 +18,7 @@ from bench.suites.peers import runc_bundle
 
 # So that no core waits while a worker does.
 WORKERS = 2 * len(os.sched_getaffinity(0))
-EPISODES_EACH = 10
+EPISODES_EACH = 8
 
 
 def rate(episode: Callable[[int], object]) -> float:

@@ -1,4 +1,4 @@
-"""The work of an episode, which is the same for every runtime. It imports no other module of ours."""
+"""The work, which is the same for every runtime. nitro.py imports it from another Python."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ NUMPY = "/usr/lib/python3/dist-packages/numpy"
 JOBS = {
     "compile": f"gcc -O2 -c -I/usr/include/python3.11 -I{NUMPY}/core/include"
     f" {NUMPY}/f2py/src/fortranobject.c -o /tmp/object.o",
-    "tests": "python3 -m pytest -q -p no:cacheprovider networkx/classes/tests/test_{,di}graph.py",
+    "tests": "python3 -m pytest -q -p no:cacheprovider networkx/classes/tests/test_graph.py",
     "npm": "cd $(mktemp -d) && echo {} >package.json && npm install --offline --ignore-scripts"
     " --no-audit --no-fund --no-update-notifier --cache cache /srv/tarballs/[ab]*.tgz",
 }
