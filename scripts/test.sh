@@ -25,6 +25,25 @@ test_python() {
   pytest tests --ignore=tests/{packages,wheel}
 }
 
+# offline COMMAND...: with a network that has only a loopback. Nothing of it outlives it.
+offline() {
+  local prefix
+  mapfile -t prefix < <(PYTHONPATH=tests/python python -c \
+    'import offline; print(*offline.offline_prefix(), sep="\n")')
+  ((${#prefix[@]})) || die "cannot make a network namespace here"
+  "${prefix[@]}" "$@"
+}
+
+test_serve() {
+  setup run test
+  build test statesandbox_python
+  make_test_images
+  install_node_modules tests/serve/js
+  install_frameworks openai-agents --no-deps -r requirements-openai-agents.txt ||
+    say "OpenAI's Agents SDK is not tested: pip could not install it."
+  offline pytest tests/serve
+}
+
 test_agents() {
   setup run test
   build test statesandbox_python

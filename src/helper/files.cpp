@@ -2,6 +2,9 @@
 
 #include <linux/magic.h>
 #include <sys/statfs.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <sys/xattr.h>
 
 #include <array>
 #include <climits>
@@ -23,6 +26,13 @@ struct Place {
   std::string name;
 };
 
+// What to do about a missing directory on the way.
+enum class Parents : std::uint8_t {
+  Needed,
+  Made,
+  Sought,  // the first one that is missing is the Place
+};
+
 void push_components(std::string_view path, std::vector<std::string>& pending) {
   const auto components = split(path, '/');
   pending.insert(pending.end(), components.rbegin(), components.rend());
@@ -31,7 +41,7 @@ void push_components(std::string_view path, std::vector<std::string>& pending) {
 // Walks the path one name at a time, and never through /proc: there the daemon's rights are more
 // than a command's, and links lead to its own descriptors. openat2 would do most of this, but the
 // set-id filter has to hide it.
-Result<Place> resolve(const std::string& path, bool follow, bool make_parents) {
+Result<Place> resolve(const std::string& path, bool follow, Parents parents = Parents::Needed) {
   if (path.size() >= PATH_MAX) return system_error("open", {}, ENAMETOOLONG);
   Fd dir = SBX_TRY(open_at(AT_FDCWD, "/", O_PATH));
   std::vector<std::string> pending;
@@ -43,7 +53,8 @@ Result<Place> resolve(const std::string& path, bool follow, bool make_parents) {
     if (last && !follow) return Place{std::move(dir), std::move(name)};
 
     auto next = open_at(dir.get(), name, O_PATH | O_NOFOLLOW);
-    if (!next && next.error().number == ENOENT && !last && make_parents) {
+    if (!next && next.error().number == ENOENT && !last && parents != Parents::Needed) {
+      if (parents == Parents::Sought) return Place{std::move(dir), std::move(name)};
       if (::mkdirat(dir.get(), name.c_str(), 0755) != 0 && errno != EEXIST)
         return system_error("mkdir");
       next = open_at(dir.get(), name, O_PATH | O_NOFOLLOW);
@@ -63,22 +74,100 @@ Result<Place> resolve(const std::string& path, bool follow, bool make_parents) {
   return Place{std::move(dir), "."};
 }
 
+// By descriptor, since a call by name would follow a link that has taken the name meanwhile.
+Result<Fd> open_entry(int dir, const std::string& name) {
+  return open_at(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+}
+
+bool can_have_attributes(const struct stat& status) {
+  return S_ISREG(status.st_mode) || S_ISDIR(status.st_mode);
+}
+
+// None, if the user may not read the entry.
+std::vector<wire::Attribute> attributes_of(const Place& place) {
+  std::vector<wire::Attribute> found;
+  const auto entry = open_entry(place.dir.get(), place.name);
+  if (!entry || is_in_proc(entry->get())) return found;
+  const auto fetch = [](std::size_t most, const auto& call) -> std::optional<std::string> {
+    const ssize_t needed = call(nullptr, 0);
+    if (needed < 0 || static_cast<std::size_t>(needed) > most) return {};
+    std::string text(static_cast<std::size_t>(needed), '\0');
+    const ssize_t size = needed == 0 ? 0 : call(text.data(), text.size());
+    if (size < 0) return {};
+    return text.substr(0, static_cast<std::size_t>(size));
+  };
+  const std::string names = fetch(XATTR_LIST_MAX, [&](char* to, std::size_t size) {
+                              return ::flistxattr(entry->get(), to, size);
+                            }).value_or("");
+  std::size_t room = wire::Attribute::kMostBytes;
+  for (const std::string_view each : split(names, '\0')) {
+    const std::string name(each);
+    const std::size_t cost = name.size() + wire::Attribute::kOverhead;
+    if (!name.starts_with("user.") || cost > room) continue;
+    const auto value = fetch(room - cost, [&](char* to, std::size_t size) {
+      return ::fgetxattr(entry->get(), name.c_str(), to, size);
+    });
+    if (!value) continue;
+    room -= cost + value->size();
+    found.push_back({name, *value});
+  }
+  return found;
+}
+
+Status set_attributes(int entry, const std::vector<wire::Attribute>& attributes) {
+  for (const auto& [name, value, is_removed] : attributes) {
+    if (!is_removed) {
+      SBX_TRY(check(::fsetxattr(entry, name.c_str(), value.data(), value.size(), 0), "setxattr"));
+    } else if (::fremovexattr(entry, name.c_str()) != 0 && errno != ENODATA) {
+      return system_error("removexattr");
+    }
+  }
+  return {};
+}
+
 // The mode comes after the owner, whose change clears set-id bits.
 Status set_metadata(int dir, const char* name, const wire::ChangeFile& wanted) {
   constexpr auto kKeep = wire::ChangeFile::kKeep;
   struct stat status{};
   SBX_TRY(check(::fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW), "stat"));
+  if (!wanted.attributes.empty()) {
+    if (!can_have_attributes(status)) return system_error("setxattr", {}, EPERM);
+    SBX_TRY(set_attributes(SBX_TRY(open_entry(dir, name)).get(), wanted.attributes));
+  }
   if (wanted.uid != kKeep || wanted.gid != kKeep)
     SBX_TRY(check(::fchownat(dir, name, wanted.uid, wanted.gid, AT_SYMLINK_NOFOLLOW), "chown"));
-  if (wanted.mode != kKeep && !S_ISLNK(status.st_mode)) {
-    // By descriptor, since fchmodat would follow a link that has taken the name meanwhile.
-    const Fd entry = SBX_TRY(open_at(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY));
-    SBX_TRY(check(::fchmod(entry.get(), wanted.mode), "chmod"));
-  }
+  if (wanted.mode != kKeep && !S_ISLNK(status.st_mode))
+    SBX_TRY(check(::fchmod(SBX_TRY(open_entry(dir, name)).get(), wanted.mode), "chmod"));
   if (wanted.mtime < 0) return {};
   const timespec time{wanted.mtime / 1'000'000'000, wanted.mtime % 1'000'000'000};
   const std::array times{time, time};
   return check(::utimensat(dir, name, times.data(), AT_SYMLINK_NOFOLLOW), "touch");
+}
+
+// A read-only mount comes first, as it does for open. Without faccessat2 the rights go unchecked.
+Status check_rights(int dir, const std::string& name, int rights) {
+  const Fd entry = SBX_TRY(open_at(dir, name, O_PATH | O_NOFOLLOW));
+  struct statfs system{};
+  SBX_TRY(check(::fstatfs(entry.get(), &system), "stat"));
+  if ((system.f_flags & ST_RDONLY) != 0) return system_error("open", {}, EROFS);
+  const long allowed =
+      ::syscall(SYS_faccessat2, entry.get(), "", rights, AT_EACCESS | AT_EMPTY_PATH);
+  return allowed == 0 || errno == ENOSYS ? Status() : system_error("open");
+}
+
+// It asks, and does not open: an overlay would copy the file up, and a watch would see a change.
+Status check_write(const wire::ChangeFile& request) {
+  if (request.path.ends_with('/')) return system_error("open", {}, EISDIR);
+  const Place place = SBX_TRY(resolve(request.path, true, Parents::Sought));
+  struct stat status{};
+  if (::fstatat(place.dir.get(), place.name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0)
+    return errno == ENOENT ? check_rights(place.dir.get(), ".", W_OK | X_OK) : system_error("open");
+  if (!S_ISREG(status.st_mode))
+    return system_error("open", {}, S_ISDIR(status.st_mode) ? EISDIR : ENXIO);
+  SBX_TRY(check_rights(place.dir.get(), place.name, W_OK));
+  const bool may_chmod = ::geteuid() == 0 || ::geteuid() == status.st_uid;
+  if (request.mode == wire::ChangeFile::kKeep || may_chmod) return {};
+  return system_error("chmod", {}, EPERM);
 }
 
 }  // namespace
@@ -87,7 +176,8 @@ Result<Fd> open_file(const wire::OpenFile& request) {
   using enum wire::OpenFile::Purpose;
   const bool writing = request.purpose == Write;
   if (writing && request.path.ends_with('/')) return system_error("open", {}, EISDIR);
-  const Place place = SBX_TRY(resolve(request.path, request.follow, writing));
+  const Place place =
+      SBX_TRY(resolve(request.path, request.follow, writing ? Parents::Made : Parents::Needed));
   // Non-blocking, or a FIFO or a lease would hold the daemon.
   const int flags = O_NOFOLLOW | O_NONBLOCK | O_NOCTTY |
                     (writing ? O_WRONLY | O_CREAT | (request.append ? O_APPEND : O_TRUNC)
@@ -108,9 +198,11 @@ Result<Fd> open_file(const wire::OpenFile& request) {
 
 Status change_file(const wire::ChangeFile& request) {
   using enum wire::ChangeFile::Action;
+  if (request.action == CheckWrite) return check_write(request);
   const bool makes =
       request.action == MakeDirectory || request.action == Link || request.action == HardLink;
-  const Place place = SBX_TRY(resolve(request.path, request.action == MakeDirectory, makes));
+  const Place place = SBX_TRY(resolve(request.path, request.action == MakeDirectory,
+                                      makes ? Parents::Made : Parents::Needed));
   const int dir = place.dir.get();
   const char* name = place.name.c_str();
   switch (request.action) {
@@ -127,18 +219,19 @@ Status change_file(const wire::ChangeFile& request) {
       return check(errno == EISDIR ? ::unlinkat(dir, name, AT_REMOVEDIR) : -1, "remove");
     case SetMetadata:
       return set_metadata(dir, name, request);
+    case CheckWrite:
     case Rename:
     case HardLink:
       break;
   }
-  const Place other = SBX_TRY(resolve(request.other, false, false));
+  const Place other = SBX_TRY(resolve(request.other, false));
   if (request.action == HardLink)
     return check(::linkat(other.dir.get(), other.name.c_str(), dir, name, 0), "link");
   return check(::renameat(dir, name, other.dir.get(), other.name.c_str()), "rename");
 }
 
 Result<wire::StatFile::Reply> stat_file(const wire::StatFile& request) {
-  const Place place = SBX_TRY(resolve(request.path, request.follow, false));
+  const Place place = SBX_TRY(resolve(request.path, request.follow));
   struct stat status{};
   SBX_TRY(
       check(::fstatat(place.dir.get(), place.name.c_str(), &status, AT_SYMLINK_NOFOLLOW), "stat"));
@@ -149,6 +242,8 @@ Result<wire::StatFile::Reply> stat_file(const wire::StatFile& request) {
   }
   if (!S_ISDIR(status.st_mode) && status.st_nlink > 1)
     reply.link_id = std::to_string(status.st_dev) + ":" + std::to_string(status.st_ino);
+  if (request.with_attributes && can_have_attributes(status))
+    reply.attributes = attributes_of(place);
   return reply;
 }
 

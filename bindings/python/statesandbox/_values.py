@@ -95,6 +95,7 @@ class Metadata(Entry):
     gid: int
     target: str | None
     link_id: str | None
+    attributes: dict[str, str]
 
 
 class Checkpoint(Record):
@@ -153,6 +154,15 @@ class Usage(Record):
     processes: int
     bytes_sent: int
     bytes_received: int
+
+
+class Identity(Record):
+    """Whom a client acts for. The operator has no `token_id`. `expires` is since the epoch."""
+
+    tenant: str
+    scopes: list[str]
+    token_id: str | None
+    expires: float | None
 
 
 class Decision(Record):

@@ -42,6 +42,7 @@ Status close_watch(const Call& call, Fields& arguments);
 Status list_processes(const Call& call, Fields& arguments);
 
 // ports.cpp
+Status connect_to_port(const Call& call, Fields& arguments);
 Status expose_port(const Call& call, Fields& arguments);
 Status unexpose_port(const Call& call, Fields& arguments);
 
@@ -81,6 +82,7 @@ Status list_workspaces(const Call& call, Fields& arguments);
 Status delete_workspace(const Call& call, Fields& arguments);
 
 // tenants.cpp
+Status describe_caller(const Call& call, Fields& arguments);
 Status create_tenant(const Call& call, Fields& arguments);
 Status update_tenant(const Call& call, Fields& arguments);
 Status list_tenants(const Call& call, Fields& arguments);
