@@ -100,15 +100,20 @@ class Model {
 class Turn {
  public:
   explicit Turn(Tree& tree) : lock_(tree.mutex_), model_(*tree.model_) {}
+  // Holds nothing, and is false, if another call has the tree.
+  Turn(Tree& tree, std::try_to_lock_t how) : lock_(tree.mutex_, how), model_(*tree.model_) {}
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
   ~Turn() {
-    if (!succeeded_) model_.forget();
+    if (lock_ && !succeeded_) model_.forget();
   }
+  explicit operator bool() const { return lock_.owns_lock(); }
   Model& operator*() const { return model_; }
   Model* operator->() const { return &model_; }
   void succeed() { succeeded_ = true; }
 
  private:
-  std::lock_guard<std::mutex> lock_;
+  std::unique_lock<std::mutex> lock_;
   Model& model_;
   bool succeeded_ = false;
 };

@@ -1,5 +1,7 @@
 #include "store/stacking.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "store/image_view.hpp"
@@ -18,8 +20,26 @@ class Difference {
   Difference(const Source& wanted, const ImageView& image, std::uint64_t allowance, Meter& meter)
       : wanted_(wanted), image_(image), allowance_(allowance), meter_(meter) {}
 
-  Result<bool> from(Tree& tree) {
-    Turn turn(tree);
+  // It polls, since the caller has turns already, and this one may come before them: see Turns.
+  // Nobody who has a base waits for those trees.
+  Result<bool> from(Tree& base) {
+    for (;; ::usleep(200)) {
+      if (Turn turn(base, std::try_to_lock); turn) return with_turn(turn);
+      SBX_TRY(meter_.proceed());
+    }
+  }
+
+  std::deque<MergedDirectory> directories;  // the top first
+  std::uint64_t waste = 0;
+
+ private:
+  struct Pair {
+    Node* present;
+    Item wanted;
+    MergedDirectory* written;
+  };
+
+  Result<bool> with_turn(Turn& turn) {
     SBX_TRY(turn->survey({}, {}, meter_));
     SBX_TRY(turn->digest(nullptr, meter_));
     turn.succeed();
@@ -33,16 +53,6 @@ class Difference {
     }
     return true;
   }
-
-  std::deque<MergedDirectory> directories;  // the top first
-  std::uint64_t waste = 0;
-
- private:
-  struct Pair {
-    Node* present;
-    Item wanted;
-    MergedDirectory* written;
-  };
 
   Result<bool> compare(const Pair& pair) {
     std::vector<Item> items = SBX_TRY(wanted_.list(pair.wanted));
