@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 import resource
 import statistics
 import subprocess
@@ -188,12 +189,18 @@ def jobs(runtime: ss.Runtime, bare: Executor) -> None:
         interleave(steps, 7)
 
 
+def available() -> int:
+    """MemAvailable, and the free pages that each processor keeps. Deletions leave many."""
+    kept = re.findall(r"^ +count: +(\d+)", Path("/proc/zoneinfo").read_text(), re.MULTILINE)
+    return psutil.virtual_memory().available + sum(map(int, kept)) * resource.getpagesize()
+
+
 def idle(runtime: ss.Runtime, checkpoint: str) -> None:
     time.sleep(2)
-    before = psutil.virtual_memory().available
+    before = available()
     alive = [start(runtime, checkpoint=checkpoint) for _ in range(IDLE)]
     time.sleep(3)
-    report("memory", [(before - psutil.virtual_memory().available) / len(alive)], "B")
+    report("memory", [(before - available()) / len(alive)], "B")
 
 
 @contextlib.contextmanager
