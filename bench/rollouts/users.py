@@ -24,12 +24,20 @@ def unshare(kinds: int) -> None:
 
 
 def isolate(made: Path) -> None:
-    """As root, with one thread. Leaves only a loopback, and none of the host's sockets in /run."""
+    """As root, with one thread. Leaves only a loopback, and none of the host's sockets in /run.
+
+    TMPDIR becomes a new file system in one file. Deleting a run's 300,000 files one by one can take
+    minutes, and slows the next run.
+    """
     unshare(MOUNTS | NETWORK)
     shell(
         """
         mount --make-rprivate /
-        PATH=$PATH:/usr/sbin:/sbin ip link set lo up
+        PATH=$PATH:/usr/sbin:/sbin
+        ip link set lo up
+        truncate -s 16G "$TMPDIR/disk"
+        mkfs.ext4 -q -E lazy_itable_init,lazy_journal_init,nodiscard "$TMPDIR/disk"
+        mount -n -o loop,noinit_itable "$TMPDIR/disk" "$TMPDIR"
         mount -n -t tmpfs -o mode=755 tmpfs /run
         mount -n --mkdir --bind -o ro "$1" "$2"
         { cat /etc/passwd; echo "bench:x:$3:$3::/nonexistent:/bin/sh"; } >/run/passwd
