@@ -85,7 +85,7 @@ bool leave_only_directories(const std::string& path, std::size_t most) {
       if (errno != EISDIR || directories.size() >= most) return false;
       // Overlayfs locks its work directory.
       if (::faccessat(dir->get(), name, R_OK, AT_EACCESS) != 0)
-        ::fchmodat(dir->get(), name, S_IRWXU, AT_SYMLINK_NOFOLLOW);
+        (void)open_unlocked(dir->get(), name);
       directories.push_back(directories[next] + "/" + entry.name);
     }
   }

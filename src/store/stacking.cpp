@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/clock.hpp"
 #include "store/image_view.hpp"
 
 namespace sbx::store {
@@ -13,6 +14,8 @@ namespace {
 constexpr std::uint64_t kBlock = 4096;
 // A difference may write and hide this part of its base. Past that, a new base serves better.
 constexpr std::uint64_t kPartOfBase = 8;
+// In seconds, for bases that other sandboxes are using. Writing the whole root is always right.
+constexpr double kPatience = 0.25;
 
 // Each step says whether a layer on the base can still show the wanted tree, within the allowance.
 class Difference {
@@ -22,9 +25,10 @@ class Difference {
 
   // It polls, since the caller has turns already, and this one may come before them: see Turns.
   // Nobody who has a base waits for those trees.
-  Result<bool> from(Tree& base) {
+  Result<bool> from(Tree& base, double deadline) {
     for (;; ::usleep(200)) {
       if (Turn turn(base, std::try_to_lock); turn) return with_turn(turn);
+      if (monotonic_now() > deadline) return false;
       SBX_TRY(meter_.proceed());
     }
   }
@@ -88,7 +92,9 @@ class Difference {
       if (present->entry.address != item.entry.address) pending_.push_back({present, item, below});
       item.merged = below;
       written.items.push_back(std::move(item));
-      waste += std::max(present->disk, kBlock);
+      // The new layer's own copy of it is a block, and the base's still counts.
+      waste += kBlock;
+      added_ += std::max(present->disk, kBlock) - kBlock;
       return fits();
     }
     if (present != nullptr) {
@@ -142,10 +148,11 @@ Result<Source> Stacking::reduce(Source whole, const Access& access, Meter& meter
   if (bases_.empty()) return whole;
   whole.fit_to(access);
   const ImageView image(SBX_TRY(duplicate(image_)), access.ids.value_or(IdMap()));
+  const double deadline = monotonic_now() + kPatience;
   for (std::size_t index = 0; index < bases_.size(); ++index) {
     Difference difference(whole, image, bases_[index].disk / kPartOfBase, meter);
     // After an error, writing the whole meets any fault of the source again, and names its path.
-    const Result<bool> found = difference.from(*bases_[index].tree);
+    const Result<bool> found = difference.from(*bases_[index].tree, deadline);
     SBX_TRY(meter.proceed());
     if (!found || !*found) continue;
     chosen_(index, difference.waste);

@@ -8,7 +8,8 @@
 
 namespace sbx::store {
 
-// For the writing of one layer. The two layers together show just what the whole one would.
+// For the writing of one layer. The two layers together show just what the whole one would, but
+// for the size and link count of a directory that both have.
 class Stacking {
  public:
   // An immutable layer that holds a whole root as a checkpoint does, and so no opaque directory.

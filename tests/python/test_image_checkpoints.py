@@ -187,6 +187,18 @@ def test_a_root_that_is_written_as_a_difference_is_exact_after_random_edits(host
 
 
 @on_one_host
+def test_a_large_directory_counts_in_full_beneath_a_difference(host, layout):
+    _, parent = begin(host, layout)
+    out(parent, "mkdir /big; cd /big; printf '%0200d ' $(seq 2500) | xargs touch")
+    with parent.fork() as first:
+        whole, used = lower_layers(first), first.usage().disk
+    out(parent, "touch /big/new")
+    with parent.fork() as child:
+        assert lower_layers(child) == whole + 1
+        assert child.usage().disk >= used
+
+
+@on_one_host
 @pytest.mark.parametrize(
     ("script", "stacks"),
     [
