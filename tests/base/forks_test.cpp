@@ -36,12 +36,16 @@ Status drop_capabilities() {
   return check(::syscall(SYS_capset, &header, none.data()), "capset");
 }
 
-// Forks as a host does, and says whether the child was left with its copy of `fd`.
-bool child_keeps(int fd) {
+// Forks as a host does, and says whether the child was left with its copy of `fd`. By the time of
+// the fork that number may be another file's, such as a pipe of the sanitizers'.
+bool child_keeps(int fd, struct stat file) {
   hold_descriptors_for_fork();
   const pid_t child = ::fork();
   release_descriptors_after_fork(child == 0);
-  if (child == 0) ::_exit(::fcntl(fd, F_GETFD) < 0 ? 0 : 1);
+  if (struct stat found{}; child == 0)
+    ::_exit(::fstat(fd, &found) == 0 && found.st_dev == file.st_dev && found.st_ino == file.st_ino
+                ? 1
+                : 0);
   int status = -1;
   ::waitpid(child, &status, 0);
   return status != 0;
@@ -55,7 +59,7 @@ TEST_CASE("a child keeps nothing that the removal of a locked tree had open") {
   const TempDir top;
   must(make_directories(top.fd(), "locked/full"));
   must(check(::fchmodat(top.fd(), "locked", 0, 0), "chmod"));
-  REQUIRE(child_keeps(STDERR_FILENO));
+  REQUIRE(child_keeps(STDERR_FILENO, must(stat_of(STDERR_FILENO))));
 
   std::promise<int> listening;
   auto removal = std::async(std::launch::async, [&]() -> Status {
@@ -70,13 +74,16 @@ TEST_CASE("a child keeps nothing that the removal of a locked tree had open") {
     seccomp_notif stop{};
     if (!wait_readable(listener.get(), 0.01)) continue;
     if (::ioctl(listener.get(), SECCOMP_IOCTL_NOTIF_RECV, &stop) != 0) continue;
-    auto kept = std::async(std::launch::async, child_keeps, static_cast<int>(stop.data.args[0]));
+    const int fd = static_cast<int>(stop.data.args[0]);
+    const std::string path = must(read_link(AT_FDCWD, path_of_fd(fd)));
+    auto kept = std::async(std::launch::async, child_keeps, fd, must(stat_of(fd)));
     // Long enough for a fork that is not made to wait for the close.
     kept.wait_for(50ms);
     seccomp_notif_resp answer{.id = stop.id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE};
     CHECK(::ioctl(listener.get(), SECCOMP_IOCTL_NOTIF_SEND, &answer) == 0);
-    CHECK_FALSE(kept.get());
-    ++closes;
+    const bool is_ours = path.find("/locked") != std::string::npos;
+    CHECK_MESSAGE(!(kept.get() && is_ours), path);
+    closes += is_ours ? 1 : 0;
   }
   listener.reset();  // or a close at the thread's exit would wait for ever
   must(removal.get());
