@@ -138,16 +138,20 @@ input()
 """
 
 
-def test_a_sandbox_that_pings_and_never_reads_is_dropped(server):
+def expect_dropped(server, program):
     sandbox = Sandbox.create()
-    sandbox.files.write("pinger.py", PINGER)
-    next(iter(sandbox.commands.run("python3 pinger.py", background=True, stdin=True)))
+    sandbox.files.write("app.py", program)
+    next(iter(sandbox.commands.run("python3 app.py", background=True, stdin=True)))
     url = f"ws://{sandbox.get_host(8000)}/"
     with (
         websockets.sync.client.connect(url, sock=connect(server)) as visitor,
         pytest.raises(websockets.ConnectionClosed),
     ):
         visitor.recv(30)
+
+
+def test_a_sandbox_that_pings_and_never_reads_is_dropped(server):
+    expect_dropped(server, PINGER)
 
 
 def test_handshakes_that_do_not_finish_give_way(folder):
@@ -186,13 +190,5 @@ def test_a_body_in_tiny_chunks_arrives_whole_and_lets_others_in(server):
 
 
 def test_a_message_in_endless_empty_fragments_is_dropped(server):
-    sandbox = Sandbox.create()
     pings = "(bytes([0x89, 125]) + bytes(125)) * 400_000"
-    sandbox.files.write("s.py", PINGER.replace(pings, "bytes([1, 0]) + bytes(40_000)"))
-    next(iter(sandbox.commands.run("python3 s.py", background=True, stdin=True)))
-    url = f"ws://{sandbox.get_host(8000)}/"
-    with (
-        websockets.sync.client.connect(url, sock=connect(server)) as visitor,
-        pytest.raises(websockets.ConnectionClosed),
-    ):
-        visitor.recv(30)
+    expect_dropped(server, PINGER.replace(pings, "bytes([1, 0]) + bytes(40_000)"))

@@ -79,11 +79,15 @@ def connect() -> Iterator[ss.Client]:
         yield runtime if token is None else runtime.client(token)
 
 
+def require_operator() -> None:
+    if TOKEN_VARIABLE in os.environ:
+        raise ss.Forbidden(f"only the operator can do this: unset {TOKEN_VARIABLE}")
+
+
 @contextlib.contextmanager
 def operate() -> Iterator[ss.Runtime]:
     """The operator's handle, for what no tenant may do."""
-    if TOKEN_VARIABLE in os.environ:
-        raise ss.Forbidden(f"only the operator can do this: unset {TOKEN_VARIABLE}")
+    require_operator()
     with ss.Runtime(**runtime_options()) as runtime:
         yield runtime
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import sys
 from typing import Any
 
@@ -11,7 +10,7 @@ import click
 
 import statesandbox as ss
 
-from .base import FAILED, TOKEN_VARIABLE, Command, runtime_options
+from .base import FAILED, Command, require_operator, runtime_options
 from .display import note
 
 
@@ -49,8 +48,7 @@ def serve(**flags: Any) -> int:
     """
     import asyncio
 
-    if TOKEN_VARIABLE in os.environ:
-        raise ss.Forbidden(f"only the operator can do this: unset {TOKEN_VARIABLE}")
+    require_operator()
     if sys.version_info < (3, 11):
         raise ss.Unsupported("the server needs Python 3.11 or later")
     try:

@@ -19,7 +19,7 @@ from .errors import Refusal
 from .hosted import Boot, Hosted
 from .keys import Allowance, Key
 from .services import Services
-from .tasks import Cutoff, start
+from .tasks import Cutoff, alongside
 
 MOST_BODY = 8 << 20
 _MOST_API_BODY = 1 << 20
@@ -161,9 +161,6 @@ class Call:
                 pass
             gone.cut(Refusal(400, "the client has gone"))
 
-        listening = start(listen())
-        try:
+        with alongside(listen()):
             async with gone.guard():
                 yield
-        finally:
-            listening.cancel()

@@ -13,7 +13,7 @@ from collections.abc import AsyncGenerator, AsyncIterator
 
 from .call import MOST_BODY, Call, Model, parse, to_json
 from .errors import Refusal
-from .tasks import start
+from .tasks import alongside
 
 STREAM_TYPE = "application/connect+json"
 
@@ -114,9 +114,6 @@ async def kept_alive(call: Call, keepalive: object) -> AsyncIterator[None]:
             await asyncio.sleep(_KEEPALIVE_EVERY)
             await send(call, keepalive)
 
-    repeating = start(repeat())
-    try:
+    with alongside(repeat()):
         async with call.while_connected():
             yield
-    finally:
-        repeating.cancel()

@@ -75,7 +75,6 @@ async def serve(
         builds = Builds(templates, Uploads(records.folder / "uploads", disk_floor(configuration)))
         services = Services(
             runtime,
-            records,
             keys,
             sandboxes,
             templates,

@@ -8,7 +8,6 @@ from statesandbox import aio
 
 from .builds import Builds
 from .keys import Keys, LoginThrottle
-from .records import Records
 from .sandboxes import Sandboxes
 from .tasks import Cutoff
 from .templates import Templates
@@ -17,7 +16,6 @@ from .templates import Templates
 @dataclasses.dataclass
 class Services:
     runtime: aio.Runtime
-    records: Records
     keys: Keys
     sandboxes: Sandboxes
     templates: Templates

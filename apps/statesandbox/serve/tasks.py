@@ -1,10 +1,10 @@
-"""Two tools for asyncio: ending work from outside, and work that outlives its request."""
+"""Tools for asyncio: ending work from outside, and work that runs beside a request or after it."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from typing import Any, TypeVar
 
 from .errors import Refusal, log
@@ -57,6 +57,16 @@ def start(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
     task.add_done_callback(_running.discard)
     task.add_done_callback(lambda done: done.cancelled() or done.exception())
     return task
+
+
+@contextlib.contextmanager
+def alongside(work: Coroutine[Any, Any, object]) -> Iterator[None]:
+    """Runs `work` until the block ends."""
+    task = start(work)
+    try:
+        yield
+    finally:
+        task.cancel()
 
 
 def in_background(work: Coroutine[Any, Any, object], what: str) -> asyncio.Task[object]:

@@ -11,7 +11,7 @@ from .. import access
 from ..build_job import Recipe
 from ..build_log import Entry
 from ..builds import Build
-from ..call import Call, parse
+from ..call import Call
 from ..errors import Refusal
 from ..routing import Route, Routes
 from ..templates import Origin, with_tags
@@ -20,7 +20,6 @@ from ..wire import Message, instant
 routes = Routes(access.api_key, "run")
 
 _SCOPES = ("files", "images")
-_LARGEST_RECIPE = 1 << 20
 _LEVELS = ["debug", "info", "warn", "error"]
 
 
@@ -77,9 +76,7 @@ def _named(call: Call) -> Build:
 @routes.add("POST", "/v2/templates/{template}/builds/{build}")
 async def start(call: Call) -> None:
     call.key.require(*_SCOPES)
-    if len(body := await call.body()) > _LARGEST_RECIPE:
-        raise Refusal(413, f"a template's steps may take {_LARGEST_RECIPE >> 20} MiB at most")
-    recipe = parse(Recipe, body)
+    recipe = await call.read(Recipe)
     if bool(recipe.from_image) == bool(recipe.from_template):
         raise Refusal(400, "a build needs either fromImage or fromTemplate")
     if recipe.from_image_registry and recipe.from_image_registry.type != "registry":
