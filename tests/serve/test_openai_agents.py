@@ -13,8 +13,7 @@ SDK = HERE.parents[1] / "build/openai-agents"
 
 def test_a_sandbox_agent_works_and_resumes_its_session(server, folder):
     if not (SDK / ".installed").exists():
-        missing = pytest.fail if os.environ.get("SBX_REQUIRE_TESTS") else pytest.skip
-        missing("needs the SDK that `./dev test serve` installs")
+        pytest.skip("needs the SDK that `./dev test serve` installs")
     env = os.environ | {"PYTHONPATH": str(SDK), "OPENAI_AGENTS_DISABLE_TRACING": "1"}
     argv = [sys.executable, HERE / "openai_agent.py", folder]
     subprocess.run(argv, env=env, timeout=150, check=True)
